@@ -1,0 +1,60 @@
+"""What flows out of an adapter, and the contract that every format fulfils."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+class SensorError(ValueError):
+    """Input that cannot be used. The message names the cause and what to do about it."""
+
+
+@dataclass(slots=True)
+class Rows:
+    """A run of steady signal from a decoder, still on the sensor's own clock."""
+
+    channels: tuple[str, ...]
+    values: NDArray[np.float32]  # [row, channel], all finite
+    clock: NDArray[np.float64] | None  # Seconds as the sensor counts them: it may wrap, freeze or step back.
+    clock_period: float | None = None  # Seconds after which the clock wraps.
+    restart: bool = False  # The signal before these rows does not continue into them.
+
+
+@dataclass(slots=True)
+class Samples:
+    """An unbroken run of steady signal on a usable clock."""
+
+    channels: tuple[str, ...]
+    values: NDArray[np.float32]  # [sample, channel], all finite, never empty
+    time: NDArray[np.float64] | None  # Sensor seconds, never falling until a restart. None if nothing tells the rate.
+    arrival: float | None = None  # Unix seconds at which the last sample arrived, where known.
+    restart: bool = False  # The clock was reset, or the sender or radio channel changed, just before these samples.
+
+
+@dataclass(slots=True)
+class Tally:
+    """What a decoder has seen so far."""
+
+    packets: int = 0  # Valid ones, before any filter.
+    dropped: Counter[str] = field(default_factory=Counter)  # By reason: "damaged", "other_sender", ...
+    senders: Counter[str] = field(default_factory=Counter)
+    following: str | None = None
+    stated_rate_hz: float | None = None  # What a header says, for data with no clock.
+    notes: list[str] = field(default_factory=list)  # What the user should know, such as a unit that is not stated.
+
+
+class Decoder(Protocol):
+    """Bytes in, rows out. How the bytes are chunked never changes the rows."""
+
+    tally: Tally
+
+    def feed(self, data: bytes, *, boundary: bool = False) -> list[Rows]:
+        """Decode what is complete. `boundary` says that `data` ends a datagram, so no record continues past it."""
+        ...
+
+    def finish(self) -> list[Rows]:
+        """The input has ended: give up whatever was held back."""
+        ...
