@@ -1,0 +1,93 @@
+"""The settings from which a model starts: a built-in TOML file, or the user's own."""
+
+import math
+import tomllib
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta
+
+from harstream_models.errors import ModelError
+
+FOLDER = Path(__file__).parent / "recipes"
+BUILT_IN = ("imu", "imu-gesture", "csi", "csi-gesture", "table")
+MIN_WINDOW_SAMPLES, MAX_WINDOW_SAMPLES = 8, 4096
+
+Positive = Annotated[float, Meta(gt=0, le=1e6)]
+NotNegative = Annotated[float, Meta(ge=0, le=1e6)]
+Share = Annotated[float, Meta(ge=0, le=1)]
+
+
+class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
+    """A table of a recipe. A misspelt key is an error, not a silent default."""
+
+
+class Smoothing(Section, frozen=True, kw_only=True):
+    """How window verdicts become a steady label."""
+
+    memory_s: NotNegative = 1.0
+    hold_s: NotNegative = 1.0
+
+
+class Recipe(Section, frozen=True, kw_only=True):
+    """A `table` recipe has a rate of 1, so its seconds count rows."""
+
+    name: str
+    kind: Literal["imu", "csi", "table"]
+    window_s: Positive
+    hop_s: Positive
+    rate_hz: Positive
+    max_gap_s: Positive = 1.0
+    seed: Annotated[int, Meta(ge=0, le=2**32 - 1)] = 0
+    gesture: bool = False  # One movement with a start and an end, as opposed to an activity that goes on.
+    network: str = "attention"
+    smoothing: Smoothing = Smoothing()
+
+    def __post_init__(self) -> None:
+        if not MIN_WINDOW_SAMPLES <= self.window_samples <= MAX_WINDOW_SAMPLES:
+            raise ValueError(
+                f"window_s x rate_hz gives {self.window_samples} samples; "
+                f"a window holds {MIN_WINDOW_SAMPLES} to {MAX_WINDOW_SAMPLES}"
+            )
+
+    @property
+    def window_samples(self) -> int:
+        return round(self.window_s * self.rate_hz)
+
+    @property
+    def hop_samples(self) -> int:
+        return max(1, math.floor(self.hop_s * self.rate_hz + 0.5))
+
+
+def load_recipe(name_or_path: str, **overrides: object) -> Recipe:
+    """A built-in recipe or a TOML file. Overrides that are None are ignored.
+
+    A file may say `extends = "imu"` and list only what differs from that built-in recipe.
+    """
+    settings = _read(name_or_path) | {key: value for key, value in overrides.items() if value is not None}
+    try:
+        return msgspec.convert(settings, Recipe)
+    except msgspec.ValidationError as error:
+        raise ModelError(f"recipe {name_or_path}: {error}") from None
+
+
+def _read(name_or_path: str) -> dict[str, Any]:
+    path = FOLDER / f"{name_or_path}.toml" if name_or_path in BUILT_IN else Path(name_or_path)
+    try:
+        settings: dict[str, Any] = {"name": path.stem} | tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise ModelError(
+            f"recipe {name_or_path}: {error.strerror}; name a TOML file or one of {', '.join(BUILT_IN)}"
+        ) from None
+    except ValueError as error:
+        raise ModelError(f"recipe {name_or_path} is not UTF-8 TOML: {error}") from None
+    if (parent := settings.pop("extends", None)) is None:
+        return settings
+    if parent not in BUILT_IN:
+        raise ModelError(f"recipe {name_or_path}: `extends` must be one of {', '.join(BUILT_IN)}")
+    merged = _read(parent)
+    for key, value in settings.items():
+        both_tables = isinstance(value, dict) and isinstance(merged.get(key), dict)
+        merged[key] = merged[key] | value if both_tables else value
+    return merged

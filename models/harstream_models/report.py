@@ -1,0 +1,35 @@
+"""What teaching gives back."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import msgspec
+
+from harstream_models.version import Version
+
+Progress = Callable[[float], None]
+
+
+class Estimate(msgspec.Struct, frozen=True, kw_only=True):
+    """The share of one label's windows that the model is expected to get right, from 0 to 1."""
+
+    label: str
+    taught: bool  # Whether this lesson showed the label.
+    before: float | None  # None for a new label.
+    after: float
+    confused_with: str | None = None
+
+
+class Report(msgspec.Struct, frozen=True, kw_only=True):
+    accepted: bool  # The gate's own verdict. The caller may overrule it.
+    method: str
+    reasons: list[str] = []  # Why it was rejected, and what to do next.
+    notes: list[str] = []
+    estimates: list[Estimate] = []
+    windows: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    version: Version | None  # None only when nothing could be built.
+    report: Report

@@ -1,0 +1,34 @@
+"""What one immutable version of a model consists of."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from harstream_models.recipe import Recipe
+
+UNKNOWN = "unknown"
+
+Floats = NDArray[np.floating[Any]]
+Arrays = dict[str, NDArray[Any]]
+
+
+class Card(msgspec.Struct, frozen=True, kw_only=True):
+    """The only place where label names are kept. Arrays refer to a label by its position here."""
+
+    recipe: Recipe
+    channels: tuple[str, ...]
+    labels: tuple[str, ...]
+    method: str  # The method that `train` used.
+    tasks: int = 1  # Lessons that the network has been trained on.
+
+
+@dataclass(frozen=True, eq=False)
+class Version:
+    """`graph` is an ONNX model from windows to features. Of the parts in `arrays`, serving needs only "head"."""
+
+    card: Card
+    graph: bytes
+    arrays: dict[str, Arrays]
