@@ -1,0 +1,10 @@
+"""WiFi channel state information: one module for each tool's format, and what they share.
+
+bytes -> framing -> a format's decoder -> CsiPackets -> steady (senders, antennas, gain) -> Rows
+"""
+
+from .decoder import CsiDecoder
+from .packets import CsiArrays, CsiPackets, mean_raw_amplitude, stack
+from .senders import parse_mac
+
+__all__ = ["CsiArrays", "CsiDecoder", "CsiPackets", "mean_raw_amplitude", "parse_mac", "stack"]

@@ -1,0 +1,38 @@
+"""What every CSI format's decoder has in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+
+from ..samples import Rows, Tally
+from ..settings import SourceSettings
+from .packets import CsiPackets
+from .senders import parse_mac
+from .steady import SteadySignal
+
+
+class CsiDecoder(ABC):
+    """Give the bytes either to `feed`, for the steady signal, or to `packets`, for what the tool stored."""
+
+    def __init__(self, settings: SourceSettings) -> None:
+        self.tally = Tally()
+        self.on_packets: Callable[[list[CsiPackets]], None] | None = None  # Sees the raw packets behind `feed` too.
+        self._signal = SteadySignal(None if settings.mac is None else parse_mac(settings.mac), self.tally)
+
+    @abstractmethod
+    def _decode(self, data: bytes, boundary: bool) -> list[CsiPackets]:
+        """The packets that `data` completes, in groups that are not empty."""
+
+    def packets(self, data: bytes, *, boundary: bool = False) -> list[CsiPackets]:
+        """Every valid packet that `data` completes. Pass `boundary` at the end of a datagram or of the input."""
+        groups = self._decode(data, boundary)
+        for group in groups:
+            self.tally.packets += len(group.order)
+        if self.on_packets:
+            self.on_packets(groups)
+        return groups
+
+    def feed(self, data: bytes, *, boundary: bool = False) -> list[Rows]:
+        return self._signal.rows(self.packets(data, boundary=boundary))
+
+    def finish(self) -> list[Rows]:
+        return self._signal.rows(self.packets(b"", boundary=True), final=True)

@@ -1,0 +1,173 @@
+"""Lines that an ESP32 prints under ESP32-CSI-Tool, esp-csi or esp-radar."""
+
+import binascii
+import re
+from collections import defaultdict
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from ..settings import SourceSettings
+from .decoder import CsiDecoder
+from .integers import parse_lists
+from .packets import CsiPackets, Device, Mode
+from .tones import LEGACY, nearest_bins
+
+MAX_LINE = 16_384  # Bytes from CSI_DATA to the last value. The longest real lines have about 3,000.
+DEVICE = Device(antennas=1, tones=tuple(tone for tone in LEGACY if tone != 1))  # The junk first word can cover +1.
+
+_MARK = b"CSI_DATA"
+_MAC = re.compile(rb"[0-9A-Fa-f]{2}(?::[0-9A-Fa-f]{2}){5}")
+_LINE_START = re.compile(_MARK + rb"\"?[,;\t][^\n]{0,100}?" + _MAC.pattern)
+_CLOSE = re.compile(rb"[\]\r\n]")
+_HEADER_END = re.compile(rb"[\w,;\t\" ]{0,40}[\r\n]")  # ESP32-CSI-Tool calls its last column CSI_DATA.
+_NOT_TEXT = re.compile(rb"[\x80-\xff]")
+
+
+class _Columns(NamedTuple):
+    mac: int  # The RSSI follows.
+    channel: int
+    time: int
+    length: int
+    classic: bool = True  # The secondary channel follows the channel, and rx_state is three after the time.
+
+
+_COLUMNS = {  # By the number of fields before the values.
+    25: _Columns(mac=2, channel=16, time=18, length=24),  # ESP32-CSI-Tool
+    24: _Columns(mac=2, channel=16, time=18, length=22),  # esp-csi
+    29: _Columns(mac=5, channel=19, time=21, length=27),  # esp-radar
+    14: _Columns(mac=2, channel=8, time=9, length=12, classic=False),  # esp-csi on the C5 and C6
+}
+
+
+def recognises(head: bytes) -> bool:
+    return _LINE_START.search(head) is not None
+
+
+class Decoder(CsiDecoder):
+    """A packet runs from CSI_DATA to its closing bracket, so host times, prompts and logs around it do no harm."""
+
+    def __init__(self, settings: SourceSettings) -> None:
+        super().__init__(settings)
+        self._held = b""
+        self._lines = 0
+        self._gap_counted = False  # Whether damage has been counted since the last CSI_DATA.
+
+    def _decode(self, data: bytes, boundary: bool) -> list[CsiPackets]:
+        gap, *pieces = (self._held + data).split(_MARK)
+        self._held = b""
+        if not boundary:
+            tail = pieces[-1] if pieces else gap
+            if pieces and len(tail) <= MAX_LINE + len(_MARK) and not _CLOSE.search(tail):
+                self._held = _MARK + pieces.pop()
+            else:
+                self._held = tail[1 - len(_MARK) :].rpartition(b"]")[2]  # It may be the start of a mark.
+        if not self._gap_counted and not gap.isascii():
+            self._gap_counted = True
+            self.tally.dropped["damaged"] += 1
+        return self._parse(pieces) if pieces else []
+
+    def _parse(self, pieces: list[bytes]) -> list[CsiPackets]:
+        texts, kinds = [], []
+        numbers: list[int] = []
+        damaged, counted = 0, False
+        for piece in pieces:
+            head, _, rest = piece.partition(b"[")
+            text, closed, gap = rest.partition(b"]")
+            fields = head.split(b",")
+            try:
+                if not closed or len(fields) - 1 not in _COLUMNS or 10 in head or len(piece) > MAX_LINE or fields[0]:
+                    fields, text, gap = _unusual(piece)
+                mac, channel, time, length, classic = _COLUMNS[len(fields) - 1]
+                row = _sender(fields[mac]), _RSSI[fields[mac + 1]], int(fields[time]) & 0xFFFF_FFFF
+            except (KeyError, ValueError):
+                counted = not (_HEADER_END.match(piece) and piece.isascii())
+                damaged += counted
+                continue
+            state = (fields[channel + 1], fields[time + 3]) if classic else None
+            kinds.append((len(fields), fields[length], fields[channel], state))
+            numbers.extend(row)
+            texts.append(text)
+            counted = not gap.isascii()
+            damaged += counted
+        self._gap_counted = counted
+
+        values, starts, counts = parse_lists(texts)
+        lines = defaultdict(list)
+        for line, kind in enumerate(zip(kinds, counts, strict=True)):
+            lines[_shape(*kind)].append(line)
+        if damaged := damaged + len(lines.pop(None, ())):
+            self.tally.dropped["damaged"] += damaged
+        table, first = np.array(numbers, np.int64).reshape(-1, 3), np.array(starts, np.intp)
+        groups = []
+        for shape, members in lines.items():
+            assert shape is not None
+            mode, count = shape
+            index = np.array(members)
+            sender, rssi, ticks = table[index].T
+            pairs = np.ndarray((len(values) - count + 1, count), np.int16, values, 0, (2, 2))[first[index]]
+            swapped = pairs.view(np.uint32)  # The imaginary part is printed first.
+            csi = (swapped << 16 | swapped >> 16).view(np.int16).astype(np.float32).view(np.complex64)
+            order = index + self._lines
+            groups.append(CsiPackets(mode, order, csi[:, :, None, None], ticks, rssi.astype(np.float32), sender))
+        self._lines += len(texts)
+        return groups
+
+
+def _unusual(piece: bytes) -> tuple[list[bytes], bytes, bytes]:
+    """The fields, values and following text of a line that a spreadsheet rewrote, or whose values are in base64."""
+    close = _CLOSE.search(piece)
+    end = close.start() if close else len(piece)
+    line = piece[:end].replace(b'"', b"")
+    if end > MAX_LINE or line[:1] not in (b",", b";", b"\t"):
+        raise ValueError
+    head, bracket, text = line.partition(b"[")
+    fields = head.split(line[:1])
+    if not bracket:
+        values = np.frombuffer(binascii.a2b_base64(fields[-1], strict_mode=True), np.int8)
+        if not len(values):
+            raise ValueError
+        text = b" ".join(b"%d" % value for value in values.tolist())
+    elif piece[end : end + 1] != b"]":
+        raise ValueError
+    return fields, text, piece[end:]
+
+
+_RSSI = {b"%d" % level: level if level < 128 else level - 256 for level in range(-128, 256)}  # Some print it unsigned.
+
+
+@lru_cache(maxsize=1024)
+def _sender(mac: bytes) -> int:
+    if not _MAC.fullmatch(mac):
+        raise ValueError
+    return int(mac.replace(b":", b""), 16)
+
+
+@lru_cache(maxsize=256)
+def _shape(kind: tuple[int, bytes, bytes, tuple[bytes, bytes] | None], count: int) -> tuple[Mode, int] | None:
+    """The mode and number of values of a line, or None if it is damaged."""
+    fields, length, channel, state = kind
+    secondary, rx_state = state or (b"0", b"0")
+    if not all(number.isdigit() and len(number) < 6 for number in (length, channel, secondary, rx_state)):
+        return None
+    # ESP32-CSI-Tool usually prints only the first training field, whatever length it states.
+    complete = count == int(length) or (fields == 26 and count == 128 < int(length))
+    if not complete or count % 2 or not count:
+        return None
+    return _mode(count // 2, state is not None, int(channel), int(secondary) > 0, int(rx_state) > 0), count
+
+
+@lru_cache(maxsize=256)
+def _mode(bins: int, classic: bool, channel: int, secondary: bool, failed: bool) -> Mode:
+    stored: list[int] | None = None
+    if bins == len(LEGACY):  # esp-radar leaves the null tones out.
+        stored = list(LEGACY)
+    elif classic and bins >= 64:  # The legacy training field comes first in every frame, so all frames compare.
+        stored = list(range(-32, 32)) if secondary else [*range(32), *range(-32, 0)]
+    elif not classic and bins in (57, 64, 117, 128, 245, 256):
+        stored = list(range(-(bins // 2), bins - bins // 2))
+    width = 40 if not classic and bins in (117, 128) else 20
+    if stored is None or failed:
+        return Mode(DEVICE, width, channel, unusable="failed_frame" if failed else "unknown_layout")
+    return Mode(DEVICE, width, channel, nearest_bins(DEVICE.tones, stored))

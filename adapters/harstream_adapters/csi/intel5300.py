@@ -1,0 +1,109 @@
+"""The Linux 802.11n CSI Tool's log, from an Intel 5300."""
+
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..settings import SourceSettings
+from .decoder import CsiDecoder
+from .framing import Framer, Grammar, Records, column, macs
+from .packets import NO_SENDER, CsiPackets, Device, Mode
+
+DEVICE = Device(antennas=3, tones=(*range(-28, -1, 2), -1, *range(1, 28, 2), 28))
+
+_CSI_CODE, _FRAME_CODE = 0xBB, 0xC1
+_MAX_FRAME = 4096  # The logger's buffer.
+_CSI_AT = 23  # Offsets count from the record's start, three bytes before its body.
+_MODES = (Mode(DEVICE, 20), Mode(DEVICE, 40))
+_MILLIWATTS = np.where(np.arange(256), 10 ** (np.arange(256) / 10 - 4.4), 1e-9).astype(np.float32)  # 0 is absent.
+
+_Shape = tuple[int, int, bool]  # Antennas, streams, 40 MHz
+_FRAME: _Shape = (0, 0, False)  # A copy of the 802.11 frame, logged just before its CSI in monitor mode.
+
+
+def packed_size(rx: int, tx: int) -> int:
+    return 60 * rx * tx + 12
+
+
+def _measure(length: int, code: int, rx: int, tx: int, csi_size: bytes, flags: int) -> tuple[int, _Shape] | None:
+    if code == _FRAME_CODE and 20 < length <= _MAX_FRAME:
+        return length + 2, _FRAME
+    sized = length - 21 == int.from_bytes(csi_size, "little") == packed_size(rx, tx)
+    if code == _CSI_CODE and 1 <= rx <= 3 and 1 <= tx <= 3 and sized:
+        return length + 2, (rx, tx, bool(flags & 0x08))
+    return None
+
+
+_GRAMMAR = Grammar(">HB8xBB6x2sxB", _measure, rb"\xbb.{8}[\1-\3]{2}", landmark_at=2)
+recognises = _GRAMMAR.recognises
+
+
+class Decoder(CsiDecoder):
+    def __init__(self, settings: SourceSettings) -> None:
+        super().__init__(settings)
+        self._framer = Framer(_GRAMMAR, self.tally)
+        self._frames = np.array([[-1], [NO_SENDER]])  # Rows of order and sender, from the last frame copy onward.
+
+    def _decode(self, data: bytes, boundary: bool) -> list[CsiPackets]:
+        groups = []
+        for records in self._framer.split(data, boundary):
+            if records.shape == _FRAME:
+                self._frames = np.hstack([self._frames, [records.order, macs(records.bytes_at(11, 8), 2)]])
+            else:
+                groups.append(_packets(records))
+        if self._frames[0, -1] >= 0:
+            order, senders = self._frames
+            for group in groups:
+                group.sender = senders[order.searchsorted(group.order) - 1]
+            self._frames = self._frames[:, -1:]
+        return groups
+
+
+def _packets(records: Records[_Shape]) -> CsiPackets:
+    rx, tx, wide = records.shape
+    table = records.bytes_at(0, _CSI_AT + packed_size(rx, tx))
+    csi, antennas = unpack(table, _CSI_AT, rx, tx, selection=table[:, 18])
+    chains = _MILLIWATTS.take(table[:, 13:16].T)
+    rssi = 10 * np.log10(chains[0] + chains[1] + chains[2]) - table[:, 17]
+    return CsiPackets(_MODES[wide], records.order, csi, column(table, 3, "<u4"), rssi, None, antennas)
+
+
+def unpack(
+    table: NDArray[np.uint8], offset: int, rx: int, tx: int, selection: NDArray[np.uint8]
+) -> tuple[NDArray[np.complex64], NDArray[np.intp] | None]:
+    """The bit-packed CSI at `offset` in each row, and its rows' antennas where they may not be the first `rx`."""
+    count, size = table.shape
+    starts, shifts = _bit_positions(offset, rx, tx)
+    # An unaligned word at every byte: one gather and one shift then fetch up to three values at a time.
+    words = np.ndarray((count, size - 7), "<u8", table, 0, (size, 1))[:, starts]
+    pairs = np.right_shift(words, shifts, order="C").view("<u2")
+    rows, antennas = _permutations(rx)
+    if rx * tx <= 3:
+        stored = pairs.reshape(count, 30, 4)[:, :, : rx * tx].reshape(count, 30, rx, tx)
+    else:
+        stored = pairs.reshape(count, 30, rx, 4)[..., :tx]
+    ordered = stored.transpose(0, 2, 3, 1)[np.arange(count)[:, None], rows.take(selection, axis=0)]
+    csi = np.ascontiguousarray(ordered).view(np.int8).astype(np.float32).view(np.complex64)
+    return csi.transpose(0, 3, 1, 2), None if rx == 3 else antennas.take(selection, axis=0)
+
+
+@cache
+def _bit_positions(offset: int, rx: int, tx: int) -> tuple[NDArray[np.intp], NDArray[np.uint64]]:
+    """The byte and shift of a word for each tone, or for each tone and antenna if a tone does not fit in one."""
+    bits = 8 * offset + 3 + np.arange(30) * (3 + 16 * rx * tx)
+    if rx * tx > 3:
+        bits = np.add.outer(bits, 16 * tx * np.arange(rx)).ravel()
+    starts = np.minimum(bits // 8, offset + packed_size(rx, tx) - 8)  # The last word must not pass the end.
+    return starts, (bits - 8 * starts).astype(np.uint64)
+
+
+@cache
+def _permutations(rx: int) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """For each antenna_sel byte: the stored rows in the order to give them out, and the antennas of those."""
+    stored = np.arange(rx)
+    antennas = (np.arange(256)[:, None] >> 2 * stored) & 3
+    ranked = np.sort(antennas)
+    antennas[(ranked[:, -1] == 3) | (np.diff(ranked) == 0).any(axis=1)] = stored  # Not a choice of antennas at all.
+    rows = np.where(antennas.max(axis=1, keepdims=True) < rx, antennas.argsort(), stored)
+    return rows, np.take_along_axis(antennas, rows, axis=1)

@@ -1,0 +1,139 @@
+"""Decides whose packets make the signal.
+
+Every decision depends only on the packets before it, so how they are batched never changes it.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..samples import SensorError, Tally
+from .packets import NO_SENDER, Device, spell_mac
+
+MAX_SENDERS = 256  # Tracked at a time. The rarer half is forgotten to make room.
+OPENING_PACKETS = 128  # At most this many are held back while no sender leads.
+CLEAR_LEAD = 16  # Packets by which a sender must lead to be followed.
+MAX_TENURE = 1000  # The packets of the followed sender add to the lead that a rival needs, up to this many.
+RIVAL_RATIO = 1.5  # A rival gains ground only while it sends this many times as often.
+SENDER_PATIENCE_S = 10.0  # A silence after which another sender takes over,
+MODE_PATIENCE_S = 1.0  # or the same sender in another mode.
+
+
+class Link(NamedTuple):
+    """Packets are comparable only if they agree in all of this."""
+
+    sender: int
+    device: Device
+    bandwidth_mhz: int
+    legacy: bool
+
+
+Origin = tuple[Link, int]  # With the radio channel.
+
+
+class Run(NamedTuple):
+    link: Link
+    packets: slice | list[int]
+    restart: bool
+
+
+@dataclass(slots=True)
+class _Rival:
+    lead: float = 0.0
+    streak: int = 0  # Packets since the followed link's last one.
+    tenure: int = 0  # The followed link's, when this rival was last heard.
+
+
+def parse_mac(text: str) -> int:
+    """A MAC address as people write it: with colons, dashes, dots, spaces or nothing, in either case."""
+    groups = re.split(r"[-:.\s]+", text.strip().lower().removeprefix("0x"))
+    digits = "".join(group.zfill(2) for group in groups) if len(groups) == 6 else "".join(groups)
+    if not re.fullmatch("[0-9a-f]{12}", digits):
+        raise SensorError(f"mac {text!r} is not a MAC address: write six pairs of hex digits, as in 24:0a:c4:01:02:03")
+    return int(digits, 16)
+
+
+class Follower:
+    """Follows the dominant link, and stays with it until another is far busier or it falls silent."""
+
+    def __init__(self, tally: Tally) -> None:
+        self._tally = tally
+        self.origin: Origin | None = None
+        self._tenure = 0
+        self._heard = np.nan
+        self._rivals: dict[Link, _Rival] = {}
+
+    def choose(self, origins: Sequence[Origin], *, final: bool) -> bool:
+        """Pick a link from the stream's first packets. False if it takes more of them."""
+        counts: Counter[Link] = Counter()
+        for link, _ in origins[:OPENING_PACKETS]:
+            counts[link] += 1
+            # With no senders to tell apart, a wrong start is unlikely and soon put right.
+            needed = 3 if link.sender == NO_SENDER else CLEAR_LEAD
+            if counts[link] >= needed + max((count for other, count in counts.items() if other != link), default=0):
+                break
+        else:
+            if not final and len(origins) < OPENING_PACKETS:
+                return False
+        [(leader, _)] = counts.most_common(1)
+        self._follow(next(origin for origin in origins if origin[0] == leader))
+        return True
+
+    def select(self, origins: list[Origin], clock: NDArray[np.float64] | None) -> list[Run]:
+        """The packets to keep, in runs that a change of link or radio channel separates."""
+        assert self.origin is not None
+        if origins.count(self.origin) == len(origins):
+            self._tenure += len(origins)
+            self._heard = np.nan if clock is None else clock[-1]
+            return [Run(self.origin[0], slice(None), False)]
+        kept: list[int] = []
+        runs = [Run(self.origin[0], kept, False)]
+        times = [np.nan] * len(origins) if clock is None else clock.tolist()
+        for index, (origin, time) in enumerate(zip(origins, times, strict=True)):
+            if origin != self.origin:
+                link, followed = origin[0], self.origin[0]
+                if link != followed and not self._overtakes(link, followed, time):
+                    self._tally.dropped["other_mode" if link.sender == followed.sender else "other_sender"] += 1
+                    continue
+                self._follow(origin)
+                runs.append(Run(link, kept := [], True))
+            kept.append(index)
+            self._tenure += 1
+            self._heard = time
+        return [run for run in runs if run.packets]
+
+    def _follow(self, origin: Origin) -> None:
+        if self.origin is None or origin[0] != self.origin[0]:
+            self._tenure, self._rivals = 0, {}
+            self._tally.following = spell_mac(origin[0].sender) or None
+        self.origin = origin
+
+    def _overtakes(self, link: Link, followed: Link, time: float) -> bool:
+        if (rival := self._rivals.get(link)) is None:
+            if len(self._rivals) >= MAX_SENDERS:
+                ranked = sorted(self._rivals.items(), key=lambda item: item[1].lead + item[1].streak)
+                self._rivals = dict(ranked[MAX_SENDERS // 2 :])
+            rival = self._rivals[link] = _Rival()
+        missed, rival.tenure = self._tenure - rival.tenure, self._tenure
+        rival.lead = max(0.0, rival.lead - RIVAL_RATIO * missed) + 1
+        rival.streak = 1 if missed else rival.streak + 1
+        patience = MODE_PATIENCE_S if link.sender == followed.sender else SENDER_PATIENCE_S
+        silence = (time - self._heard) % (link.device.clock_period or np.inf)
+        if rival.streak >= CLEAR_LEAD and silence >= patience:
+            return True
+        return rival.lead >= OPENING_PACKETS + min(self._tenure, MAX_TENURE)
+
+
+def count_sender(tally: Tally, sender: int, packets: int) -> None:
+    if sender == NO_SENDER:
+        return
+    name = spell_mac(sender)
+    if name not in tally.senders and len(tally.senders) >= MAX_SENDERS:
+        for rare, _ in tally.senders.most_common()[MAX_SENDERS // 2 :]:
+            del tally.senders[rare]
+    tally.senders[name] += packets

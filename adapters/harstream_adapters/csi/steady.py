@@ -1,0 +1,131 @@
+"""From packets of every shape and sender to one signal with fixed channels."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..samples import Rows, Tally
+from .levels import SILENT, Leveller
+from .packets import NO_SENDER, CsiPackets, places, spell_mac
+from .senders import Follower, Link, Origin, count_sender
+
+
+@dataclass(slots=True)
+class _Measured:
+    """Usable packets, reduced to what the signal needs."""
+
+    order: NDArray[np.int64]
+    origins: list[Origin]
+    power: NDArray[np.float32]  # [packet, antenna * tone]
+    clock: NDArray[np.float64] | None
+    rssi: NDArray[np.float32] | None
+
+    def only(self, keep: NDArray[np.bool_]) -> "_Measured":
+        return _Measured(
+            self.order[keep],
+            [self.origins[index] for index in np.flatnonzero(keep).tolist()],
+            self.power[keep],
+            None if self.clock is None else self.clock[keep],
+            None if self.rssi is None else self.rssi[keep],
+        )
+
+
+class SteadySignal:
+    def __init__(self, mac: int | None, tally: Tally) -> None:
+        self._mac, self._tally = mac, tally
+        self._follower = Follower(tally)
+        self._opening: list[_Measured] = []  # Held back until it is clear whom to follow.
+        self._leveller: Leveller | None = None
+        if mac is not None:
+            tally.following = spell_mac(mac)
+
+    def rows(self, groups: list[CsiPackets], *, final: bool = False) -> list[Rows]:
+        parts = self._opening + [part for group in groups if (part := self._measure(group))]
+        if not parts:
+            return []
+        batch = parts[0] if len(parts) == 1 else _merge(parts)
+        if self._follower.origin is None and not self._follower.choose(batch.origins, final=final):
+            self._opening = [batch]
+            return []
+        self._opening = []
+        rows = []
+        for link, kept, restart in self._follower.select(batch.origins, batch.clock):
+            device = link.device
+            if restart or self._leveller is None:
+                self._leveller = Leveller(device)
+            width = device.antennas * len(device.tones)
+            values = self._leveller.decibels(batch.power[kept, :width])
+            if device.has_rssi and batch.rssi is not None:
+                values = np.concatenate((values, batch.rssi[kept, None]), axis=1)
+            clock = None if batch.clock is None else batch.clock[kept]
+            rows.append(Rows(device.channels, values, clock, device.clock_period, restart))
+        return rows
+
+    def _measure(self, group: CsiPackets) -> _Measured | None:
+        mode, dropped = group.mode, self._tally.dropped
+        if mode.unusable:
+            dropped[mode.unusable] += len(group)
+            return None
+        clock = None if group.ticks is None else group.ticks * mode.device.tick_s
+        part = _Measured(group.order, self._origins(group), _power(group), clock, group.rssi)
+        if self._mac is not None:
+            if group.sender is None:
+                self._note("these packets do not name their sender, so `mac` has no effect")
+            elif others := np.count_nonzero(group.sender != self._mac):
+                dropped["other_sender"] += int(others)
+                part = part.only(group.sender == self._mac)
+        # Nearly always the first tone alone shows that no packet is silent.
+        if part.origins and np.minimum.reduce(part.power[:, 0]) <= SILENT:
+            audible = part.power.max(axis=1) > SILENT
+            if silent := len(audible) - np.count_nonzero(audible):
+                dropped["all_zero"] += int(silent)
+                part = part.only(audible)
+        return part if part.origins else None
+
+    def _origins(self, group: CsiPackets) -> list[Origin]:
+        mode = group.mode
+        senders = [NO_SENDER] if group.sender is None else group.sender.tolist()
+        alone = senders.count(senders[0]) == len(senders)
+        origins = {}
+        for sender, count in ({senders[0]: len(group)} if alone else Counter(senders)).items():
+            count_sender(self._tally, sender, count)
+            origins[sender] = (Link(sender, mode.device, mode.bandwidth_mhz, mode.legacy), mode.channel)
+        return [origins[senders[0]]] * len(group) if alone else [origins[sender] for sender in senders]
+
+    def _note(self, note: str) -> None:
+        if note not in self._tally.notes:
+            self._tally.notes.append(note)
+
+
+def _power(group: CsiPackets) -> NDArray[np.float32]:
+    """Power at the device's antennas and tones; zero at antennas that a packet lacks."""
+    device, bins = group.mode.device, group.mode.bins
+    csi = group.csi.transpose(0, 2, 3, 1)[:, : device.antennas, 0]
+    power: NDArray[np.float32] = np.abs(csi if bins is None else csi.take(bins, axis=2), order="C")
+    np.square(power, out=power)
+    count, rows, tones = power.shape
+    if rows < device.antennas or group.antennas is not None:
+        spread = np.zeros((count, device.antennas, tones), np.float32)
+        spread[np.arange(count)[:, None], np.arange(rows) if group.antennas is None else group.antennas] = power
+        power = spread
+    return power.reshape(count, -1)
+
+
+def _merge(parts: list[_Measured]) -> _Measured:
+    count = sum(len(part.order) for part in parts)
+    order, which = np.empty(count, np.int64), np.empty(count, np.intp)
+    power = np.zeros((count, max(part.power.shape[1] for part in parts)), np.float32)
+    clock, rssi = np.zeros(count), np.zeros(count, np.float32)
+    origins: list[Origin] = []
+    for part, at in zip(parts, places([part.order for part in parts]), strict=True):
+        order[at], which[at] = part.order, np.arange(len(origins), len(origins) + len(at))
+        origins += part.origins
+        power[at, : part.power.shape[1]] = part.power
+        if part.clock is not None:
+            clock[at] = part.clock
+        if part.rssi is not None:
+            rssi[at] = part.rssi
+    in_order = [origins[index] for index in which.tolist()]
+    return _Measured(order, in_order, power, None if parts[0].clock is None else clock, rssi)
