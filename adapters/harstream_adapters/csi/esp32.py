@@ -10,6 +10,7 @@ import numpy as np
 
 from ..settings import SourceSettings
 from .decoder import CsiDecoder
+from .fields import complex_pairs
 from .integers import parse_lists
 from .packets import CsiPackets, Device, Mode
 from .tones import LEGACY, nearest_bins
@@ -107,8 +108,7 @@ class Decoder(CsiDecoder):
             index = np.array(members)
             sender, rssi, ticks = table[index].T
             pairs = np.ndarray((len(values) - count + 1, count), np.int16, values, 0, (2, 2))[first[index]]
-            swapped = pairs.view(np.uint32)  # The imaginary part is printed first.
-            csi = (swapped << 16 | swapped >> 16).view(np.int16).astype(np.float32).view(np.complex64)
+            csi = complex_pairs(pairs, imaginary_first=True)
             order = index + self._lines
             groups.append(CsiPackets(mode, order, csi[:, :, None, None], ticks, rssi.astype(np.float32), sender))
         self._lines += len(texts)

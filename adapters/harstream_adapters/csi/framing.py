@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,12 +25,18 @@ class Grammar(Generic[Shape]):
     `fields` is a struct format that picks from a header whatever settles the record's size and shape, and pads over
     what varies. `measure` takes those fields and returns (size, shape), or None if they cannot be a header. The shape
     of a record to skip is None. `landmark` is a pattern found `landmark_at` bytes into every record that holds CSI.
+    A stream may open with `preamble` bytes that are not damage.
     """
 
     def __init__(
-        self, fields: str, measure: Callable[..., tuple[int, Shape | None] | None], landmark: bytes, landmark_at: int
+        self,
+        fields: str,
+        measure: Callable[..., tuple[int, Shape | None] | None],
+        landmark: bytes,
+        landmark_at: int,
+        preamble: int = 0,
     ) -> None:
-        self.header = struct.Struct(fields)
+        self.header, self.preamble = struct.Struct(fields), preamble
         self.measure = lru_cache(maxsize=4096)(lambda fields: measure(*fields))
         self._landmark, self._landmark_at = re.compile(landmark, re.DOTALL), landmark_at
         only_fields = self.header.pack(*self.header.unpack(b"\1" * self.header.size))
@@ -59,7 +65,7 @@ class Grammar(Generic[Shape]):
     def recognises(self, head: bytes) -> bool:
         """Whether `head` starts with a header, or has two records in a row after a cut one."""
         start = self.find(head, 0, len(head))
-        while start:
+        while start is not None and start > self.preamble:
             size, _ = self.measure(self.header.unpack_from(head, start)) or (0, None)
             following = head[start + size : start + size + self.header.size]
             if start + size == len(head) or (
@@ -67,7 +73,7 @@ class Grammar(Generic[Shape]):
             ):
                 return True
             start = self.find(head, start + 1, len(head))
-        return start == 0
+        return start is not None
 
 
 @dataclass(slots=True)
@@ -79,21 +85,13 @@ class Records(Generic[Shape]):
     starts: NDArray[np.int64]
     order: NDArray[np.int64]  # Offsets in the stream.
 
+    def only(self, which: slice | NDArray[np.bool_]) -> "Records[Shape]":
+        return Records(self.shape, self.buffer, self.starts[which], self.order[which])
+
     def bytes_at(self, offset: int, count: int) -> NDArray[np.uint8]:
         """A copy of `count` bytes from each record: [record, byte]."""
         shape = (len(self.buffer) - offset - count + 1, count)
         return np.ndarray(shape, np.uint8, self.buffer, offset, (1, 1))[self.starts]
-
-
-def column(table: NDArray[np.uint8], offset: int, dtype: str) -> NDArray[Any]:
-    """The number at `offset` in each row of bytes, without a copy."""
-    return np.ndarray(len(table), dtype, table, offset, table.strides[:1])
-
-
-def macs(table: NDArray[np.uint8], offset: int) -> NDArray[np.int64]:
-    """The MAC address at `offset`, which is at least 2, in each row of bytes."""
-    addresses: NDArray[np.int64] = column(table, offset - 2, ">i8") & 0xFFFF_FFFF_FFFF
-    return addresses
 
 
 class Framer(Generic[Shape]):
@@ -120,6 +118,9 @@ class Framer(Generic[Shape]):
             position, last, broken = self._walk(buffer, position, found)
             if boundary and position == end:
                 break
+            if broken and offset + position < grammar.preamble:
+                position = grammar.preamble - offset
+                continue
             # Only a sound header after it vouches for a record. Without one, a header inside shows that it was cut.
             if last and (inside := grammar.find(buffer, last[-1] + 1, position)) is not None:
                 last.pop()

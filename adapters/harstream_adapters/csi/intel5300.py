@@ -7,7 +7,8 @@ from numpy.typing import NDArray
 
 from ..settings import SourceSettings
 from .decoder import CsiDecoder
-from .framing import Framer, Grammar, Records, column, macs
+from .fields import column, macs
+from .framing import Framer, Grammar, Records
 from .packets import NO_SENDER, CsiPackets, Device, Mode
 
 DEVICE = Device(antennas=3, tones=(*range(-28, -1, 2), -1, *range(1, 28, 2), 28))

@@ -72,7 +72,7 @@ class SteadySignal:
         part = _Measured(group.order, self._origins(group), _power(group), clock, group.rssi)
         if self._mac is not None:
             if group.sender is None:
-                self._note("these packets do not name their sender, so `mac` has no effect")
+                note(self._tally, "these packets do not name their sender, so `mac` has no effect")
             elif others := np.count_nonzero(group.sender != self._mac):
                 dropped["other_sender"] += int(others)
                 part = part.only(group.sender == self._mac)
@@ -94,17 +94,25 @@ class SteadySignal:
             origins[sender] = (Link(sender, mode.device, mode.bandwidth_mhz, mode.legacy), mode.channel)
         return [origins[senders[0]]] * len(group) if alone else [origins[sender] for sender in senders]
 
-    def _note(self, note: str) -> None:
-        if note not in self._tally.notes:
-            self._tally.notes.append(note)
+
+def note(tally: Tally, text: str) -> None:
+    if text not in tally.notes:
+        tally.notes.append(text)
 
 
 def _power(group: CsiPackets) -> NDArray[np.float32]:
-    """Power at the device's antennas and tones; zero at antennas that a packet lacks."""
+    """Power at the device's antennas and tones; zero at antennas that a packet lacks.
+
+    It is summed over the spatial streams. A sender mixes its antennas into streams differently from packet to packet,
+    which upsets any one stream by many dB and leaves their sum alone.
+    """
     device, bins = group.mode.device, group.mode.bins
-    csi = group.csi.transpose(0, 2, 3, 1)[:, : device.antennas, 0]
-    power: NDArray[np.float32] = np.abs(csi if bins is None else csi.take(bins, axis=2), order="C")
-    np.square(power, out=power)
+    csi = group.csi.transpose(0, 2, 3, 1)[:, : device.antennas]
+    streams = np.abs(csi if bins is None else csi[..., bins], order="C")
+    np.square(streams, out=streams)
+    power: NDArray[np.float32] = streams[:, :, 0]
+    for stream in range(1, streams.shape[2]):
+        power = power + streams[:, :, stream]
     count, rows, tones = power.shape
     if rows < device.antennas or group.antennas is not None:
         spread = np.zeros((count, device.antennas, tones), np.float32)

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 LEGACY = (*range(-26, 0), *range(1, 27))  # Every OFDM frame has these.
+DATA = tuple(tone for tone in LEGACY if abs(tone) not in (7, 21))  # Some chips measure the pilots badly or not at all.
 
 
 def band(first: int, last: int) -> list[int]:
@@ -23,3 +24,29 @@ def nearest_bins(tones: Sequence[int], stored: Sequence[int], without: Sequence[
     distance = np.abs(stretch * np.array(tones)[:, None] - numbers) + 10_000 * np.isin(np.abs(numbers), without)
     bins: NDArray[np.intp] = distance.argmin(axis=1)
     return bins
+
+
+def occupied(count: int, bandwidth_mhz: int) -> tuple[list[int], list[int]] | None:
+    """The tone numbers and the pilots of a frame that stores `count` tones, with no guards."""
+    pilots_vht80, pilots_he80 = [11, 39, 75, 103], [24, 92, 158, 226, 266, 334, 400, 468]
+    match count:
+        case 52 | 56:
+            return band(1, count // 2), [7, 21]
+        case 114:
+            return band(2, 58), [11, 25, 53]
+        case 242:
+            return band(2, 122), pilots_vht80 if bandwidth_mhz == 80 else [22, 48, 90, 116]
+        case 484 if bandwidth_mhz == 40:
+            return band(3, 244), [10, 36, 78, 104, 144, 170, 212, 238]
+        case 996:
+            return band(3, 500), pilots_he80
+        case 484 | 498:
+            half, pilots, centre = band(2, 122), pilots_vht80, 128
+        case 1992 | 2020:
+            half, pilots, centre = band(3, 500), pilots_he80, 512
+        case _:
+            return None
+    # 160 MHz is two 80 MHz halves. Some Intel firmware leaves junk between them, which is numbered like a pilot here.
+    junk = [0] * (count - 2 * len(half))
+    tones = [*(tone - centre for tone in half), *junk, *(tone + centre for tone in half)]
+    return tones, [0, *(centre + side * pilot for side in (-1, 1) for pilot in pilots)]

@@ -1,0 +1,146 @@
+"""Where things are in one PicoScenes frame."""
+
+import math
+import struct
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache, lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import atheros, feitcsi, intel5300
+from .packets import Device, Mode
+from .tones import LEGACY, nearest_bins
+
+Unpack = Callable[[NDArray[np.uint8]], tuple[NDArray[np.complex64], NDArray[np.intp] | None]]
+
+_MAX_LINKS = 8  # Antennas, and streams
+_LARGEST = 1e15  # Its square still fits in a float32.
+_RSSI_AT = {1: [21, 22], 2: [23, 24], 3: [28], 4: [36], 5: [38]}  # By version of RxSBasic; early ones add the noise.
+_CSI_HEADERS = {  # By version: device, bandwidth, Hz, tones, antennas, size. Then where antenna_sel is.
+    1: (struct.Struct("<HxHQ12xHxBxxI"), 30),
+    2: (struct.Struct("<HxHQ12xHxBxx2xI"), 30),
+    3: (struct.Struct("<HxHQ12xHxB3xx2xI"), 32),
+    4: (struct.Struct("<H2xHQ12xHxB3xx2xI"), 33),
+}
+_MATRIX_TYPES = {b"CD@": "<c16", b"CF ": "<c8"}  # Complex, double or float, and the bits of a part.
+
+
+@dataclass(frozen=True)
+class Layout:
+    structure: NDArray[np.intp]  # The bytes that settle all the rest: frames that agree in them share this layout.
+    mode: Mode
+    unpack: Unpack
+    clock: tuple[int, str]  # Offset and type
+    rssi_at: list[int]  # Signed bytes that add up to dBm.
+    fields_end: int
+    segments_end: int
+    frame_at: int  # The 802.11 frame.
+
+
+@dataclass(frozen=True)
+class _Segment:
+    version: int
+    start: int
+    end: int
+
+
+def read_layout(frame: memoryview) -> Layout | None:
+    """None for a frame without CSI. Raises ValueError or struct.error if it is damaged, or of a version not known."""
+    version, count = struct.unpack_from("<HB", frame, 8)
+    position = 11 if version == 1 else 13  # Version 2 counts the 802.11 frames, and puts a length before each.
+    structure, segments = [8, 9, 10], {}
+    for _ in range(count):
+        size, name_size = struct.unpack_from("<IB", frame, position)
+        name, segment_version = struct.unpack_from(f"<{name_size}sH", frame, position + 5)
+        start, end = position + 7 + name_size, position + 4 + size
+        if not start <= end <= len(frame):
+            raise ValueError("a segment passes the frame's end")
+        segments[name.rstrip(b"\0")] = _Segment(segment_version, start, end)
+        structure += range(position, start)
+        position = end
+    basic, csi, firmware = (segments.get(name) for name in (b"RxSBasic", b"CSI", b"MVMExtra"))
+    if basic is None or csi is None:
+        return None
+    if basic.version not in _RSSI_AT or csi.version not in _CSI_HEADERS:
+        raise ValueError("a segment's version is not known")
+    rssi_at = [basic.start + at for at in _RSSI_AT[basic.version]]
+    if rssi_at[-1] >= basic.end:
+        raise ValueError("RxSBasic is too short")
+    mode, unpack = _read_csi(frame[: csi.end], csi, structure)
+    clock = (basic.start + 2, "<u8")
+    if mode.device is feitcsi.DEVICE and firmware and firmware.end - firmware.start >= feitcsi.CLOCK_AT + 6:
+        clock = (firmware.start + 2 + feitcsi.CLOCK_AT, "<u4")  # RxSBasic's can be zero.
+    elif mode.device.clock_period is None and basic.version >= 4:
+        clock = (basic.start + 10, "<u8")  # The host's, which is sure to count nanoseconds.
+    fields_end = max(segment.end for segment in (basic, csi, firmware) if segment)
+    frame_at = position if version == 1 else position + 4
+    return Layout(np.array(structure), mode, unpack, clock, rssi_at, fields_end, position, frame_at)
+
+
+def _read_csi(frame: memoryview, segment: _Segment, structure: list[int]) -> tuple[Mode, Unpack]:
+    header, selection_at = _CSI_HEADERS[segment.version]
+    device, width, hertz, tones, rx, size = header.unpack_from(frame, segment.start)
+    at, selection_at, mhz = segment.start + header.size, segment.start + selection_at, hertz // 10**6
+    structure += (byte for byte in range(segment.start, at) if byte != selection_at)
+    if not (tones and 0 < rx <= _MAX_LINKS and at + size <= len(frame) and mhz < 10**6):
+        raise ValueError("the CSI's dimensions are wrong")
+
+    def streams(packed_size: Callable[[int], int], most: int) -> int:
+        """Extra sounding adds streams that the header leaves out, so the size is what tells."""
+        return [packed_size(tx) for tx in range(1, most + 1)].index(size) + 1
+
+    if device == 0x5300 and rx <= 3:
+        tx = streams(lambda tx: intel5300.packed_size(rx, tx), 3)
+        return Mode(intel5300.DEVICE, width, mhz), lambda t: intel5300.unpack(t, at, rx, tx, t[:, selection_at])
+    if device == 0x9300 and tones in (56, 114):
+        tx = streams(lambda tx: atheros.packed_size(tones, rx, tx), 4)
+        return atheros.mode(tones, mhz), lambda t: (atheros.unpack(t, at, tones, rx, tx), None)
+    if device in (0x2000, 0x2100):
+        tx = streams(lambda tx: 4 * tones * rx * tx, _MAX_LINKS)
+        mode = feitcsi.mode(tones, width, mhz)
+        return mode, lambda t: (feitcsi.unpack(t, at, tones, rx, tx, imaginary_first=True), None)
+    start, rx, unpack = _read_matrix(frame, at + 2 * tones, tones)
+    structure += range(at, start)
+    return _radio_mode(bytes(frame[at : at + 2 * tones]), rx, width, mhz), unpack
+
+
+def _read_matrix(frame: memoryview, at: int, tones: int) -> tuple[int, int, Unpack]:
+    """A radio's matrix of [tone, stream, antenna, measurement]: where its values start, and how many antennas."""
+    magic, rank = struct.unpack_from("4sB", frame, at)
+    if magic not in (b"BBv1", b"BBv2") or not 1 <= rank <= 4:
+        raise ValueError("not a signal matrix")
+    header = struct.Struct(f"<5x{rank}{'I' if magic == b'BBv1' else 'Q'}3sc")
+    *dimensions, kind, majority = header.unpack_from(frame, at)
+    rows, tx, rx, _ = shape = (*dimensions, 1, 1, 1)[:4]
+    if kind not in _MATRIX_TYPES or rows != tones or not all(shape) or max(tx, rx) > _MAX_LINKS or tones > 4096:
+        raise ValueError("the matrix does not hold CSI")
+    dtype, start = np.dtype(_MATRIX_TYPES[kind]), at + header.size
+    end = start + math.prod(shape) * dtype.itemsize
+    if end > len(frame):
+        raise ValueError("the matrix passes the segment's end")
+
+    def unpack(table: NDArray[np.uint8]) -> tuple[NDArray[np.complex64], None]:
+        values = table[:, start:end].view(dtype)
+        matrix = (
+            values.reshape(-1, *shape) if majority == b"R" else np.moveaxis(values.reshape(-1, *shape[::-1]).T, -1, 0)
+        )
+        csi = matrix[..., 0].swapaxes(2, 3)
+        with np.errstate(all="ignore"):
+            sound = (np.abs(csi) < _LARGEST).all(axis=(1, 2, 3), keepdims=True)
+        return np.where(sound, csi, 0).astype(np.complex64), None
+
+    return start, rx, unpack
+
+
+@cache
+def _radio(antennas: int) -> Device:
+    return Device(antennas, LEGACY, tick_s=1e-9, clock_period=None)
+
+
+@lru_cache(maxsize=64)
+def _radio_mode(tone_numbers: bytes, rx: int, width: int, mhz: int) -> Mode:
+    stored = np.frombuffer(tone_numbers, "<i2").astype(np.int64)
+    centred = stored - (stored.min() + stored.max()) // 2  # A narrow frame may sit anywhere in a wide channel.
+    return Mode(_radio(rx), width, mhz, nearest_bins(LEGACY, centred.tolist()), legacy=len(stored) == len(LEGACY))
