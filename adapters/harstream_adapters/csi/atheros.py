@@ -14,7 +14,7 @@ from .framing import Framer, Grammar, Records
 from .packets import CsiPackets, Device, Mode
 from .tones import band, nearest_bins
 
-DEVICE = Device(antennas=3, tones=tuple(band(1, 28)))
+DEVICE = Device(antennas=3, tones=tuple(band(1, 28)), separate_gains=True)
 
 _CSI_AT = 27  # Offsets count from the record's start, two bytes before its header.
 _MAX_CSI = 4096

@@ -4,7 +4,7 @@ import binascii
 import re
 from collections import defaultdict
 from functools import lru_cache
-from typing import NamedTuple
+from operator import itemgetter
 
 import numpy as np
 
@@ -23,22 +23,16 @@ _MAC = re.compile(rb"[0-9A-Fa-f]{2}(?::[0-9A-Fa-f]{2}){5}")
 _LINE_START = re.compile(_MARK + rb"\"?[,;\t][^\n]{0,100}?" + _MAC.pattern)
 _CLOSE = re.compile(rb"[\]\r\n]")
 _HEADER_END = re.compile(rb"[\w,;\t\" ]{0,40}[\r\n]")  # ESP32-CSI-Tool calls its last column CSI_DATA.
-_NOT_TEXT = re.compile(rb"[\x80-\xff]")
+_LF, _CR = b"\n\r"
 
 
-class _Columns(NamedTuple):
-    mac: int  # The RSSI follows.
-    channel: int
-    time: int
-    length: int
-    classic: bool = True  # The secondary channel follows the channel, and rx_state is three after the time.
-
-
-_COLUMNS = {  # By the number of fields before the values.
-    25: _Columns(mac=2, channel=16, time=18, length=24),  # ESP32-CSI-Tool
-    24: _Columns(mac=2, channel=16, time=18, length=22),  # esp-csi
-    29: _Columns(mac=5, channel=19, time=21, length=27),  # esp-radar
-    14: _Columns(mac=2, channel=8, time=9, length=12, classic=False),  # esp-csi on the C5 and C6
+# By the number of fields before the values, plus one: the sender, RSSI and time, and then what settles the mode, which
+# is the length, the channel and, on classic chips, the secondary channel and rx_state.
+_COLUMNS = {
+    26: (itemgetter(2, 3, 18), itemgetter(24, 16, 17, 21)),  # ESP32-CSI-Tool
+    25: (itemgetter(2, 3, 18), itemgetter(22, 16, 17, 21)),  # esp-csi
+    30: (itemgetter(5, 6, 21), itemgetter(27, 19, 20, 24)),  # esp-radar
+    15: (itemgetter(2, 3, 9), itemgetter(12, 8)),  # esp-csi on the C5 and C6
 }
 
 
@@ -70,7 +64,7 @@ class Decoder(CsiDecoder):
         return self._parse(pieces) if pieces else []
 
     def _parse(self, pieces: list[bytes]) -> list[CsiPackets]:
-        texts, kinds = [], []
+        texts, kinds, widths = [], [], []
         numbers: list[int] = []
         damaged, counted = 0, False
         for piece in pieces:
@@ -78,39 +72,38 @@ class Decoder(CsiDecoder):
             text, closed, gap = rest.partition(b"]")
             fields = head.split(b",")
             try:
-                if not closed or len(fields) - 1 not in _COLUMNS or 10 in head or len(piece) > MAX_LINE or fields[0]:
+                if not closed or fields[0] or _LF in head or _CR in head or len(piece) > MAX_LINE:
                     fields, text, gap = _unusual(piece)
-                mac, channel, time, length, classic = _COLUMNS[len(fields) - 1]
-                row = _sender(fields[mac]), _RSSI[fields[mac + 1]], int(fields[time]) & 0xFFFF_FFFF
+                varying, settling = _COLUMNS[width := len(fields)]
+                mac, rssi, time = varying(fields)
+                numbers += _sender(mac), _RSSI[rssi], int(time) & 0xFFFF_FFFF
             except (KeyError, ValueError):
                 counted = not (_HEADER_END.match(piece) and piece.isascii())
-                damaged += counted
-                continue
-            state = (fields[channel + 1], fields[time + 3]) if classic else None
-            kinds.append((len(fields), fields[length], fields[channel], state))
-            numbers.extend(row)
-            texts.append(text)
-            counted = not gap.isascii()
+            else:
+                texts.append(text)
+                kinds.append(settling(fields))
+                widths.append(width)
+                counted = not gap.isascii()
             damaged += counted
         self._gap_counted = counted
 
         values, starts, counts = parse_lists(texts)
         lines = defaultdict(list)
-        for line, kind in enumerate(zip(kinds, counts, strict=True)):
-            lines[_shape(*kind)].append(line)
+        for line, shape in enumerate(map(_shape, widths, kinds, counts)):
+            lines[shape].append(line)
         if damaged := damaged + len(lines.pop(None, ())):
             self.tally.dropped["damaged"] += damaged
-        table, first = np.array(numbers, np.int64).reshape(-1, 3), np.array(starts, np.intp)
+        table = np.array(numbers, np.int64).reshape(-1, 3)
         groups = []
         for shape, members in lines.items():
             assert shape is not None
             mode, count = shape
             index = np.array(members)
-            sender, rssi, ticks = table[index].T
-            pairs = np.ndarray((len(values) - count + 1, count), np.int16, values, 0, (2, 2))[first[index]]
-            csi = complex_pairs(pairs, imaginary_first=True)
-            order = index + self._lines
-            groups.append(CsiPackets(mode, order, csi[:, :, None, None], ticks, rssi.astype(np.float32), sender))
+            heads = table.take(index, axis=0)
+            pairs = np.ndarray((len(values) - count + 1, count), np.int16, values, 0, (2, 2))[starts[index]]
+            csi = complex_pairs(pairs, imaginary_first=True)[:, :, None, None]
+            levels = heads[:, 1].astype(np.float32)
+            groups.append(CsiPackets(mode, index + self._lines, csi, heads[:, 2], levels, heads[:, 0]))
         self._lines += len(texts)
         return groups
 
@@ -145,9 +138,9 @@ def _sender(mac: bytes) -> int:
 
 
 @lru_cache(maxsize=256)
-def _shape(kind: tuple[int, bytes, bytes, tuple[bytes, bytes] | None], count: int) -> tuple[Mode, int] | None:
+def _shape(fields: int, kind: tuple[bytes, ...], count: int) -> tuple[Mode, int] | None:
     """The mode and number of values of a line, or None if it is damaged."""
-    fields, length, channel, state = kind
+    length, channel, *state = kind
     secondary, rx_state = state or (b"0", b"0")
     if not all(number.isdigit() and len(number) < 6 for number in (length, channel, secondary, rx_state)):
         return None
@@ -155,7 +148,7 @@ def _shape(kind: tuple[int, bytes, bytes, tuple[bytes, bytes] | None], count: in
     complete = count == int(length) or (fields == 26 and count == 128 < int(length))
     if not complete or count % 2 or not count:
         return None
-    return _mode(count // 2, state is not None, int(channel), int(secondary) > 0, int(rx_state) > 0), count
+    return _mode(count // 2, bool(state), int(channel), int(secondary) > 0, int(rx_state) > 0), count
 
 
 @lru_cache(maxsize=256)

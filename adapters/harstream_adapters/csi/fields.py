@@ -5,12 +5,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+_HALF = np.array(16, np.uint32)
+
 
 def complex_pairs(pairs: NDArray[np.int16], *, imaginary_first: bool = False) -> NDArray[np.complex64]:
     """Complex numbers from the pairs along the last axis."""
     if imaginary_first:
         words = pairs.view(np.uint32)
-        pairs = (words << 16 | words >> 16).view(np.int16)
+        pairs = (words << _HALF | words >> _HALF).view(np.int16)
     return pairs.astype(np.float32).view(np.complex64)
 
 

@@ -56,10 +56,12 @@ class Grammar(Generic[Shape]):
     def repeats(self, buffer: bytes, start: int, size: int) -> int:
         """How many whole records in a row have the fields of the one at `start`, itself included."""
         count = min((len(buffer) - start) // size, _REACH)
+        stop = start + count * size
         for at in self._field_bytes:
-            column = buffer[start + at : start + count * size : size]
-            if column != column[:1] * count:
+            column = buffer[start + at : stop : size]
+            if column.count(column[0]) < count:
                 count -= len(column.lstrip(column[:1]))
+                stop = start + count * size
         return count
 
     def recognises(self, head: bytes) -> bool:

@@ -10,23 +10,24 @@ from numpy.typing import NDArray
 _MINUS, _GAP, _OTHER = 10, 11, 12
 _SYMBOLS = {**{ord(str(digit)): digit for digit in range(10)}, ord("-"): _MINUS, ord(" "): _GAP, ord(","): _GAP}
 _NIBBLES = bytes(_SYMBOLS.get(byte, _OTHER) for byte in range(256))
+_NIBBLE, _BYTE = np.array(16, np.uint8), np.array(256, np.uint16)
 _UNKNOWN = np.iinfo(np.int16).min
 _NUMBER = re.compile(rb"-?\d{1,5}")
 
 
-def parse_lists(texts: list[bytes]) -> tuple[NDArray[np.int16], list[int], list[int]]:
+def parse_lists(texts: list[bytes]) -> tuple[NDArray[np.int16], NDArray[np.intp], list[int]]:
     """The numbers in all `texts`, where each text's begin, and how many it has: -1 if anything else is in it.
 
     Spaces and commas separate. Numbers are 16-bit.
     """
-    symbols = b" ".join([b"  ", *texts, b""]).translate(_NIBBLES)
-    gaps = np.frombuffer(symbols, np.uint8, offset=3) == _GAP
+    symbols = np.frombuffer(b" ".join([b"  ", *texts, b""]).translate(_NIBBLES), np.uint8)
+    gaps = symbols[3:] == _GAP
     ends = (gaps[1:] > gaps[:-1]).nonzero()[0]
     # The four characters that end a number, at four bits each, index a table of values.
-    tails = np.ndarray(len(gaps), "<u4", symbols, 0, (1,))[ends]
-    values = _table().take((tails | tails >> 12).astype(np.uint16))
+    twos = symbols[:-1] * _NIBBLE + symbols[1:]
+    values = _table().take((twos[:-2] * _BYTE + twos[2:]).take(ends))
     edges = ends.searchsorted([0, *accumulate([len(text) + 1 for text in texts])])
-    starts, counts = edges[:-1].tolist(), (edges[1:] - edges[:-1]).tolist()
+    starts, counts = edges[:-1], (edges[1:] - edges[:-1]).tolist()
     if len(values) and np.minimum.reduce(values) == _UNKNOWN:
         for index in np.unique(edges.searchsorted(np.flatnonzero(values == _UNKNOWN), "right") - 1).tolist():
             words = texts[index].replace(b",", b" ").split(b" ")
@@ -45,4 +46,4 @@ def _table() -> NDArray[np.int16]:
     for value in range(-999, 1000):
         spelling = f" {value}".encode().translate(_NIBBLES)[-4:]
         table[(..., *spelling)] = value
-    return table.transpose(3, 1, 2, 0).ravel()  # As folding a little-endian word orders the characters.
+    return table.ravel()

@@ -18,6 +18,7 @@ _MAX_FRAME = 4096  # The logger's buffer.
 _CSI_AT = 23  # Offsets count from the record's start, three bytes before its body.
 _MODES = (Mode(DEVICE, 20), Mode(DEVICE, 40))
 _MILLIWATTS = np.where(np.arange(256), 10 ** (np.arange(256) / 10 - 4.4), 1e-9).astype(np.float32)  # 0 is absent.
+_TEN = np.array(10, np.float32)
 
 _Shape = tuple[int, int, bool]  # Antennas, streams, 40 MHz
 _FRAME: _Shape = (0, 0, False)  # A copy of the 802.11 frame, logged just before its CSI in monitor mode.
@@ -65,8 +66,7 @@ def _packets(records: Records[_Shape]) -> CsiPackets:
     rx, tx, wide = records.shape
     table = records.bytes_at(0, _CSI_AT + packed_size(rx, tx))
     csi, antennas = unpack(table, _CSI_AT, rx, tx, selection=table[:, 18])
-    chains = _MILLIWATTS.take(table[:, 13:16].T)
-    rssi = 10 * np.log10(chains[0] + chains[1] + chains[2]) - table[:, 17]
+    rssi = np.log10(np.add.reduce(_MILLIWATTS.take(table[:, 13:16].T))) * _TEN - table[:, 17]  # Less the AGC's gain.
     return CsiPackets(_MODES[wide], records.order, csi, column(table, 3, "<u4"), rssi, None, antennas)
 
 
@@ -78,13 +78,11 @@ def unpack(
     starts, shifts = _bit_positions(offset, rx, tx)
     # An unaligned word at every byte: one gather and one shift then fetch up to three values at a time.
     words = np.ndarray((count, size - 7), "<u8", table, 0, (size, 1))[:, starts]
-    pairs = np.right_shift(words, shifts, order="C").view("<u2")
+    pairs = np.right_shift(words, shifts, order="C")
     rows, antennas = _permutations(rx)
-    if rx * tx <= 3:
-        stored = pairs.reshape(count, 30, 4)[:, :, : rx * tx].reshape(count, 30, rx, tx)
-    else:
-        stored = pairs.reshape(count, 30, rx, 4)[..., :tx]
-    ordered = stored.transpose(0, 2, 3, 1)[np.arange(count)[:, None], rows.take(selection, axis=0)]
+    tone_step, rx_step = (8, 2 * tx) if rx * tx <= 3 else (8 * rx, 8)
+    stored = np.ndarray((count, rx, tx, 30), "<u2", pairs, 0, (30 * tone_step, rx_step, 2, tone_step))
+    ordered = stored[np.arange(count)[:, None], rows.take(selection, axis=0)]
     csi = np.ascontiguousarray(ordered).view(np.int8).astype(np.float32).view(np.complex64)
     return csi.transpose(0, 3, 1, 2), None if rx == 3 else antennas.take(selection, axis=0)
 

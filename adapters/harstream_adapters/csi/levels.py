@@ -5,12 +5,13 @@ from numpy.typing import NDArray
 
 from .packets import Device
 
-FLOOR = 1e-3  # 30 dB under the packet's mean: a deep fade is mostly rounding noise, and a zero must stay finite.
-SILENT = 1e-30  # An antenna with less power than this gave nothing.
+# Arrays, because numpy spends as long on converting a Python number as on a live batch's arithmetic.
+_FLOOR = np.array(1e-3, np.float32)  # A deeper fade is mostly rounding noise, and a zero must stay finite.
+_TEN = np.array(10, np.float32)
 
 
 class Leveller:
-    """Turns power into dB against the packet's mean.
+    """Turns power into dB against the packet's mean, or against each antenna's where they have their own gains.
 
     A missing antenna keeps its last values (0 dB before it has any), and the others keep the share of the power that
     they had in the last complete packet. So an antenna that comes and goes does not look like movement.
@@ -18,33 +19,39 @@ class Leveller:
 
     def __init__(self, device: Device) -> None:
         self._shape = (-1, device.antennas, len(device.tones))
-        self._totals = np.ones(device.antennas, np.float32)  # Of the last complete packet.
-        self._last = np.ones(self._shape[1:], np.float32)
+        self._separate_gains = device.separate_gains
+        self._width = np.array(device.antennas * len(device.tones), np.float32)
+        self._last = self._last_complete = np.ones(self._shape[1:], np.float32).ravel()
 
-    def decibels(self, power: NDArray[np.float32]) -> NDArray[np.float32]:
-        """[packet, antenna * tone] to the same. No packet is wholly silent."""
-        by_antenna = power.reshape(self._shape)
-        totals = np.add.reduce(by_antenna, axis=2)
-        mean = np.add.reduce(totals, axis=1, keepdims=True) / power.shape[1]
-        if np.minimum.reduce(totals, axis=None) > SILENT:
-            relative = power / mean
-            self._totals = totals[-1]
+    def decibels(self, power: NDArray[np.float32], *, complete: bool) -> NDArray[np.float32]:
+        """[packet, antenna * tone] to the same. No packet is silent; `complete` promises that no antenna is."""
+        if self._separate_gains:
+            by_antenna = power.reshape(self._shape)
+            totals = np.add.reduce(by_antenna, axis=2, keepdims=True)
+            power = (by_antenna / (totals + (totals == 0))).reshape(power.shape)
+        relative = power * (self._width / np.add.reduce(power, axis=1, keepdims=True))
+        if complete:
+            self._last_complete = relative[-1]
         else:
-            relative = self._bridge(by_antenna, totals, mean).reshape(power.shape)
+            relative = self._bridge(relative.reshape(self._shape)).reshape(power.shape)
         self._last = relative[-1]
-        levels: NDArray[np.float32] = np.maximum(relative, FLOOR)
-        return np.multiply(np.log10(levels, out=levels), 10, out=levels)
+        levels: NDArray[np.float32] = np.maximum(relative, _FLOOR)
+        np.log10(levels, levels)
+        levels *= _TEN
+        return levels
 
-    def _bridge(
-        self, power: NDArray[np.float32], totals: NDArray[np.float32], mean: NDArray[np.float32]
-    ) -> NDArray[np.float32]:
-        present = totals > SILENT
+    def _bridge(self, relative: NDArray[np.float32]) -> NDArray[np.float32]:
+        rows = np.concatenate([self._last_complete.reshape(self._shape), relative])
+        totals = np.add.reduce(rows, axis=2)
+        present = totals[1:] > 0
         complete = np.logical_and.reduce(present, axis=1)
-        known = np.vstack([self._totals, totals])[_latest(complete)]
-        self._totals = known[-1]
-        share = np.where(complete, 1, np.maximum((known * present).sum(axis=1) / known.sum(axis=1), FLOOR))
-        relative = np.concatenate([self._last.reshape(self._shape), power / (mean / share[:, None])[:, None]])
-        held: NDArray[np.float32] = relative[_latest(present), np.arange(power.shape[1])]
+        reference = _latest(complete)
+        self._last_complete = rows[reference[-1]].flatten()
+        known = totals[reference]
+        share = np.where(complete, 1, np.maximum((known * present).sum(axis=1) / known.sum(axis=1), _FLOOR))
+        rows[0] = self._last.reshape(self._shape[1:])
+        rows[1:] *= share[:, None, None]
+        held: NDArray[np.float32] = rows[_latest(present), np.arange(rows.shape[1])]
         return held
 
 

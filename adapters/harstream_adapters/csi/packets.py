@@ -20,6 +20,7 @@ class Device:
     has_rssi: bool = True
     tick_s: float = 1e-6
     clock_period: float | None = WRAP_32_S
+    separate_gains: bool = False  # Whether each antenna's values are scaled on their own.
 
     @cached_property
     def channels(self) -> tuple[str, ...]:

@@ -16,7 +16,7 @@ from .tones import LEGACY, nearest_bins
 Unpack = Callable[[NDArray[np.uint8]], tuple[NDArray[np.complex64], NDArray[np.intp] | None]]
 
 _MAX_LINKS = 8  # Antennas, and streams
-_LARGEST = 1e15  # Its square still fits in a float32.
+_SMALLEST, _LARGEST = 1e-15, 1e15  # Their squares, summed or inverted, still fit in a float32.
 _RSSI_AT = {1: [21, 22], 2: [23, 24], 3: [28], 4: [36], 5: [38]}  # By version of RxSBasic; early ones add the noise.
 _CSI_HEADERS = {  # By version: device, bandwidth, Hz, tones, antennas, size. Then where antenna_sel is.
     1: (struct.Struct("<HxHQ12xHxBxxI"), 30),
@@ -128,7 +128,8 @@ def _read_matrix(frame: memoryview, at: int, tones: int) -> tuple[int, int, Unpa
         )
         csi = matrix[..., 0].swapaxes(2, 3)
         with np.errstate(all="ignore"):
-            sound = (np.abs(csi) < _LARGEST).all(axis=(1, 2, 3), keepdims=True)
+            size = np.abs(csi)
+            sound = (size < _LARGEST).all(axis=(1, 2, 3), keepdims=True) & (size > _SMALLEST)
         return np.where(sound, csi, 0).astype(np.complex64), None
 
     return start, rx, unpack

@@ -16,8 +16,10 @@ from ..samples import SensorError, Tally
 from .packets import NO_SENDER, Device, spell_mac
 
 MAX_SENDERS = 256  # Tracked at a time. The rarer half is forgotten to make room.
-OPENING_PACKETS = 128  # At most this many are held back while no sender leads.
-CLEAR_LEAD = 16  # Packets by which a sender must lead to be followed.
+OPENING_PACKETS = 256  # At most this many are held back while no sender leads.
+CLEAR_LEAD = 16  # A sender is followed once it has sent this many packets,
+DOUBT = 8  # and this many more for each packet of others, because traffic comes in bursts.
+OVERTAKING_LEAD = 128  # The least lead, in packets, with which a rival takes over.
 MAX_TENURE = 1000  # The packets of the followed sender add to the lead that a rival needs, up to this many.
 RIVAL_RATIO = 1.5  # A rival gains ground only while it sends this many times as often.
 SENDER_PATIENCE_S = 10.0  # A silence after which another sender takes over,
@@ -36,10 +38,8 @@ class Link(NamedTuple):
 Origin = tuple[Link, int]  # With the radio channel.
 
 
-class Run(NamedTuple):
-    link: Link
-    packets: slice | list[int]
-    restart: bool
+Run = tuple[Link, slice | list[int], bool]  # Which packets, and whether the signal restarts with them.
+_ALL = slice(None)
 
 
 @dataclass(slots=True)
@@ -71,11 +71,11 @@ class Follower:
     def choose(self, origins: Sequence[Origin], *, final: bool) -> bool:
         """Pick a link from the stream's first packets. False if it takes more of them."""
         counts: Counter[Link] = Counter()
-        for link, _ in origins[:OPENING_PACKETS]:
+        for heard, (link, _) in enumerate(origins[:OPENING_PACKETS], start=1):
             counts[link] += 1
             # With no senders to tell apart, a wrong start is unlikely and soon put right.
             needed = 3 if link.sender == NO_SENDER else CLEAR_LEAD
-            if counts[link] >= needed + max((count for other, count in counts.items() if other != link), default=0):
+            if counts[link] >= needed + DOUBT * (heard - counts[link]):
                 break
         else:
             if not final and len(origins) < OPENING_PACKETS:
@@ -90,9 +90,9 @@ class Follower:
         if origins.count(self.origin) == len(origins):
             self._tenure += len(origins)
             self._heard = np.nan if clock is None else clock[-1]
-            return [Run(self.origin[0], slice(None), False)]
+            return [(self.origin[0], _ALL, False)]
         kept: list[int] = []
-        runs = [Run(self.origin[0], kept, False)]
+        runs: list[Run] = [(self.origin[0], kept, False)]
         times = [np.nan] * len(origins) if clock is None else clock.tolist()
         for index, (origin, time) in enumerate(zip(origins, times, strict=True)):
             if origin != self.origin:
@@ -101,11 +101,12 @@ class Follower:
                     self._tally.dropped["other_mode" if link.sender == followed.sender else "other_sender"] += 1
                     continue
                 self._follow(origin)
-                runs.append(Run(link, kept := [], True))
+                kept = []
+                runs.append((link, kept, True))
             kept.append(index)
             self._tenure += 1
             self._heard = time
-        return [run for run in runs if run.packets]
+        return [run for run in runs if run[1]]
 
     def _follow(self, origin: Origin) -> None:
         if self.origin is None or origin[0] != self.origin[0]:
@@ -126,7 +127,7 @@ class Follower:
         silence = (time - self._heard) % (link.device.clock_period or np.inf)
         if rival.streak >= CLEAR_LEAD and silence >= patience:
             return True
-        return rival.lead >= OPENING_PACKETS + min(self._tenure, MAX_TENURE)
+        return rival.lead >= OVERTAKING_LEAD + min(self._tenure, MAX_TENURE)
 
 
 def count_sender(tally: Tally, sender: int, packets: int) -> None:

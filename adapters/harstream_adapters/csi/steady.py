@@ -2,13 +2,14 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..samples import Rows, Tally
-from .levels import SILENT, Leveller
-from .packets import NO_SENDER, CsiPackets, places, spell_mac
+from .levels import Leveller
+from .packets import NO_SENDER, CsiPackets, Mode, places, spell_mac
 from .senders import Follower, Link, Origin, count_sender
 
 
@@ -21,6 +22,7 @@ class _Measured:
     power: NDArray[np.float32]  # [packet, antenna * tone]
     clock: NDArray[np.float64] | None
     rssi: NDArray[np.float32] | None
+    complete: bool  # Every antenna is known to be in every packet.
 
     def only(self, keep: NDArray[np.bool_]) -> "_Measured":
         return _Measured(
@@ -29,6 +31,7 @@ class _Measured:
             self.power[keep],
             None if self.clock is None else self.clock[keep],
             None if self.rssi is None else self.rssi[keep],
+            self.complete,
         )
 
 
@@ -56,7 +59,7 @@ class SteadySignal:
             if restart or self._leveller is None:
                 self._leveller = Leveller(device)
             width = device.antennas * len(device.tones)
-            values = self._leveller.decibels(batch.power[kept, :width])
+            values = self._leveller.decibels(batch.power[kept, :width], complete=batch.complete)
             if device.has_rssi and batch.rssi is not None:
                 values = np.concatenate((values, batch.rssi[kept, None]), axis=1)
             clock = None if batch.clock is None else batch.clock[kept]
@@ -69,35 +72,43 @@ class SteadySignal:
             dropped[mode.unusable] += len(group)
             return None
         clock = None if group.ticks is None else group.ticks * mode.device.tick_s
-        part = _Measured(group.order, self._origins(group), _power(group), clock, group.rssi)
+        power = _power(group)
+        first_tones = power[:, :: len(mode.device.tones)]  # Nearly always, these alone show that no antenna is silent.
+        complete = bool(np.count_nonzero(first_tones) == first_tones.size)
+        part = _Measured(group.order, self._origins(group), power, clock, group.rssi, complete)
         if self._mac is not None:
             if group.sender is None:
                 note(self._tally, "these packets do not name their sender, so `mac` has no effect")
             elif others := np.count_nonzero(group.sender != self._mac):
                 dropped["other_sender"] += int(others)
                 part = part.only(group.sender == self._mac)
-        # Nearly always the first tone alone shows that no packet is silent.
-        if part.origins and np.minimum.reduce(part.power[:, 0]) <= SILENT:
-            audible = part.power.max(axis=1) > SILENT
+        if not complete:
+            audible = part.power.max(axis=1) > 0
             if silent := len(audible) - np.count_nonzero(audible):
                 dropped["all_zero"] += int(silent)
                 part = part.only(audible)
         return part if part.origins else None
 
     def _origins(self, group: CsiPackets) -> list[Origin]:
-        mode = group.mode
-        senders = [NO_SENDER] if group.sender is None else group.sender.tolist()
-        alone = senders.count(senders[0]) == len(senders)
-        origins = {}
-        for sender, count in ({senders[0]: len(group)} if alone else Counter(senders)).items():
+        if group.sender is None:
+            return [_origin(NO_SENDER, group.mode)] * len(group.order)
+        senders = group.sender.tolist()
+        if senders.count(senders[0]) == len(senders):
+            count_sender(self._tally, senders[0], len(senders))
+            return [_origin(senders[0], group.mode)] * len(senders)
+        for sender, count in Counter(senders).items():
             count_sender(self._tally, sender, count)
-            origins[sender] = (Link(sender, mode.device, mode.bandwidth_mhz, mode.legacy), mode.channel)
-        return [origins[senders[0]]] * len(group) if alone else [origins[sender] for sender in senders]
+        return [_origin(sender, group.mode) for sender in senders]
 
 
 def note(tally: Tally, text: str) -> None:
     if text not in tally.notes:
         tally.notes.append(text)
+
+
+@lru_cache(maxsize=1024)
+def _origin(sender: int, mode: Mode) -> Origin:
+    return Link(sender, mode.device, mode.bandwidth_mhz, mode.legacy), mode.channel
 
 
 def _power(group: CsiPackets) -> NDArray[np.float32]:
@@ -109,7 +120,7 @@ def _power(group: CsiPackets) -> NDArray[np.float32]:
     device, bins = group.mode.device, group.mode.bins
     csi = group.csi.transpose(0, 2, 3, 1)[:, : device.antennas]
     streams = np.abs(csi if bins is None else csi[..., bins], order="C")
-    np.square(streams, out=streams)
+    streams *= streams
     power: NDArray[np.float32] = streams[:, :, 0]
     for stream in range(1, streams.shape[2]):
         power = power + streams[:, :, stream]
@@ -136,4 +147,6 @@ def _merge(parts: list[_Measured]) -> _Measured:
         if part.rssi is not None:
             rssi[at] = part.rssi
     in_order = [origins[index] for index in which.tolist()]
-    return _Measured(order, in_order, power, None if parts[0].clock is None else clock, rssi)
+    return _Measured(
+        order, in_order, power, None if parts[0].clock is None else clock, rssi, all(part.complete for part in parts)
+    )
