@@ -30,6 +30,31 @@ class Smoothing(Section, frozen=True, kw_only=True):
     hold_s: NotNegative = 1.0
 
 
+class Variation(Section, frozen=True, kw_only=True):
+    """How teaching windows are varied, to stand in for the days that a lesson cannot show. Standard deviations."""
+
+    rotation_deg: Annotated[float, Meta(ge=0, le=180)] = 0.0  # Of each worn sensor, about each axis.
+    gain: Share = 0.0  # Of the logarithm of the movement's size.
+    shift: Share = 0.0  # Of a window's position, as a share of its length.
+
+
+class Head(Section, frozen=True, kw_only=True):
+    shrinkage: Annotated[float, Meta(ge=0.001, le=1)] = 0.2  # How far the covariance is pulled to its diagonal.
+    temperature: Positive = 4.0  # Divides the scores, which are overconfident away from the lesson.
+    tolerance: Positive = 4.0  # A window this many times as far from a label as its own windows is `unknown`.
+
+
+class ConSense(Section, frozen=True, kw_only=True):
+    first_steps: Annotated[int, Meta(ge=0, le=100_000)] = 200
+    steps: Annotated[int, Meta(ge=0, le=100_000)] = 40
+    learning_rate: Positive = 0.003
+    weight_decay: NotNegative = 0.01
+    prefixes: bool = True
+    masks: bool = True
+    stable_within: NotNegative = 0.05  # The paper's epsilon.
+    doubt: NotNegative = 10.0  # Extra variance of the network's features, which look too tidy on their own lesson.
+
+
 class Recipe(Section, frozen=True, kw_only=True):
     """A `table` recipe has a rate of 1, so its seconds count rows."""
 
@@ -43,6 +68,9 @@ class Recipe(Section, frozen=True, kw_only=True):
     gesture: bool = False  # One movement with a start and an end, as opposed to an activity that goes on.
     network: str = "attention"
     smoothing: Smoothing = Smoothing()
+    variation: Variation = Variation()
+    head: Head = Head()
+    consense: ConSense = ConSense()
 
     def __post_init__(self) -> None:
         if not MIN_WINDOW_SAMPLES <= self.window_samples <= MAX_WINDOW_SAMPLES:

@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from harstream_models.errors import ModelError
 from harstream_models.recipe import Recipe
 
 UNKNOWN = "unknown"
@@ -22,7 +23,6 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
     channels: tuple[str, ...]
     labels: tuple[str, ...]
     method: str  # The method that `train` used.
-    tasks: int = 1  # Lessons that the network has been trained on.
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,3 +32,10 @@ class Version:
     card: Card
     graph: bytes
     arrays: dict[str, Arrays]
+
+
+def check_label(label: str) -> None:
+    if not label.strip():
+        raise ModelError("a label cannot be empty")
+    if label.strip().casefold() == UNKNOWN:
+        raise ModelError(f"the label '{label}' is reserved for activities that the model was not taught")

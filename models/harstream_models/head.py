@@ -1,0 +1,36 @@
+"""The closed-form head as it is served: a linear discriminant, and a measure of how unfamiliar a window is."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from harstream_models.version import Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Head:
+    """For K labels and D features. Its fields are the arrays of a version's part "head"."""
+
+    weights: Floats  # [D, K]
+    bias: Floats  # [K]
+    means: Floats  # [K, D]
+    reach: Floats  # [K, D]: one over how far each feature may stray from the label's mean.
+    gaps: Floats  # [K, K]: by how much a label's score leads each other's, at its own mean.
+
+    def scores(self, features: Floats) -> Floats:
+        return features @ self.weights + self.bias
+
+    def novelty(self, features: Floats, scores: Floats) -> Floats:
+        """Distance from the best label, 1 at the edge of the familiar. It grows on the way to another label too."""
+        best = scores.argmax(1)
+        away = (features - self.means[best]) * self.reach[best]
+        gaps = self.gaps[best]
+        lost = (gaps + scores - np.maximum.reduce(scores, 1, keepdims=True)) / (gaps + np.float32(1e-6))
+        novelty: Floats = np.vecdot(away, away) * np.exp(np.maximum.reduce(lost, 1))
+        return novelty
+
+
+def softmax(scores: Floats) -> Floats:
+    odds = np.exp(scores - np.maximum.reduce(scores, -1, keepdims=True))
+    shares: Floats = odds / np.add.reduce(odds, -1, keepdims=True)
+    return shares

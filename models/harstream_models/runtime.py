@@ -1,0 +1,31 @@
+"""Runs a version's graph."""
+
+import numpy as np
+import onnxruntime
+
+from harstream_models.errors import ModelError
+from harstream_models.version import Floats
+
+INPUT, OUTPUT = "windows", "features"
+BATCH_VALUES = 2**16  # Larger batches fall out of the cache, and the runtime never returns their memory.
+
+
+class Extractor:
+    """Windows [count, samples, channels] to features [count, size], on one thread: a pool spins between windows."""
+
+    def __init__(self, graph: bytes) -> None:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = options.inter_op_num_threads = 1
+        options.log_severity_level = 4
+        try:
+            self._session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+        except Exception as error:  # The runtime's errors share no narrower base.
+            raise ModelError(f"the model's graph cannot be loaded: {error}") from None
+        _, samples, channels = self._session.get_inputs()[0].shape
+        self._batch = max(1, BATCH_VALUES // (samples * channels))
+
+    def __call__(self, windows: Floats) -> Floats:
+        if len(windows) > self._batch:
+            return np.concatenate([self(windows[at : at + self._batch]) for at in range(0, len(windows), self._batch)])
+        features: Floats = self._session.run([OUTPUT], {INPUT: np.ascontiguousarray(windows, np.float32)})[0]
+        return features
