@@ -78,16 +78,8 @@ def _packets(records: Records[_Shape]) -> CsiPackets:
 
 def unpack(table: NDArray[np.uint8], offset: int, tones: int, rx: int, tx: int) -> NDArray[np.complex64]:
     """The 10-bit CSI at `offset` in each row. Five bytes hold four numbers, imaginary parts first."""
-    count, groups = len(table), tones * rx * tx // 2
-    parts = np.empty((count, groups, 4), np.int16)
-    for stored, part in enumerate((1, 0, 3, 2)):
-        parts[:, :, part] = np.ndarray((count, groups), "<i2", table, offset + stored, (table.shape[1], 5))
-    pairs = parts.reshape(count, -1)
-    pairs *= _alignment(groups)  # Each number's sign bit goes to the top, and the shift back extends it.
-    pairs >>= 6
-    return complex_pairs(pairs).reshape(count, tones, tx, rx).transpose(0, 1, 3, 2)
-
-
-@lru_cache(maxsize=32)
-def _alignment(groups: int) -> NDArray[np.int16]:
-    return np.tile(np.array([16, 64, 1, 4], np.int16), groups)
+    # Each group becomes the top five bytes of a word, and its numbers are moved to the tops of the word's quarters.
+    words = np.ndarray((len(table), tones * rx * tx // 2), "<u8", table, offset - 3, (table.shape[1], 5)).copy()
+    values = (words >> 24 & 0xFFFFF | words >> 44 << 32).view(np.uint32)
+    pairs = (values >> 4 & 0xFFC0 | values << 22).view(np.int16) >> 6  # The shift back extends the signs.
+    return complex_pairs(pairs).reshape(-1, tones, tx, rx).transpose(0, 1, 3, 2)

@@ -2,12 +2,24 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import cache
 
 from ..samples import Rows, Tally
 from ..settings import SourceSettings
 from .packets import CsiPackets
 from .senders import parse_mac
 from .steady import SteadySignal
+
+_BULK = 2**15
+
+
+@cache
+def _keep_freed_memory() -> None:
+    """Stop glibc from handing each chunk's scratch arrays back to the kernel, which triples the cost of a file.
+
+    Once it has freed a mapped block, it keeps up to twice that block's size (mallopt(3), M_MMAP_THRESHOLD).
+    """
+    bytes(2**22)
 
 
 class CsiDecoder(ABC):
@@ -24,6 +36,8 @@ class CsiDecoder(ABC):
 
     def packets(self, data: bytes, *, boundary: bool = False) -> list[CsiPackets]:
         """Every valid packet that `data` completes. Pass `boundary` at the end of a datagram or of the input."""
+        if len(data) >= _BULK:
+            _keep_freed_memory()
         groups = self._decode(data, boundary)
         for group in groups:
             self.tally.packets += len(group.order)

@@ -17,8 +17,8 @@ def complex_pairs(pairs: NDArray[np.int16], *, imaginary_first: bool = False) ->
 
 
 def column(table: NDArray[np.uint8], offset: int, dtype: str) -> NDArray[Any]:
-    """The number at `offset` in each row of bytes, without a copy."""
-    return np.ndarray(len(table), dtype, table, offset, table.strides[:1])
+    """The number at `offset` in each row of bytes. It is a copy, so that the table can be freed."""
+    return np.ndarray(len(table), dtype, table, offset, table.strides[:1]).copy()
 
 
 def macs(table: NDArray[np.uint8], offset: int) -> NDArray[np.int64]:

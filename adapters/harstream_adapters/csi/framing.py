@@ -54,8 +54,10 @@ class Grammar(Generic[Shape]):
         return None
 
     def repeats(self, buffer: bytes, start: int, size: int) -> int:
-        """How many whole records in a row have the fields of the one at `start`, itself included."""
+        """How many whole stretches of `size` bytes in a row open with the same fields, the first one included."""
         count = min((len(buffer) - start) // size, _REACH)
+        if count < 2 or size < self.header.size:
+            return min(count, 1)
         stop = start + count * size
         for at in self._field_bytes:
             column = buffer[start + at : stop : size]
@@ -150,7 +152,7 @@ class Framer(Generic[Shape]):
         """Follow the lengths. Returns where they end, the list with the last record, and whether a header is bad."""
         grammar, end = self._grammar, len(buffer)
         unpack, measure, limit = grammar.header.unpack_from, grammar.measure, end - grammar.header.size
-        last, previous, streak = None, None, _STREAK
+        last, previous, before_previous, streak = None, None, None, _STREAK
         while position <= limit:
             record = measure(unpack(buffer, position))
             if record is None:
@@ -159,15 +161,20 @@ class Framer(Generic[Shape]):
             if position + size > end:
                 break
             last = found[shape]
-            if record is not previous and previous is not None:
-                streak = 0
-            previous = record
-            if streak < _STREAK or position + size == end:
-                last.append(position)
-                position += size
-                streak += 1
-            else:
-                stop = position + size * grammar.repeats(buffer, position, size)
-                last.extend(range(position, stop, size))
-                position = stop
+            streak = streak + 1 if record is before_previous or previous is None else 0
+            if streak > _STREAK and position + size < end:
+                if previous is None or record is previous:
+                    stop = position + size * grammar.repeats(buffer, position, size)
+                    last.extend(range(position, stop - size, size))
+                    position = stop - size
+                elif previous[1] != shape:  # Two kinds take turns, as in Intel's monitor mode.
+                    period, other = size + previous[0], position - previous[0]
+                    turns = min(grammar.repeats(buffer, start, period) for start in (other, position))
+                    stop = position + period * max(0, turns - 1)
+                    last.extend(range(position, stop, period))
+                    found[previous[1]].extend(range(position + size, stop, period))
+                    position = stop
+            last.append(position)
+            position += size
+            previous, before_previous = record, previous
         return position, last, False

@@ -18,6 +18,7 @@ _MAX_FRAME = 4096  # The logger's buffer.
 _CSI_AT = 23  # Offsets count from the record's start, three bytes before its body.
 _MODES = (Mode(DEVICE, 20), Mode(DEVICE, 40))
 _MILLIWATTS = np.where(np.arange(256), 10 ** (np.arange(256) / 10 - 4.4), 1e-9).astype(np.float32)  # 0 is absent.
+_STREAMS = {1: np.uint16, 2: np.uint32, 3: np.uint64}  # The narrowest type that holds so many.
 _TEN = np.array(10, np.float32)
 
 _Shape = tuple[int, int, bool]  # Antennas, streams, 40 MHz
@@ -76,25 +77,23 @@ def unpack(
     """The bit-packed CSI at `offset` in each row, and its rows' antennas where they may not be the first `rx`."""
     count, size = table.shape
     starts, shifts = _bit_positions(offset, rx, tx)
-    # An unaligned word at every byte: one gather and one shift then fetch up to three values at a time.
-    words = np.ndarray((count, size - 7), "<u8", table, 0, (size, 1))[:, starts]
-    pairs = np.right_shift(words, shifts, order="C")
+    # An unaligned word at every byte: one gather and one shift then fetch the streams of every antenna and tone.
+    words = np.ndarray((size - shifts.itemsize + 1, count), shifts.dtype, table, 0, (1, size))[starts]
+    words >>= shifts
+    stored = words.T.astype(_STREAMS[tx], order="C").reshape(-1, 30)
     rows, antennas = _permutations(rx)
-    tone_step, rx_step = (8, 2 * tx) if rx * tx <= 3 else (8 * rx, 8)
-    stored = np.ndarray((count, rx, tx, 30), "<u2", pairs, 0, (30 * tone_step, rx_step, 2, tone_step))
-    ordered = stored[np.arange(count)[:, None], rows.take(selection, axis=0)]
-    csi = np.ascontiguousarray(ordered).view(np.int8).astype(np.float32).view(np.complex64)
-    return csi.transpose(0, 3, 1, 2), None if rx == 3 else antennas.take(selection, axis=0)
+    ordered = stored.take(rows.take(selection, axis=0) + np.arange(0, count * rx, rx)[:, None], axis=0)
+    csi = ordered.view(np.int8).astype(np.float32).view(np.complex64).reshape(count, rx, 30, -1)
+    return csi.swapaxes(1, 2)[..., :tx], None if rx == 3 else antennas.take(selection, axis=0)
 
 
 @cache
-def _bit_positions(offset: int, rx: int, tx: int) -> tuple[NDArray[np.intp], NDArray[np.uint64]]:
-    """The byte and shift of a word for each tone, or for each tone and antenna if a tone does not fit in one."""
-    bits = 8 * offset + 3 + np.arange(30) * (3 + 16 * rx * tx)
-    if rx * tx > 3:
-        bits = np.add.outer(bits, 16 * tx * np.arange(rx)).ravel()
-    starts = np.minimum(bits // 8, offset + packed_size(rx, tx) - 8)  # The last word must not pass the end.
-    return starts, (bits - 8 * starts).astype(np.uint64)
+def _bit_positions(offset: int, rx: int, tx: int) -> tuple[NDArray[np.intp], NDArray[np.unsignedinteger]]:
+    """The byte and shift of a word for each antenna and tone."""
+    word = np.dtype(np.uint32 if tx == 1 else np.uint64)
+    bits = 8 * offset + 3 + np.add.outer(16 * tx * np.arange(rx), (3 + 16 * rx * tx) * np.arange(30)).ravel()
+    starts = np.minimum(bits // 8, offset + packed_size(rx, tx) - word.itemsize)  # No word may pass the end.
+    return starts, (bits - 8 * starts).astype(word)[:, None]
 
 
 @cache

@@ -29,7 +29,7 @@ class Leveller:
             by_antenna = power.reshape(self._shape)
             totals = np.add.reduce(by_antenna, axis=2, keepdims=True)
             power = (by_antenna / (totals + (totals == 0))).reshape(power.shape)
-        relative = power * (self._width / np.add.reduce(power, axis=1, keepdims=True))
+        relative: NDArray[np.float32] = power * (self._width / np.add.reduce(power, axis=1, keepdims=True))
         if complete:
             self._last_complete = relative[-1]
         else:

@@ -1,9 +1,13 @@
 """PicoScenes' frames, from an Intel 5300, QCA9300, AX200, AX210 or software-defined radio."""
 
 import struct
+from collections import deque
+from collections.abc import Callable
 from dataclasses import replace
+from operator import itemgetter
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..settings import SourceSettings
 from .decoder import CsiDecoder
@@ -35,6 +39,7 @@ class Decoder(CsiDecoder):
     def __init__(self, settings: SourceSettings) -> None:
         super().__init__(settings)
         self._framer = Framer(_GRAMMAR, self.tally)
+        self._recent: deque[tuple[Layout, Callable[[bytes], object], object]] = deque(maxlen=8)
 
     def _decode(self, data: bytes, boundary: bool) -> list[CsiPackets]:
         return [
@@ -45,33 +50,46 @@ class Decoder(CsiDecoder):
         ]
 
     def _groups(self, frames: Records[bool]) -> list[CsiPackets]:
-        groups, everything = [], np.frombuffer(frames.buffer, np.uint8)
-        while len(frames.starts):
-            sizes = column(frames.bytes_at(0, 4), 0, "<u4") + 4
+        groups = []
+        sizes = column(frames.bytes_at(0, 4), 0, "<u4") + 4
+        while len(sizes):
             start = int(frames.starts[0])
-            try:
-                layout = read_layout(memoryview(frames.buffer)[start : start + int(sizes[0])])
-            except (ValueError, struct.error):
-                self.tally.dropped["damaged"] += 1
-                layout = None
-            if layout is None:
-                frames = frames.only(slice(1, None))
-                continue
-            structure = everything.take(frames.starts[:, None] + layout.structure, mode="clip")
-            alike = (structure == structure[0]).all(axis=1) & (sizes >= layout.segments_end)
-            # Acknowledgements and clear-to-send frames do not name their sender.
-            control = everything.take(frames.starts + layout.frame_at, mode="clip")
-            named = (sizes >= layout.frame_at + _SENDER_END) & (control & 0xEF != 0xC4)
-            alike &= named == named[0]
-            groups.append(_packets(frames.only(alike), layout, named=bool(named[0])))
-            frames = frames.only(~alike)
+            taken = np.zeros(len(sizes), bool)
+            if layout := self._layout(frames.buffer[start : start + int(sizes[0])]):
+                # Frames whose 802.11 part is too short to name a sender go together, and so do the others.
+                end = layout.frame_at + _SENDER_END
+                whole = bool(sizes[0] >= end)
+                taken = sizes >= end if whole else (sizes >= layout.segments_end) & (sizes < end)
+                table = frames.only(taken).bytes_at(0, end if whole else layout.segments_end)
+                alike = (table.take(layout.structure, axis=1) == table[0, layout.structure]).all(axis=1)
+                if whole:
+                    anonymous = table[:, layout.frame_at] & 0xEF == 0xC4  # Acknowledgements and clear-to-send.
+                    alike &= anonymous == anonymous[0]
+                taken[taken] = alike
+                table = table if alike.all() else table[alike]
+                groups.append(_packets(table, frames.order[taken], layout, named=whole and not anonymous[0]))
+            taken[0] = True
+            frames, sizes = frames.only(~taken), sizes[~taken]
         return groups
 
+    def _layout(self, frame: bytes) -> Layout | None:
+        for layout, pick, structure in self._recent:
+            if len(frame) >= layout.segments_end and pick(frame) == structure:
+                return layout
+        try:
+            found = read_layout(memoryview(frame))
+        except (ValueError, struct.error):
+            self.tally.dropped["damaged"] += 1
+            return None
+        if found:
+            pick = itemgetter(*found.structure.tolist())
+            self._recent.append((found, pick, pick(frame)))
+        return found
 
-def _packets(frames: Records[bool], layout: Layout, *, named: bool) -> CsiPackets:
-    table = frames.bytes_at(0, layout.fields_end)
+
+def _packets(table: NDArray[np.uint8], order: NDArray[np.int64], layout: Layout, *, named: bool) -> CsiPackets:
     csi, antennas = layout.unpack(table)
-    rssi = table.view(np.int8)[:, layout.rssi_at].sum(axis=1, dtype=np.float32)
-    sender = macs(frames.bytes_at(layout.frame_at, _SENDER_END), 10) if named else None
+    rssi = table.view(np.int8).take(layout.rssi_at, axis=1).sum(axis=1, dtype=np.float32)
+    sender = macs(table, layout.frame_at + 10) if named else None
     mode = layout.mode if named else replace(layout.mode, unusable="no_sender")
-    return CsiPackets(mode, frames.order, csi, column(table, *layout.clock), rssi, sender, antennas)
+    return CsiPackets(mode, order, csi, column(table, *layout.clock), rssi, sender, antennas)

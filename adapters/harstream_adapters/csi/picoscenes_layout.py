@@ -34,7 +34,6 @@ class Layout:
     unpack: Unpack
     clock: tuple[int, str]  # Offset and type
     rssi_at: list[int]  # Signed bytes that add up to dBm.
-    fields_end: int
     segments_end: int
     frame_at: int  # The 802.11 frame.
 
@@ -74,9 +73,8 @@ def read_layout(frame: memoryview) -> Layout | None:
         clock = (firmware.start + 2 + feitcsi.CLOCK_AT, "<u4")  # RxSBasic's can be zero.
     elif mode.device.clock_period is None and basic.version >= 4:
         clock = (basic.start + 10, "<u8")  # The host's, which is sure to count nanoseconds.
-    fields_end = max(segment.end for segment in (basic, csi, firmware) if segment)
     frame_at = position if version == 1 else position + 4
-    return Layout(np.array(structure), mode, unpack, clock, rssi_at, fields_end, position, frame_at)
+    return Layout(np.array(structure), mode, unpack, clock, rssi_at, position, frame_at)
 
 
 def _read_csi(frame: memoryview, segment: _Segment, structure: list[int]) -> tuple[Mode, Unpack]:

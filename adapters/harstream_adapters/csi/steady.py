@@ -119,7 +119,7 @@ def _power(group: CsiPackets) -> NDArray[np.float32]:
     """
     device, bins = group.mode.device, group.mode.bins
     csi = group.csi.transpose(0, 2, 3, 1)[:, : device.antennas]
-    streams = np.abs(csi if bins is None else csi[..., bins], order="C")
+    streams = np.abs(csi if bins is None else csi[..., bins])
     streams *= streams
     power: NDArray[np.float32] = streams[:, :, 0]
     for stream in range(1, streams.shape[2]):
@@ -129,7 +129,7 @@ def _power(group: CsiPackets) -> NDArray[np.float32]:
         spread = np.zeros((count, device.antennas, tones), np.float32)
         spread[np.arange(count)[:, None], np.arange(rows) if group.antennas is None else group.antennas] = power
         power = spread
-    return power.reshape(count, -1)
+    return np.ascontiguousarray(power).reshape(count, -1)
 
 
 def _merge(parts: list[_Measured]) -> _Measured:
