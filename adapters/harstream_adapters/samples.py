@@ -1,11 +1,14 @@
 """What flows out of an adapter, and the contract that every format fulfils."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
+
+MAX_NOTES = 32
 
 
 class SensorError(ValueError):
@@ -44,17 +47,32 @@ class Tally:
     following: str | None = None
     stated_rate_hz: float | None = None  # What a header says, for data with no clock.
     notes: list[str] = field(default_factory=list)  # What the user should know, such as a unit that is not stated.
+    first_fault: str | None = None  # The place and cause of the first damage, where the format can tell.
+
+    def note(self, text: str) -> None:
+        if text not in self.notes and len(self.notes) < MAX_NOTES:
+            self.notes.append(text)
+
+    def absorb(self, other: "Tally") -> None:
+        self.packets += other.packets
+        self.dropped.update(other.dropped)
+        self.first_fault = self.first_fault or other.first_fault
+        for text in other.notes:
+            self.note(text)
 
 
 class Decoder(Protocol):
-    """Bytes in, rows out. How the bytes are chunked never changes the rows."""
+    """Bytes in, rows out. How the bytes are chunked never changes the rows.
+
+    A format that stores finished `Samples` returns those.
+    """
 
     tally: Tally
 
-    def feed(self, data: bytes, *, boundary: bool = False) -> list[Rows]:
+    def feed(self, data: bytes, *, boundary: bool = False) -> Sequence[Rows | Samples]:
         """Decode what is complete. `boundary` says that `data` ends a datagram, so no record continues past it."""
         ...
 
-    def finish(self) -> list[Rows]:
+    def finish(self) -> Sequence[Rows | Samples]:
         """The input has ended: give up whatever was held back."""
         ...

@@ -1,0 +1,104 @@
+"""A file's bytes in chunks, unpacked on the way, so that no compressed file can exhaust memory."""
+
+import io
+import os
+import re
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from itertools import chain
+from pathlib import Path, PurePosixPath
+from typing import IO, Any, NamedTuple
+
+from harstream_adapters import exports
+from harstream_adapters.samples import SensorError
+
+CHUNK_BYTES = 256 * 1024
+MAX_EXPANSION = 200  # Of compressed data, once it is past `_FREE_BYTES`.
+_FREE_BYTES = 64 << 20
+_MAX_ZIP_ENTRIES = 1000
+_XZ_MEMORY = 128 << 20  # The strongest preset needs 65 MB.
+_COMPRESSED = re.compile(rb"(?P<gz>\x1f\x8b\x08)|(?P<bz2>BZh\d(?:1AY&SY|\x17rE8P))|(?P<xz>\xfd7zXZ\0)")
+
+
+class Part(NamedTuple):
+    """One file of a recording."""
+
+    name: str
+    open: Callable[[], IO[bytes]]
+    stored_bytes: int = 0  # In an archive.
+
+
+def open_file(path: Path) -> io.BufferedReader:
+    return path.open("rb")
+
+
+@contextmanager
+def zip_parts(file: IO[bytes]) -> Iterator[list[Part]]:
+    """The top-level entries, looking through a folder that wraps them all."""
+    import zipfile
+
+    try:
+        with zipfile.ZipFile(file) as archive:
+            if len(archive.infolist()) > _MAX_ZIP_ENTRIES or "[Content_Types].xml" in archive.namelist():
+                workbook = "[Content_Types].xml" in archive.namelist()
+                raise SensorError("this is an Excel workbook; save it as CSV" if workbook else "unpack this archive")
+            entries = [
+                (PurePosixPath(entry.filename).parts, entry) for entry in archive.infolist() if not entry.is_dir()
+            ]
+            entries = [(path, e) for path, e in entries if not any(exports.is_stray(PurePosixPath(p)) for p in path)]
+            # Python unpacks the other methods without a bound on memory.
+            if any(entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for _, entry in entries):
+                raise SensorError("this archive is not packed with the usual deflate method; unpack it")
+            depth = len(os.path.commonprefix([path[:-1] for path, _ in entries]))  # noqa: RUF071  Of path parts.
+            yield [Part(path[depth], partial(archive.open, e), e.compress_size) for path, e in entries if path]
+    except (zipfile.BadZipFile, RuntimeError, UnicodeError) as error:
+        raise SensorError(f"this zip archive cannot be opened: {error}") from error
+
+
+def chunks(part: Part) -> Iterator[bytes]:
+    """Compression is known by its first bytes, whatever the name. A cut file is read up to the cut."""
+    with part.open() as file:
+        stored = unpacked = 0
+
+        def read() -> bytes:
+            nonlocal stored
+            try:
+                data = file.read(CHUNK_BYTES)
+            except (zlib.error, EOFError) as error:
+                raise SensorError(f"the archive is damaged: {error}") from error
+            stored += len(data)
+            return data
+
+        first = read()
+        codec = _COMPRESSED.match(first)
+        for chunk in _unpack(str(codec.lastgroup), first, read) if codec else chain([first], iter(read, b"")):
+            unpacked += len(chunk)
+            if unpacked > max(_FREE_BYTES, MAX_EXPANSION * (part.stored_bytes or stored)):
+                raise SensorError(f"it expands over {MAX_EXPANSION} times, unlike a recording; unpack it if it is one")
+            yield chunk
+
+
+def _unpack(codec: str, data: bytes, read: Callable[[], bytes]) -> Iterator[bytes]:
+    import bz2
+    import lzma
+
+    unpackers: dict[str, Callable[[], Any]] = {
+        "gz": partial(zlib.decompressobj, 16 + zlib.MAX_WBITS),
+        "bz2": bz2.BZ2Decompressor,
+        "xz": partial(lzma.LZMADecompressor, memlimit=_XZ_MEMORY),
+    }
+    while data:  # Streams may follow one another.
+        unpacker = unpackers[codec]()
+        while not unpacker.eof:
+            try:
+                chunk = unpacker.decompress(data, CHUNK_BYTES)
+            except (zlib.error, lzma.LZMAError, OSError) as error:
+                raise SensorError(f"the compressed data cannot be unpacked: {error}") from error
+            data = getattr(unpacker, "unconsumed_tail", b"")  # zlib hands back what the others keep.
+            if chunk:
+                yield chunk
+            elif not unpacker.eof and not data and not (data := read()):
+                return
+        data = (unpacker.unused_data or read()).lstrip(b"\0")

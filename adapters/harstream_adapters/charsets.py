@@ -1,0 +1,15 @@
+"""Bytes to text."""
+
+# Left to choose among all code pages, the library takes a short Chinese or French header for Korean or Japanese.
+_CANDIDATES = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "gb18030", "cp1252"]
+
+
+def charset_of(data: bytes) -> str:
+    from charset_normalizer import from_bytes  # Slow to import, and most sensors never need it.
+
+    match = from_bytes(data, cp_isolation=_CANDIDATES).best()
+    return match.encoding if match else "utf_8"
+
+
+def to_text(line: bytes) -> str:
+    return line.decode() if line.isascii() else line.decode(charset_of(line), "replace").lstrip("\ufeff")

@@ -1,0 +1,218 @@
+"""A sensor's own time stamps, made fit to resample by.
+
+Every decision depends only on the rows so far, so chunking changes nothing. A row waits only when its stamp is in
+doubt: one that jumps waits for the next row, and one that repeats waits for the next tick.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from harstream_adapters.samples import Rows, Samples, Tally
+
+JUMP_S = 1.5  # A longer step needs a second stamp to confirm it. Clocks that tick in whole seconds stay below.
+STEP_BACK_S = 0.5  # Rows up to this far behind came late or twice. Further back is a wild stamp or a reset.
+WRAP_GAP_S = 60.0  # A fall that only a longer silence could explain as a wrap is a reset.
+FROZEN_ROWS = 2000  # A clock that stands still for this many rows,
+FROZEN_S = 2.0  # or for this long by arrival, is not usable.
+
+Row = NDArray[np.float32]
+Times = NDArray[np.float64]
+
+
+class Clock:
+    def __init__(self, rate_hz: float | None, tally: Tally) -> None:
+        self._rate_hz, self._tally = rate_hz, tally
+        self._channels: tuple[str, ...] = ()
+        self._restart = False
+        self._arrival: float | None = None
+        self._done: list[Samples] = []
+        self._accepted: list[tuple[Row, float]] = []
+        self._reset()
+
+    def _reset(self) -> None:
+        self._last: float | None = None  # The latest stamp believed, unwrapped.
+        self._origin: float | None = None  # The first one.
+        self._wrapped_s = 0.0
+        self._jump_s = JUMP_S
+        self._jumped: tuple[float, float] | None = None  # Where the latest jump ended, and its length.
+        self._suspect: tuple[Row, float] | None = None
+        self._repeats: list[Row] = []
+        self._repeats_since: float | None = None
+        self._substitute: _Substitute | None = None
+
+    def time(self, rows: Rows, arrival: float | None) -> list[Samples]:
+        if not len(rows.values):
+            return self.finish() if rows.restart else []
+        if rows.restart or (rows.channels is not self._channels and rows.channels != self._channels):
+            self._break(announce=rows.restart or bool(self._channels))
+            self._channels = rows.channels
+        self._arrival = arrival
+        if rows.clock is None:
+            self._emit_unclocked(rows.values)
+        elif self._is_regular(time := rows.clock + self._wrapped_s if self._wrapped_s else rows.clock):
+            if self._last is None:
+                self._origin = time.item(0)
+            self._last = time.item(-1)
+            self._emit(rows.values, time)
+        else:
+            for row, stamp in zip(rows.values, rows.clock.tolist(), strict=True):
+                self._judge(row, stamp, rows.clock_period)
+        return self._collect()
+
+    def finish(self) -> list[Samples]:
+        """Give up the rows that wait. Whatever follows is a new run."""
+        self._break(announce=bool(self._channels))
+        return self._collect()
+
+    def _is_regular(self, time: Times) -> bool:
+        if self._suspect or self._repeats or self._substitute:
+            return False
+        first = time.item(0)
+        if self._last is not None and not 0 < first - self._last <= self._jump_s:
+            return False
+        if len(time) == 1:
+            return True
+        if np.count_nonzero(time[1:] <= time[:-1]):
+            return False
+        return time.item(-1) - first <= self._jump_s or bool((time[1:] - time[:-1]).max() <= self._jump_s)
+
+    def _judge(self, row: Row, stamp: float, period: float | None) -> None:
+        if self._last is None:
+            self._accept(row, stamp + self._wrapped_s)
+            return
+        time = stamp + self._wrapped_s
+        step = time - self._last
+        if self._substitute:
+            if step == 0:
+                self._emit_unclocked(row[None])
+            else:
+                self._break(announce=True)
+                self._accept(row, stamp)
+        elif period and not self._suspect and step < -period / 2 and 0 < step + period <= self._jump_s:
+            self._wrapped_s += period
+            self._judge(row, stamp, None)
+        elif self._suspect:
+            self._settle_suspect(time, period)
+            self._judge(row, stamp, period)
+        elif step == 0:
+            self._repeat(row)
+        elif 0 < step <= self._jump_s:
+            self._release_repeats(over_s=step)
+            self._accept(row, time)
+        elif -STEP_BACK_S <= step < 0:
+            self._tally.dropped["out_of_order"] += 1
+        else:
+            self._suspect = row, stamp
+
+    def _settle_suspect(self, following: float, period: float | None) -> None:
+        """The stamp after a jump tells a gap or a reset, which it continues, from a wild stamp."""
+        assert self._suspect and self._last is not None
+        (row, stamp), self._suspect = self._suspect, None
+        time = stamp + self._wrapped_s
+        step = time - self._last
+        if period and following < self._last - period / 2 and following + period - self._last <= self._jump_s:
+            following += period
+        if following < time - STEP_BACK_S or (step < 0 and following >= self._last):
+            self._tally.dropped["wild_time"] += 1
+            return
+        if period and 0 < step + period <= min(WRAP_GAP_S, period / 2):
+            self._wrapped_s += period
+            time, step = stamp + self._wrapped_s, step + period
+        if step < 0:
+            self._break(announce=True)
+            self._accept(row, stamp)
+            return
+        if self._jumped and self._jumped[0] == self._last:  # Two in a row: the sensor is slow, and rows need not wait.
+            self._jump_s = 2 * min(step, self._jumped[1])
+        self._jumped = time, step
+        self._release_repeats(over_s=0.0)
+        self._accept(row, time)
+
+    def _repeat(self, row: Row) -> None:
+        if not self._repeats:
+            self._repeats_since = self._arrival
+        self._repeats.append(row)
+        waited_s = self._arrival - self._repeats_since if self._arrival and self._repeats_since else 0.0
+        if len(self._repeats) >= FROZEN_ROWS or waited_s > FROZEN_S:
+            self._freeze()
+
+    def _release_repeats(self, over_s: float) -> None:
+        """Rows that share a stamp come from a coarse clock, so spread them up to its next tick."""
+        if self._repeats and self._last is not None:
+            spacing = over_s / (len(self._repeats) + 1)
+            self._accepted += [(row, self._last + spacing * n) for n, row in enumerate(self._repeats, 1)]
+            self._repeats = []
+
+    def _freeze(self) -> None:
+        self._tally.note("The sensor's clock stands still, so time is taken from `rate`, or else from arrival.")
+        self._flush()
+        self._substitute = _Substitute(self._rate_hz or self._tally.stated_rate_hz, self._last, self._repeats_since)
+        self._restart |= not self._substitute.rate_hz and self._arrival is None
+        self._emit_unclocked(np.array(self._repeats))
+        self._repeats = []
+
+    def _break(self, *, announce: bool) -> None:
+        if self._repeats and self._last == self._origin:  # It never ticked.
+            self._freeze()
+        self._release_repeats(over_s=0.0)
+        if self._suspect and self._last is not None:
+            # Nothing follows to confirm a jump. Ahead, it is at worst a lone row after a gap.
+            row, time = self._suspect[0], self._suspect[1] + self._wrapped_s
+            if 0 < time - self._last <= WRAP_GAP_S:
+                self._accept(row, time)
+            else:
+                self._tally.dropped["wild_time"] += 1
+        self._flush()
+        self._reset()
+        self._restart |= announce
+
+    def _accept(self, row: Row, time: float) -> None:
+        if self._last is None:
+            self._origin = time
+        self._last = time
+        self._accepted.append((row, time))
+
+    def _flush(self) -> None:
+        if self._accepted:
+            rows, times = zip(*self._accepted, strict=True)
+            self._accepted = []
+            self._emit(np.array(rows), np.array(times))
+
+    def _emit_unclocked(self, values: NDArray[np.float32]) -> None:
+        self._flush()
+        self._substitute = self._substitute or _Substitute(self._rate_hz or self._tally.stated_rate_hz)
+        self._emit(values, self._substitute.times(len(values), self._arrival))
+
+    def _emit(self, values: NDArray[np.float32], time: Times | None) -> None:
+        self._done.append(Samples(self._channels, values, time, self._arrival, self._restart))
+        self._restart = False
+
+    def _collect(self) -> list[Samples]:
+        self._flush()
+        done, self._done = self._done, []
+        return done
+
+
+class _Substitute:
+    """Time for rows with no usable clock: from a rate, or else from when they arrive."""
+
+    def __init__(self, rate_hz: float | None, after: float | None = None, arrival: float | None = None) -> None:
+        self.rate_hz = rate_hz
+        self._start = after or 0.0
+        self._counted = 0 if after is None else 1
+        self._last, self._arrival = self._start, arrival
+        self._spacing_s = 0.0
+
+    def times(self, count: int, arrival: float | None) -> Times | None:
+        if self.rate_hz:
+            self._counted += count
+            return self._start + np.arange(self._counted - count, self._counted) / self.rate_hz
+        if arrival is None:
+            return None
+        elapsed_s = 0.0 if self._arrival is None else max(0.0, arrival - self._arrival)  # Wall clocks step back too.
+        if elapsed_s <= JUMP_S or not self._spacing_s:  # After a longer silence, rows keep their earlier spacing.
+            self._spacing_s = elapsed_s / count
+        before, self._last, self._arrival = self._last, self._last + elapsed_s, arrival
+        if count == 1:
+            return np.array([self._last])
+        return np.maximum(self._last - self._spacing_s * np.arange(count - 1, -1, -1), before)

@@ -1,0 +1,184 @@
+"""Samples from whatever holds a recording: bytes, a file, a compressed file, a zip archive or an export's folder."""
+
+import io
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from pathlib import Path, PurePosixPath
+
+from msgspec.structs import replace
+
+from harstream_adapters import exports
+from harstream_adapters.archives import Part, chunks, open_file, zip_parts
+from harstream_adapters.formats import FORMATS
+from harstream_adapters.imu.merge import Merger
+from harstream_adapters.imu.names import sensor_named
+from harstream_adapters.reader import Reader
+from harstream_adapters.samples import Samples, SensorError, Tally
+from harstream_adapters.settings import SourceSettings
+
+MAX_BARREN_BYTES = 16 << 20  # Reading stops after this much with no packet.
+_NOT_RECORDINGS = {
+    b"\xd0\xcf\x11\xe0": "an Excel workbook; save or export it as CSV",
+    b"\x28\xb5\x2f\xfd": "compressed with zstd; unpack it, or use gzip, bzip2 or xz",
+    b"7z\xbc\xaf": "a 7z archive; unpack it",
+    b"Rar!": "a RAR archive; unpack it",
+    b"\x93NUMPY": "a NumPy array; save it as CSV",
+    b"MATLAB ": "a MATLAB file; use the capture tool's own file, or save it as CSV",
+    b"version https://git-lfs": "a Git LFS pointer; fetch the file with `git lfs pull`",
+}
+
+
+def read_samples(recording: Path | bytes, settings: SourceSettings = SourceSettings()) -> Iterator[Samples]:  # noqa: B008
+    """The recording's samples, in flat memory. Raises SensorError if it has none, or is mostly unreadable."""
+    stored = Stored(recording, settings)
+    yield from stored.samples()
+    stored.check()
+
+
+class Stored:
+    """A recording, and what reading it has shown so far."""
+
+    def __init__(
+        self, recording: Path | bytes, settings: SourceSettings, reader: Callable[[SourceSettings], Reader] = Reader
+    ) -> None:
+        self._recording, self._settings, self._new_reader = recording, settings, reader
+        self._name = "" if isinstance(recording, bytes) else str(recording)
+        self._readers: list[Reader] = []
+        self._start = b""
+        self._left_out: list[str] = []
+        self._count = 0
+
+    @property
+    def format(self) -> str | None:
+        return self._readers[0].format if self._readers else None
+
+    @property
+    def tally(self) -> Tally:
+        if len(self._readers) == 1 and not self._left_out:
+            return self._readers[0].tally
+        tally = Tally()
+        for reader in self._readers:
+            tally.absorb(reader.tally)
+        if self._left_out:
+            tally.note(f"Not used as signal: {', '.join(self._left_out)}.")
+        return tally
+
+    def samples(self) -> Iterator[Samples]:
+        try:
+            with self._parts() as parts:
+                for run in self._read(parts[0]) if len(parts) == 1 else self._merge(parts):
+                    self._count += len(run.values)
+                    yield run
+        except OSError as error:
+            raise self._error(f"cannot be read: {error.strerror or error}") from error
+        except SensorError as error:
+            raise self._error(str(error)) from None
+
+    def check(self, *, need_samples: bool = True) -> None:
+        """After reading: refuse a recording that gave nothing, or mostly damage."""
+        tally = self.tally
+        unreadable = sum(tally.dropped[reason] for reason in ("damaged", "not_finite", "absurd"))
+        if not tally.packets:
+            raise self._error(self._why_nothing(tally))
+        if need_samples and not self._count:
+            reasons = ", ".join(f"{count} {why.replace('_', ' ')}" for why, count in tally.dropped.items() if count)
+            senders = f"; its senders are {', '.join(list(tally.senders)[:8])}" if tally.senders else ""
+            apart = "its sensors' times do not overlap" if len(self._readers) > 1 else "none is a steady signal"
+            raise self._error(f"no packet can be used: {tally.first_fault or reasons or apart}{senders}")
+        if need_samples and self.format == "text" and unreadable > max(self._count, 10):
+            raise self._error(f"{unreadable} rows cannot be used and only {self._count} can; {tally.first_fault}")
+
+    def _error(self, cause: str) -> SensorError:
+        return SensorError(f"{self._name}: {cause}" if self._name else cause)
+
+    def _why_nothing(self, tally: Tally) -> str:
+        if not self._start.strip():
+            return "the recording is empty"
+        if what := next((what for magic, what in _NOT_RECORDINGS.items() if self._start.startswith(magic)), None):
+            return f"this is {what}"
+        if self._start[257:262] == b"ustar":
+            return "this is a tar archive; unpack it"
+        if tally.first_fault:
+            return tally.first_fault
+        if self.format == "text":
+            return "no rows of numbers were found"
+        if self.format:
+            return f"no valid {self.format} packet was found"
+        return f"this is in none of the formats that can be read ({', '.join(sorted(FORMATS))})"
+
+    @contextmanager
+    def _parts(self) -> Iterator[list[Part]]:
+        recording = self._recording
+        if isinstance(recording, Path) and recording.is_dir():
+            yield self._choose([Part(path.name, partial(open_file, path)) for path in sorted(recording.iterdir())])
+            return
+        with io.BufferedReader(io.BytesIO(recording)) if isinstance(recording, bytes) else open_file(recording) as file:
+            if file.peek(4).startswith(b"PK\3\4"):
+                with zip_parts(file) as parts:
+                    yield self._choose(parts)
+                return
+            name = recording.name if isinstance(recording, Path) else self._settings.source
+            if isinstance(recording, Path) and b"seconds_elapsed" in file.peek(4)[:200].replace(b"\0", b"").lower():
+                with suppress(OSError):
+                    self._read_metadata(Part("", partial(open_file, recording.with_name("Metadata.csv"))))
+            yield [Part(name, lambda: file)]
+
+    def _choose(self, parts: list[Part]) -> list[Part]:
+        by_name = {part.name: part for part in parts if not exports.is_stray(PurePosixPath(part.name))}
+        files = [name for name in by_name if name.casefold() not in ("meta", "metadata.csv")]
+        for name in by_name:
+            if name.casefold() == "metadata.csv":
+                self._read_metadata(by_name[name])
+        if len(files) == 1:
+            return [by_name[files[0]]]
+        if not exports.is_export(list(by_name)):
+            held = f"{len(files)} files that are not one for each motion sensor" if files else "no files"
+            raise SensorError(f"this is not one recording: it holds {held}")
+        chosen = exports.motion_files(files)
+        self._left_out = [name for name in files if name not in chosen]
+        return [by_name[name] for name in chosen]
+
+    def _read_metadata(self, part: Part) -> None:
+        platform = exports.platform_in(next(chunks(part), b"")[:4096])
+        self._settings = replace(self._settings, platform=self._settings.platform or platform)
+
+    def _read(self, part: Part) -> Iterator[Samples]:
+        reader = self._new_reader(replace(self._settings, source=part.name))
+        self._readers.append(reader)
+        barren = 0
+        for chunk in chunks(part):
+            self._start = self._start or chunk[:512]
+            packets = reader.tally.packets
+            yield from reader.feed(chunk)
+            barren = barren + len(chunk) if reader.tally.packets == packets else 0
+            if barren > MAX_BARREN_BYTES:
+                cause = reader.tally.first_fault or "it is damaged, or in no format that can be read"
+                raise SensorError(f"{MAX_BARREN_BYTES >> 20} MB in a row hold no packet: {cause}")
+        yield from reader.finish()
+
+    def _merge(self, parts: list[Part]) -> Iterator[Samples]:
+        streams: list[tuple[Part, Iterator[Samples]]] = []
+        firsts: list[Samples] = []
+        for part in parts:
+            first = next(stream := self._read(part), None)
+            if first is None and (fault := self._readers[-1].tally.first_fault):
+                raise SensorError(f"{part.name}: {fault}")
+            if first is None or any(set(first.channels) & set(other.channels) for other in firsts):
+                self._left_out.append(part.name)
+                self._readers.pop()
+            else:
+                streams.append((part, stream))
+                firsts.append(first)
+        order = sorted(range(len(firsts)), key=lambda index: exports.rank(sensor_named(firsts[index].channels[0])))
+        streams, pending = [streams[index] for index in order], {at: firsts[index] for at, index in enumerate(order)}
+        merger = Merger([run.channels for run in pending.values()])
+        while pending:
+            for index, run in pending.items():
+                if run.time is None or run.restart:
+                    cause = "has no clock to merge by; set `rate`" if run.time is None else "starts again part-way"
+                    raise SensorError(f"{streams[index][0].name} {cause}")
+                merger.add(index, run.time, run.values)
+            yield from merger.take()
+            behind = min(range(len(streams)), key=merger.latest)
+            pending = {behind: following} if (following := next(streams[behind][1], None)) else {}

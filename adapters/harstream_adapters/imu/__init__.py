@@ -1,0 +1,1 @@
+"""Formats of motion sensors, and of any other table of numbers."""

@@ -1,0 +1,89 @@
+"""One line of a table, as people and spreadsheets write it."""
+
+import csv
+import math
+import re
+import unicodedata
+from datetime import UTC, datetime
+
+SEPARATORS = ("\t", ";", "|", ",", " ")  # The comma comes late, because it may be the decimal mark.
+DAY_S = 86_400.0
+
+_MISSING = frozenset(("", "na", "n/a", "#n/a", "null", "none", "-", "--", "?", "ovf"))  # Arduino prints "ovf".
+# A serial monitor's time, ESP-IDF's log prefix, and colour codes.
+_DECORATION = re.compile(r"\x1b\[[\d;]*m|^\d\d:\d\d:\d\d[.:]\d{3} -> |^(?:\x1b\[[\d;]*m)?[IWD] \(\d+\) [\w.-]+: ")
+_NUMERIC = re.compile(r"[-+]?[\d.,]*\d(?:[eE][-+]?\d+)?")
+_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([., '])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
+_TIME_OF_DAY = re.compile(r"(?:\S+(?: \w+ \d{4})?,?[ T_])?(\d\d?):(\d\d)(?::(\d\d)(?:[.,:](\d{1,9}))?)? ?([AaPp][Mm])?")
+_ISO = re.compile(r"\d{4}([-/])\d\d\1\d\d[ T]\d")
+
+
+def undecorate(line: str) -> str:
+    return _DECORATION.sub("", line)
+
+
+def split(line: str, separator: str) -> list[str]:
+    """The cells, without the empty ones at the end."""
+    if separator == " " and '"' not in line:
+        return line.split()
+    try:
+        quoted = '"' in line
+        cells = (
+            next(csv.reader([line], delimiter=separator, skipinitialspace=True)) if quoted else line.split(separator)
+        )
+    except csv.Error:
+        return []
+    cells = [cell.strip() for cell in cells]
+    while cells and not cells[-1]:
+        cells.pop()
+    return cells
+
+
+def is_missing(cell: str) -> bool:
+    return cell.casefold() in _MISSING
+
+
+def number(cell: str, decimal_mark: str | None = None) -> float | None:
+    """With no decimal mark given, a lone point or comma is one."""
+    if not (decimal_mark == "," and "." in cell) and "_" not in cell:
+        try:
+            return float(cell)
+        except ValueError:
+            pass
+    cell = unicodedata.normalize("NFKC", cell).replace("−", "-").strip("'")
+    match = _GROUPED.fullmatch(cell)
+    if match and (match[1] not in ".," or decimal_mark not in (None, match[1]) or len(re.findall("[.,]", cell)) > 1):
+        cell = cell.replace(match[1], "")
+    if _NUMERIC.fullmatch(cell) and len(re.findall("[.,]", cell)) <= 1:
+        return float(cell.replace(",", "."))
+    return None
+
+
+def decimal_mark_of(cells: list[str], separator: str) -> str | None:
+    """The mark that some cell shows beyond doubt, which "1,234" does not."""
+    marks = [(cell, found) for cell in cells if (found := re.findall("[.,]", cell)) and _NUMERIC.fullmatch(cell)]
+    for cell, found in marks:
+        if len(set(found)) > 1 or not _GROUPED.fullmatch(cell):
+            return str(found[-1])
+    return "." if separator == "," else None
+
+
+def moment(cell: str) -> tuple[float, float | None] | None:
+    """A written time in seconds, and the period after which it wraps.
+
+    Of a date such as 01/02/2024, which can be read in two ways, only the time of day is used.
+    """
+    if _ISO.match(cell):
+        try:
+            parsed = datetime.fromisoformat(cell.replace("/", "-").removesuffix(" UTC"))
+            return (parsed if parsed.tzinfo else parsed.replace(tzinfo=UTC)).timestamp(), None
+        except (ValueError, OverflowError):
+            pass
+    if match := _TIME_OF_DAY.fullmatch(cell):
+        hours = int(match[1]) % 12 + 12 * (match[5].lower() == "pm") if match[5] else int(match[1])
+        return hours * 3600 + int(match[2]) * 60 + float(f"{match[3] or 0}.{match[4] or 0}"), DAY_S
+    return None
+
+
+def seconds(cell: str) -> float:
+    return found[0] if (found := moment(cell)) else math.nan

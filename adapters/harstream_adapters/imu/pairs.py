@@ -1,0 +1,115 @@
+"""Lines that name their values: `ax:0.12 ay:0.03`, `AcX = 120 | AcY = -48`, or JSON objects."""
+
+import math
+import re
+from collections.abc import Iterator
+
+import msgspec
+
+from harstream_adapters.imu import cells
+from harstream_adapters.imu.names import sensor_named
+from harstream_adapters.imu.plan import Cell, Plan
+
+MAX_PAIRS_LINE = 8192
+_MAX_DEPTH = 4
+
+_NUMBER = r"[-+]?(?:(?:\d++\.?+\d*+|\.\d++)(?:[eE][-+]?\d++)?+|(?i:nan|inf|ovf)\b)"
+_NAME = r"[^\W\d][\w ./^°()\[\]-]{0,60}?"
+_GAP = r"[\s,;|>]*+"
+# A word after a value is its unit if it is a well-known one, or if it cannot begin the next name.
+_UNIT = (
+    r"(?: ?(?P<unit>(?:m/s\^?[2²]|rad/s|deg/s|°/s|dps|[uµμ]T|m?g|ms)\b(?! ?[:=])"
+    r"|[a-zA-Z°µμ%][\w/^°²]{0,11}+(?![^,;|\t:=]*+[:=])))?"
+)
+_PAIR = re.compile(
+    rf"{_GAP}(?:(?P<group>{_NAME})\s*[:=-]>?\s*(?=[xyzXYZ]\s*[:=]))?"
+    rf"(?P<name>{_NAME})\s*[:=]\s*[(\[]?(?P<values>{_NUMBER}(?:[\s,]++{_NUMBER}){{2}}|{_NUMBER})[)\]]?{_UNIT}{_GAP}"
+)
+_TAGGED = re.compile(rf"(?P<name>[^\W\d]\w{{0,30}})[\s,;]++(?P<values>{_NUMBER}(?:[\s,;]++{_NUMBER}){{2}})\s*")
+
+
+def named_values(line: str) -> dict[str, Cell] | None:
+    """None unless the whole line is made of names and values."""
+    line = line.strip()
+    if line.startswith("{"):
+        try:
+            return dict(_flatten("", msgspec.json.decode(line.removesuffix(",")), 0)) or None
+        except (ValueError, RecursionError, OverflowError):
+            return None
+    if len(line) > MAX_PAIRS_LINE:
+        return None
+    if (match := _TAGGED.fullmatch(line)) and sensor_named(match["name"]):  # "ACC,1,2,3"
+        return dict(_triple(match["name"], match["values"]))
+    found: dict[str, Cell] = {}
+    unitless: list[str] = []
+    at, group = 0, ""
+    while at < len(line):
+        if not (match := _PAIR.match(line, at)):
+            return None
+        at, name = match.end(), match["name"].strip()
+        # In "Rotation X: 1, Y: 2, Z: 3 rad/s" the first axis names the sensor, and the last one the unit.
+        if match["group"] or name[-2:].lower() == " x":
+            group, unitless = match["group"] or name[:-2], []
+            name = name[-1]
+        if name.lower() not in ("x", "y", "z"):
+            group, unitless = "", []
+        pairs = dict(_triple(name, match["values"]))
+        if group:
+            pairs = {_axis_name(group, name): next(iter(pairs.values()))}
+        if pairs.keys() & found.keys():
+            return None
+        found |= pairs
+        unitless += pairs
+        if unit := match["unit"]:
+            found |= {f"{key} ({unit})": found.pop(key) for key in unitless}
+            unitless = []
+    return found or None
+
+
+def _axis_name(group: str, axis: str) -> str:
+    sensor, bracket, unit = group.partition("(")
+    sensor = "gyro" if sensor.strip().lower() == "rotation" else sensor
+    return f"{sensor.strip()} {axis} {bracket}{unit}".strip()
+
+
+def _triple(name: str, text: str) -> Iterator[tuple[str, float]]:
+    values = [math.nan if part.lower() == "ovf" else float(part) for part in re.split(r"[\s,;]+", text)]
+    return zip([name] if len(values) == 1 else [_axis_name(name, axis) for axis in "xyz"], values, strict=True)
+
+
+def _flatten(name: str, value: object, depth: int) -> Iterator[tuple[str, Cell]]:
+    if isinstance(value, dict | list):
+        keys = value if isinstance(value, dict) else "xyz" if len(value) == 3 else range(len(value))
+        for key, inner in zip(keys, value.values() if isinstance(value, dict) else value, strict=True):
+            if depth < _MAX_DEPTH:
+                yield from _flatten(f"{name}_{key}" if name else str(key), inner, depth + 1)
+    elif isinstance(value, str):
+        yield name, value if (number := cells.number(value)) is None else number
+    else:
+        yield name, float(value) if isinstance(value, int | float) else ""
+
+
+class Pairs:
+    """A sample may take several lines. It is complete when each of its names has come."""
+
+    def __init__(self, plan: Plan, keys: list[str]) -> None:
+        self.plan = plan
+        self._wanted = [keys[index].casefold() for index in plan.used]
+        self._sample: dict[str, Cell] = {}
+
+    def parse_block(self, block: bytes) -> None:
+        return None
+
+    def parse_line(self, line: str) -> list[float] | None:
+        """The plan's columns once a sample is complete. Raises ValueError, with the cause, for other lines."""
+        found = {key.casefold(): value for key, value in (named_values(line) or {}).items()}
+        if not (new := {key: found[key] for key in self._wanted if key in found}):
+            raise ValueError("none of the names that earlier lines had")
+        missing = [key for key in self._wanted if key not in self._sample] if new.keys() & self._sample.keys() else []
+        self._sample = new if missing else self._sample | new
+        if len(self._sample) == len(set(self._wanted)):
+            sample, self._sample = self._sample, {}
+            return [cells.seconds(cell) if isinstance(cell := sample[key], str) else cell for key in self._wanted]
+        if missing:
+            raise ValueError(f"no value for {missing[0]!r}")
+        return None

@@ -1,0 +1,157 @@
+"""The `text` format: one sample a line, from a sketch, an app or a spreadsheet."""
+
+import numpy as np
+
+from harstream_adapters.charsets import to_text
+from harstream_adapters.imu import cells
+from harstream_adapters.imu.layout import Finder, Found, Layout, is_new_header
+from harstream_adapters.imu.units import check_units
+from harstream_adapters.samples import Rows, Tally
+from harstream_adapters.settings import SourceSettings
+
+MAX_LINE_BYTES = 64 * 1024
+_BLOCK_BYTES = 32 * 1024  # Parsed at once. Larger blocks fall out of the cache, and could hide a line past the limit.
+_SMALL_BYTES = 512  # A block with an odd line is halved down to this, then read line by line.
+_DETECTION_LINES = 2048
+
+
+def recognises(head: bytes) -> bool:
+    finder, start = Finder(SourceSettings(), Tally()), 0
+    head = head.replace(b"\r", b"\n")
+    for number in range(_DETECTION_LINES):
+        if (end := head.find(b"\n", start)) < 0:
+            break
+        if (text := _readable(head[start:end])) and finder.add(number, text):
+            return True
+        start = end + 1
+    return False
+
+
+def _readable(line: bytes) -> str:
+    """The line's text, or nothing if it is blank or only separators."""
+    text = cells.undecorate(to_text(line)) if len(line) <= MAX_LINE_BYTES else "\0"
+    return text if text.strip(' \t,;|"\xa0\x1a') else ""
+
+
+class Decoder:
+    def __init__(self, settings: SourceSettings) -> None:
+        check_units(settings.units)
+        self.tally = Tally()
+        self._finder = Finder(settings, self.tally)
+        self._named = bool(settings.columns)
+        self._layout: Layout | None = None
+        self._partial = b""
+        self._after_return = False
+        self._line_number = 0
+        self._doubted = False  # The finder holds lines that the layout could not read.
+        self._loose: list[list[float]] = []
+        self._runs: list[Rows] = []
+
+    def feed(self, data: bytes, *, boundary: bool = False) -> list[Rows]:
+        if self._after_return or b"\r" in data:
+            data = self._unify_line_ends(data)
+        if self._partial:
+            data, self._partial = self._partial + data, b""
+        if not data.endswith(b"\n"):
+            if boundary and data:
+                data += b"\n"
+            else:
+                end = data.rfind(b"\n") + 1
+                data, self._partial = data[:end], data[end : end + MAX_LINE_BYTES + 1]
+        start = 0
+        while start < len(data):
+            if self._layout and not self._doubted:
+                end = data.rfind(b"\n", start, start + _BLOCK_BYTES) + 1 or data.find(b"\n", start) + 1
+            else:
+                end = data.find(b"\n", start) + 1
+            self._read_block(data[start:end])
+            start = end
+        return self._collect()
+
+    def finish(self) -> list[Rows]:
+        runs = self.feed(b"", boundary=True)
+        if found := self._finder.finish():
+            self._adopt(found)
+        return runs + self._collect()
+
+    def _unify_line_ends(self, data: bytes) -> bytes:
+        if not data:
+            return data
+        split_pair = self._after_return and data.startswith(b"\n")
+        self._after_return = data.endswith(b"\r")
+        return data[split_pair:].replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+
+    def _read_block(self, block: bytes) -> None:
+        layout = self._layout
+        if (
+            layout
+            and not self._doubted
+            and len(block) <= MAX_LINE_BYTES
+            and (table := layout.parse_block(block)) is not None
+        ):
+            if self._loose:
+                self._flush()
+            self._line_number += len(table)
+            self._runs += layout.plan.rows(table)
+        elif len(block) > _SMALL_BYTES and (middle := block.rfind(b"\n", 0, len(block) // 2) + 1):
+            self._read_block(block[:middle])
+            self._read_block(block[middle:])
+        else:
+            for line in block.split(b"\n")[:-1]:
+                self._line_number += 1
+                if text := _readable(line):
+                    self._read_line(self._line_number, text)
+
+    def _read_line(self, number: int, text: str) -> None:
+        if self._layout and self._parse(self._layout, number, text):
+            self._finder.clear()
+            self._doubted = False
+            return
+        if self._layout and is_new_header(text, self._layout.plan.names) and not self._named:
+            self._flush()
+            self._layout, self._finder.sceptical = None, False
+        self._doubted = True
+        if found := self._finder.add(number, text):
+            self._adopt(found)
+
+    def _parse(self, layout: Layout, number: int, text: str) -> bool:
+        try:
+            if (row := layout.parse_line(text)) is not None:
+                self._loose.append(row)
+        except ValueError as cause:
+            damaged = not text.lstrip().startswith(("#", "//")) and (
+                any(map(str.isdigit, text)) or not text.isprintable()
+            )
+            self.tally.dropped["damaged" if damaged else "other_line"] += 1
+            if damaged and not self.tally.first_fault:
+                self.tally.first_fault = f"line {number}: {cause}"
+            return False
+        return True
+
+    def _adopt(self, found: Found) -> None:
+        self._flush()
+        self._layout, self._doubted = found.layout, False
+        self._finder.clear()
+        self._finder.sceptical = True
+        for number, text in found.lines:
+            self._parse(found.layout, number, text)
+
+    def _flush(self) -> None:
+        if self._loose and self._layout:
+            self._runs += self._layout.plan.rows(np.array(self._loose))
+            self._loose = []
+
+    def _collect(self) -> list[Rows]:
+        if self._loose:
+            self._flush()
+        runs, self._runs = self._runs, []
+        return runs if len(runs) < 2 else _joined(runs)
+
+
+def _joined(runs: list[Rows]) -> list[Rows]:
+    """One run in place of many, since each costs the later stages a fixed time."""
+    first = runs[0]
+    if any(run.channels is not first.channels for run in runs):
+        return runs
+    clock = None if first.clock is None else np.concatenate([run.clock for run in runs if run.clock is not None])
+    return [Rows(first.channels, np.concatenate([run.values for run in runs]), clock, first.clock_period)]

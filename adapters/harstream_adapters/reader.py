@@ -1,0 +1,136 @@
+"""The one path from bytes to samples: detect the format, decode, steady the clock."""
+
+import codecs
+from typing import NamedTuple
+
+from harstream_adapters import formats
+from harstream_adapters.charsets import charset_of
+from harstream_adapters.clock import Clock
+from harstream_adapters.samples import Decoder, Rows, Samples, Tally
+from harstream_adapters.settings import SourceSettings
+
+HEAD_BYTES = 128 * 1024  # A format must show itself within this much.
+_EAGER_BYTES = 4096  # Past this, detection is retried ever more rarely, so that noise costs little.
+_CHARSET_BYTES = 2048
+
+
+class _Chunk(NamedTuple):
+    data: bytes
+    arrival: float | None
+    boundary: bool
+
+
+class Reader:
+    """Keeps the first bytes until they show their format, so that no row is lost to detection.
+
+    `tally` continues the counts of an earlier reader.
+    """
+
+    def __init__(self, settings: SourceSettings, tally: Tally | None = None) -> None:
+        self.format: str | None = None
+        self.tally = tally or Tally()
+        self._settings = settings
+        self._named = settings.format or ("text" if settings.columns else None)
+        self._head: list[_Chunk] = []
+        self._head_bytes = self._tried_bytes = 0
+        self._decoder: Decoder | None = None
+        self._arrival: float | None = None
+        self._wide_text: codecs.IncrementalDecoder | None = None
+        if self._named:
+            formats.load(self._named)
+
+    def feed(self, data: bytes, *, arrival: float | None = None, boundary: bool = False) -> list[Samples]:
+        """Decode what is complete. `boundary` says that `data` ends a datagram."""
+        if self._decoder:
+            if self._wide_text:
+                data = self._wide_text.decode(data).encode()
+            return self._decode(self._decoder, data, arrival, boundary)
+        if data or (boundary and self._head):
+            self._head.append(_Chunk(data, arrival, boundary))
+            self._head_bytes += len(data)
+        if self._head_bytes <= _EAGER_BYTES or self._head_bytes >= min(1.25 * self._tried_bytes, HEAD_BYTES):
+            return self._detect(ended=False)
+        return []
+
+    def finish(self) -> list[Samples]:
+        """The input has ended: give up whatever was held back."""
+        samples = [] if self._decoder else self._detect(ended=True)
+        if self._decoder:
+            for run in self._decoder.finish():
+                samples += self._time(run, self._arrival)
+            samples += self._clock.finish()
+        return samples
+
+    def interrupt(self) -> list[Samples]:
+        """Bytes were lost. The record in progress is spoilt, and the next samples do not continue the last."""
+        samples = self.feed(b"\0", boundary=True)
+        return samples + self._clock.finish() if self._decoder else samples
+
+    def _decode(self, decoder: Decoder, data: bytes, arrival: float | None, boundary: bool) -> list[Samples]:
+        self._arrival = arrival
+        samples: list[Samples] = []
+        for run in decoder.feed(data, boundary=boundary):
+            samples += self._time(run, arrival)
+        return samples
+
+    def _time(self, run: Rows | Samples, arrival: float | None) -> list[Samples]:
+        if isinstance(run, Rows):
+            return self._clock.time(run, arrival)
+        if run.time is None and self._settings.rate:
+            return self._clock.time(Rows(run.channels, run.values, None, restart=run.restart), run.arrival)
+        return [run]
+
+    def _detect(self, *, ended: bool) -> list[Samples]:
+        while self._head and not (name := self._recognise(ended)):
+            if self._head_bytes < HEAD_BYTES:
+                self._tried_bytes = self._head_bytes
+                return []
+            self._discard(HEAD_BYTES // 2)
+        if not self._head or not name:
+            return []
+        self.format, self._decoder = name, formats.load(name).Decoder(self._settings)
+        self._decoder.tally.absorb(self.tally)
+        self.tally = self._decoder.tally
+        self._clock = Clock(self._settings.rate, self.tally)
+        chunks, self._head = self._head, []
+        return [run for data, arrival, end in chunks for run in self.feed(data, arrival=arrival, boundary=end)]
+
+    def _recognise(self, ended: bool) -> str | None:
+        if self._named and not formats.FORMATS[self._named].textual:
+            return self._named
+        head = b"".join(chunk.data for chunk in self._head)[:HEAD_BYTES]
+        lines = b"".join(chunk.data + b"\n" * chunk.boundary for chunk in self._head)[:HEAD_BYTES] + b"\n" * ended
+        start = head[:_CHARSET_BYTES]
+        if b"\0" not in start:  # Text, unless it is a short piece of something else.
+            if self._named:
+                return self._named if b"\n" in lines or b"\r" in lines or len(head) > _EAGER_BYTES else None
+            name = formats.detect(lines, textual=True) or formats.detect(head, textual=False)
+            return name or ("text" if ended else None)  # Which takes the last few rows, or says what is wrong.
+        if not self._named and (name := self._recognise_binary(head)):
+            return name
+        if (charset := charset_of(start[: len(start) // 4 * 4])).startswith(("utf_16", "utf_32")):
+            text = head.decode(charset, "ignore").encode() + b"\n" * ended
+            if (ended or text.count(b"\n") > 1) and (name := self._name_text(text, ended)):
+                self._wide_text = codecs.getincrementaldecoder(charset)("replace")
+                return name
+        if self._named and not ended and len(head) <= _EAGER_BYTES and head.count(b"\0") > len(head) / 8:
+            return None  # It may yet turn out to be UTF-16.
+        return self._name_text(lines, ended=False)
+
+    def _recognise_binary(self, head: bytes) -> str | None:
+        if name := formats.detect(head, textual=False):
+            return name
+        latest = self._head[-1]  # A stray datagram must not hide the ones after it.
+        return formats.detect(latest.data, textual=False) if latest.boundary and len(self._head) > 1 else None
+
+    def _name_text(self, text: bytes, ended: bool) -> str | None:
+        return self._named or formats.detect(text, textual=True) or ("text" if ended and b"\n" in text[:-1] else None)
+
+    def _discard(self, count: int) -> None:
+        self.tally.dropped["unrecognised"] += 1
+        self._head_bytes = self._tried_bytes = self._head_bytes - count
+        for index, chunk in enumerate(self._head):
+            if count < len(chunk.data):
+                self._head[: index + 1] = [chunk._replace(data=chunk.data[count:])]
+                return
+            count -= len(chunk.data)

@@ -1,0 +1,70 @@
+"""A configured source, served on the running asyncio loop."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from harstream_adapters import formats, transports
+from harstream_adapters.imu.units import check_units
+from harstream_adapters.reader import Reader
+from harstream_adapters.samples import Samples, SensorError, Tally
+from harstream_adapters.settings import SourceSettings
+from harstream_adapters.transports.intake import Intake
+
+
+def check_source(settings: SourceSettings, base: Path) -> SourceSettings:
+    """Validate without opening any device, and make a path absolute from `base`."""
+    if settings.format:
+        formats.load(settings.format).Decoder(settings)
+    if settings.chip:
+        formats.load("nexmon").Decoder(settings)
+    if settings.mac and ":" in settings.mac:  # Otherwise it may be a phone's id.
+        formats.load("esp32").Decoder(settings)
+    check_units(settings.units)
+    if settings.columns is not None and (not settings.columns or settings.format not in (None, "text")):
+        raise SensorError('`columns` needs one name for each column, and fits only `format = "text"`')
+    transport, address = transports.find(settings.source)
+    for key in transports.OWN_SETTINGS - set(transport.settings):
+        if getattr(settings, key) != getattr(SourceSettings(), key):
+            users = " and ".join(row.example for row in transports.TRANSPORTS.values() if key in row.settings)
+            raise SensorError(f"`{key}` has no effect on the source {settings.source!r}; it is for {users}")
+    return replace(settings, source=transport.prefix + transport.load().check(address, settings, base))
+
+
+class Source:
+    """Calls `on_samples` from the loop, which it never blocks."""
+
+    def __init__(
+        self,
+        settings: SourceSettings,
+        on_samples: Callable[[Samples], None],
+        *,
+        reader: Callable[[SourceSettings], Reader] = Reader,
+    ) -> None:
+        self._transport, self._address = transports.find(settings.source)
+        self._intake = Intake(settings, on_samples, reader)
+        self.live = self._transport.live
+
+    async def run(self) -> None:
+        """Serve until cancelled or the input ends. Raises SensorError if it can never work; otherwise reconnects."""
+        await self._transport.load().serve(self._address, self._intake)
+
+    @property
+    def problem(self) -> str | None:
+        """Why no samples come, where that is known."""
+        return self._intake.problem or self._intake.why_barren()
+
+    @property
+    def format(self) -> str | None:
+        return self._intake.reader.format
+
+    @property
+    def tally(self) -> Tally:
+        """The counts only rise, but the object may be replaced: ask for it each time."""
+        return self._intake.reader.tally
+
+    @property
+    def settings(self) -> SourceSettings:
+        """With what the transport has found out, such as the baud rate."""
+        return self._intake.settings

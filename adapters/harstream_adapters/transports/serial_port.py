@@ -1,0 +1,122 @@
+"""A serial port, opened again whenever it comes back, with its baud rate searched for unless one is set."""
+
+import asyncio
+import errno
+import grp
+import termios
+import time
+from contextlib import suppress
+from itertools import cycle
+from pathlib import Path
+
+import serial
+from msgspec.structs import replace
+
+from harstream_adapters.settings import SourceSettings
+from harstream_adapters.transports.intake import RETRY_S, Intake, absolute, pump
+
+# Sketches, ESP32 CSI firmware and WitMotion first. Never 1200, which sends many Arduinos to their boot loader.
+BAUD_RATES = (115200, 921600, 2000000, 9600, 230400, 460800, 57600, 38400, 1000000, 500000, 250000, 19200)
+_TRIAL_S = 0.5
+_TRIAL_BYTES = 64
+_SILENT_TRIALS = 4
+_PRINTABLE = bytes(range(32, 127)) + b"\t\r\n\x1b"
+
+
+def check(address: str, settings: SourceSettings, base: Path) -> str:
+    return str(absolute(address, base))
+
+
+async def serve(address: str, intake: Intake) -> None:
+    fixed = intake.settings.baud is not None
+    while True:
+        try:
+            with _open(address, intake.settings.baud or BAUD_RATES[0]) as port:
+                intake.problem = None
+                line = _Line(port, intake)
+                tuning = asyncio.create_task(line.tune(fixed))
+                try:
+                    await pump(port.fileno(), line.receive)
+                finally:
+                    tuning.cancel()
+            intake.interrupt(f"{address} was unplugged; waiting for it")
+        except (OSError, ValueError, termios.error) as error:
+            intake.problem = _explain(address, error)
+        await asyncio.sleep(RETRY_S)
+
+
+def _open(path: str, baud: int) -> serial.Serial:
+    """An ESP32 board resets while RTS is raised without DTR.
+
+    The kernel raises both together on opening, so both stay raised: lowering them, as pyserial does one after the
+    other, would pass through that state. They stay raised after closing too, so that the next opening changes nothing.
+    """
+    port = serial.Serial(path, baud, timeout=0, exclusive=True)
+    with suppress(termios.error):
+        attributes = termios.tcgetattr(port)
+        attributes[2] &= ~termios.HUPCL
+        termios.tcsetattr(port, termios.TCSANOW, attributes)
+    return port
+
+
+def _explain(path: str, error: Exception) -> str:
+    code = getattr(error, "errno", None)
+    if code == errno.EACCES:
+        group = "dialout"
+        with suppress(OSError, KeyError):
+            group = grp.getgrgid(Path(path).stat().st_gid).gr_name
+        return f"no permission to open {path}; run `sudo usermod -aG {group} $USER` and log in again"
+    if code == errno.ENOENT:
+        others = sorted(str(port) for kind in ("ttyUSB*", "ttyACM*") for port in Path("/dev").glob(kind))
+        return f"{path} is not there; is it plugged in?" + (f" Present: {', '.join(others)}" if others else "")
+    if code in (errno.EBUSY, errno.EAGAIN):
+        return f"{path} is in use by another program, such as a serial monitor or a running daemon"
+    return f"{path} cannot be opened as a serial port: {error}"
+
+
+class _Line:
+    def __init__(self, port: serial.Serial, intake: Intake) -> None:
+        self._port, self._intake = port, intake
+        self._heard = bytearray()
+        self._active = asyncio.Event()
+
+    def receive(self, data: bytes) -> None:
+        if len(self._heard) < 16 * _TRIAL_BYTES:
+            self._heard += data
+            self._active.set()
+        self._intake.receive(data, time.time())
+
+    async def tune(self, fixed: bool) -> None:
+        """At a wrong rate, bytes come that are neither packets nor text."""
+        intake, port = self._intake, self._port
+        rates = cycle([*(rate for rate in BAUD_RATES if rate != port.baudrate), port.baudrate])
+        searching, doubts = False, 0
+        while True:
+            if not searching:
+                await self._active.wait()
+            packets = intake.reader.tally.packets
+            await asyncio.sleep(_TRIAL_S)
+            self._active.clear()
+            heard, noise = len(self._heard), len(self._heard.translate(None, _PRINTABLE))
+            if intake.reader.tally.packets > packets or (heard >= _TRIAL_BYTES and noise < heard / 10):
+                intake.settings, intake.problem = replace(intake.settings, baud=port.baudrate), None
+                searching, doubts = False, 0
+                self._heard.clear()
+                continue
+            doubts += 1
+            # One burst of noise, as a board makes when it boots, does not start a search.
+            if (heard < _TRIAL_BYTES and not (searching and doubts >= _SILENT_TRIALS)) or (
+                doubts < 2 and not searching
+            ):
+                continue
+            self._heard.clear()
+            intake.problem = f"{port.port} gives noise at {port.baudrate} baud; " + (
+                "`baud` looks wrong: set it to the sensor's rate, or leave it out"
+                if fixed
+                else "trying other baud rates"
+            )
+            if not fixed:
+                searching, doubts = True, 0
+                with suppress(OSError, ValueError, termios.error):  # Not every adapter has every rate.
+                    port.baudrate = next(rates)
+                intake.deliver(intake.reader.interrupt())

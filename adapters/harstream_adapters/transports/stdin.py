@@ -1,0 +1,32 @@
+"""Standard input. A pipe may deliver an old file in an instant, so arrival is never used as its clock."""
+
+import asyncio
+import os
+from pathlib import Path
+
+from harstream_adapters.samples import SensorError
+from harstream_adapters.settings import SourceSettings
+from harstream_adapters.transports.intake import READ_BYTES, Intake, pump
+
+_STDIN = 0
+
+
+def check(address: str, settings: SourceSettings, base: Path) -> str:
+    return address
+
+
+async def serve(address: str, intake: Intake) -> None:
+    def receive(data: bytes) -> None:
+        intake.receive(data, None)
+
+    try:
+        try:
+            await pump(_STDIN, receive)
+        except PermissionError:  # A redirected file cannot be waited on, and need not be.
+            while data := os.read(_STDIN, READ_BYTES):
+                receive(data)
+                await asyncio.sleep(0)
+    except OSError as error:
+        raise SensorError(f"standard input cannot be read: {error.strerror}") from error
+    intake.deliver(intake.reader.finish())
+    intake.problem = intake.why_barren() or "standard input has ended"
