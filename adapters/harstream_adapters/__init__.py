@@ -3,6 +3,7 @@
 transport -> Reader (detect the format, decode, steady the clock) -> Samples
 """
 
+from harstream_adapters.arrays import Recording, read
 from harstream_adapters.exports import is_recording_folder, is_stray
 from harstream_adapters.files import read_samples
 from harstream_adapters.reader import Reader
@@ -12,6 +13,7 @@ from harstream_adapters.source import Source, check_source
 
 __all__ = [
     "Reader",
+    "Recording",
     "Samples",
     "SensorError",
     "Source",
@@ -20,5 +22,6 @@ __all__ = [
     "check_source",
     "is_recording_folder",
     "is_stray",
+    "read",
     "read_samples",
 ]

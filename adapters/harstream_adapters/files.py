@@ -29,9 +29,9 @@ _NOT_RECORDINGS = {
 }
 
 
-def read_samples(recording: Path | bytes, settings: SourceSettings = SourceSettings()) -> Iterator[Samples]:  # noqa: B008
+def read_samples(recording: Path | bytes, settings: SourceSettings | None = None) -> Iterator[Samples]:
     """The recording's samples, in flat memory. Raises SensorError if it has none, or is mostly unreadable."""
-    stored = Stored(recording, settings)
+    stored = Stored(recording, settings or SourceSettings())
     yield from stored.samples()
     stored.check()
 
@@ -78,7 +78,6 @@ class Stored:
     def check(self, *, need_samples: bool = True) -> None:
         """After reading: refuse a recording that gave nothing, or mostly damage."""
         tally = self.tally
-        unreadable = sum(tally.dropped[reason] for reason in ("damaged", "not_finite", "absurd"))
         if not tally.packets:
             raise self._error(self._why_nothing(tally))
         if need_samples and not self._count:
@@ -86,8 +85,8 @@ class Stored:
             senders = f"; its senders are {', '.join(list(tally.senders)[:8])}" if tally.senders else ""
             apart = "its sensors' times do not overlap" if len(self._readers) > 1 else "none is a steady signal"
             raise self._error(f"no packet can be used: {tally.first_fault or reasons or apart}{senders}")
-        if need_samples and self.format == "text" and unreadable > max(self._count, 10):
-            raise self._error(f"{unreadable} rows cannot be used and only {self._count} can; {tally.first_fault}")
+        if need_samples and self.format == "text" and tally.damaged > max(self._count, 10):
+            raise self._error(f"{tally.damaged} rows cannot be used and only {self._count} can; {tally.first_fault}")
 
     def _error(self, cause: str) -> SensorError:
         return SensorError(f"{self._name}: {cause}" if self._name else cause)

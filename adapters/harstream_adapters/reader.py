@@ -1,13 +1,17 @@
 """The one path from bytes to samples: detect the format, decode, steady the clock."""
 
 import codecs
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 from harstream_adapters import formats
 from harstream_adapters.charsets import charset_of
 from harstream_adapters.clock import Clock
 from harstream_adapters.samples import Decoder, Rows, Samples, Tally
 from harstream_adapters.settings import SourceSettings
+
+if TYPE_CHECKING:
+    from harstream_adapters.csi import CsiDecoder, CsiPackets
 
 HEAD_BYTES = 128 * 1024  # A format must show itself within this much.
 _EAGER_BYTES = 4096  # Past this, detection is retried ever more rarely, so that noise costs little.
@@ -23,12 +27,15 @@ class _Chunk(NamedTuple):
 class Reader:
     """Keeps the first bytes until they show their format, so that no row is lost to detection.
 
-    `tally` continues the counts of an earlier reader.
+    `on_packets` sees the raw packets of a CSI format.
     """
 
-    def __init__(self, settings: SourceSettings, tally: Tally | None = None) -> None:
+    def __init__(
+        self, settings: SourceSettings, on_packets: "Callable[[list[CsiPackets]], None] | None" = None
+    ) -> None:
         self.format: str | None = None
-        self.tally = tally or Tally()
+        self.tally = Tally()
+        self._on_packets = on_packets
         self._settings = settings
         self._named = settings.format or ("text" if settings.columns else None)
         self._head: list[_Chunk] = []
@@ -89,6 +96,8 @@ class Reader:
         if not self._head or not name:
             return []
         self.format, self._decoder = name, formats.load(name).Decoder(self._settings)
+        if formats.FORMATS[name].csi:
+            cast("CsiDecoder", self._decoder).on_packets = self._on_packets
         self._decoder.tally.absorb(self.tally)
         self.tally = self._decoder.tally
         self._clock = Clock(self._settings.rate, self.tally)

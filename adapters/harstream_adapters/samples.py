@@ -49,6 +49,10 @@ class Tally:
     notes: list[str] = field(default_factory=list)  # What the user should know, such as a unit that is not stated.
     first_fault: str | None = None  # The place and cause of the first damage, where the format can tell.
 
+    @property
+    def damaged(self) -> int:
+        return self.dropped["damaged"] + self.dropped["not_finite"] + self.dropped["absurd"]
+
     def note(self, text: str) -> None:
         if text not in self.notes and len(self.notes) < MAX_NOTES:
             self.notes.append(text)

@@ -19,7 +19,7 @@ def check_source(settings: SourceSettings, base: Path) -> SourceSettings:
         formats.load(settings.format).Decoder(settings)
     if settings.chip:
         formats.load("nexmon").Decoder(settings)
-    if settings.mac and ":" in settings.mac:  # Otherwise it may be a phone's id.
+    if settings.mac is not None:
         formats.load("esp32").Decoder(settings)
     check_units(settings.units)
     if settings.columns is not None and (not settings.columns or settings.format not in (None, "text")):
@@ -49,6 +49,11 @@ class Source:
     async def run(self) -> None:
         """Serve until cancelled or the input ends. Raises SensorError if it can never work; otherwise reconnects."""
         await self._transport.load().serve(self._address, self._intake)
+
+    def finish(self) -> None:
+        """After `run` has been cancelled: give up the rows that wait for later ones."""
+        if self.live:
+            self._intake.deliver(self._intake.reader.interrupt() + self._intake.reader.finish())
 
     @property
     def problem(self) -> str | None:

@@ -29,7 +29,7 @@ _PATTERNS = (
 )
 _TIME = (
     r"(?:(?:unix|epoch|utc|host|device|sensor|system|sample|logging|rel|relative|elapsed|arduino|chip|local)_?)?"
-    r"(?:t|ts|time|time_?stamp|date_?time|date|epoch|elapsed|uptime|stamp|zeit|temps|tempo|tiempo|时间戳?|时刻|日期"
+    r"(?:t|ts|time|time_?stamp|date_?time|date|epoch?|elapsed|uptime|stamp|zeit|temps|tempo|tiempo|时间戳?|时刻|日期"
     rf"|time_?fine|time_?elapsed|time_?since_?start)(?:(?:(?<!^t)|_)_?(?P<unit>{'|'.join(QUANTITIES['time'][1])}))?"
     r"|(?P<bare>seconds?|secs?|ms|millis|milliseconds|us|micros|microseconds|nanos)(?:_?elapsed)?"
 )

@@ -72,7 +72,6 @@ class Plan:
         self._scale, self._limit = np.array([scale]), np.array([limit])
 
     def rows(self, table: NDArray[np.float64]) -> list[Rows]:
-        self._tally.packets += len(table)
         sound = np.abs(table) <= self._limit
         if np.count_nonzero(sound) < sound.size:
             unsound = table[~sound.all(axis=1)]
@@ -83,6 +82,7 @@ class Plan:
                 self._tally.first_fault = f"column {name!r} has values that are missing, infinite or absurdly large"
             if not len(table := table[sound.all(axis=1)]):
                 return []
+        self._tally.packets += len(table)
         table = table * self._scale
         if self._clock:
             return [Rows(self.channels, table[:, :-1].astype(np.float32), table[:, -1], self._clock.period_s)]

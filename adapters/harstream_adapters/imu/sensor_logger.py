@@ -41,7 +41,6 @@ class _Axes(msgspec.Struct):
 class _Message(msgspec.Struct, rename="camel"):
     payload: list[_Reading]
     session_id: str = ""
-    device_id: str = ""
 
 
 _decode_message = msgspec.json.Decoder(_Message, strict=False).decode  # Some versions write the time as a string.
@@ -87,15 +86,11 @@ class Decoder:
             self.tally.dropped["damaged"] += 1
             self.tally.first_fault = self.tally.first_fault or f"a message is not Sensor Logger's JSON: {cause}"
             return []
-        if self._settings.mac and message.device_id.casefold() != self._settings.mac.casefold():
-            self.tally.dropped["other_sender"] += 1
-            return []
         if not (readings := [reading for reading in message.payload if reading.name.casefold() in _SENSORS]):
             return []  # Such as the app's test message.
         if message.session_id != self._session or self._unmerged > _MAX_WAITING:
             self._restart, self._session = self._session is not None, message.session_id
             self._begin()
-        self.tally.following = message.device_id[:64] or None
         for reading in readings:
             self._keep(reading)
         times = [row[0] for rows in self._waiting.values() for row in rows]
@@ -143,7 +138,7 @@ class Decoder:
                 if not unit:
                     self.tally.note(
                         f"The sign of {sensor} depends on the phone, so its values are used as they are. "
-                        'Set `platform` to "ios", or to "android" (also for an iPhone set to standardise units and frames).'
+                        'Set `platform` to "ios", or to "android" (also for an iPhone that standardises units).'
                     )
         return Merger(list(channels.values()))
 

@@ -1,0 +1,95 @@
+"""What a survey's figures mean for the user."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from harstream_adapters.imu.names import parse_name
+from harstream_adapters.imu.units import STANDARD_GRAVITY
+from harstream_adapters.settings import SourceSettings
+
+if TYPE_CHECKING:
+    from harstream_adapters.survey import Survey
+
+MIN_RATE_HZ = {"imu": 10, "csi": 20}  # Below these, movements of a few hertz are lost.
+MAX_DAMAGED_SHARE = 0.05
+MAX_GAP_SHARE = 0.1
+_GRAVITY_IN = {"g": 1.0, "m/s^2": STANDARD_GRAVITY, "mg": 1000.0} | {f"g/{2**n}": 2.0**n for n in range(11, 15)}
+_FASTER = {"imu": "raise the sensor's output rate", "csi": "make the sender transmit more often, such as by ping"}
+
+
+def _kind(channels: Sequence[str]) -> str:
+    if channels and channels[0].startswith("rx0_tx0_tone"):
+        return "csi"
+    unnamed = len(channels) in (3, 6, 9) and all(name.startswith("column_") for name in channels)
+    return "imu" if unnamed or any(parse_name(name).role == "axis" for name in channels) else "table"
+
+
+def verdict_on(survey: "Survey", *, stuck: bool, problem: str | None) -> tuple[bool, str]:
+    if not survey.samples:
+        return (
+            False,
+            f"No usable data: {problem or ('every packet was dropped' if survey.packets else 'nothing arrived')}.",
+        )
+    kind, faults = _kind(survey.channels), []
+    if stuck:
+        faults.append("its values never change; check the wiring")
+    if kind != "table" and survey.rate_hz is None:
+        faults.append("nothing tells its rate; set `rate` to its samples a second")
+    elif survey.rate_hz is not None and survey.rate_hz < MIN_RATE_HZ.get(kind, 0):
+        faults.append(f"{survey.rate_hz:.3g} Hz is below the {MIN_RATE_HZ[kind]} Hz that is needed; {_FASTER[kind]}")
+    # A capture begins and ends inside a record.
+    if survey.damaged > 2 and (share := survey.damaged / (survey.damaged + survey.packets)) > MAX_DAMAGED_SHARE:
+        faults.append(f"{share:.0%} of its packets are damaged; check the cable, or raise the baud rate on both ends")
+    if survey.seconds and (share := survey.gap_seconds / survey.seconds) > MAX_GAP_SHARE:
+        faults.append(f"it is silent for {share:.0%} of the time, once for {survey.longest_gap_s:.1f} s")
+    if survey.restarts > max(2, (survey.seconds or 0) / 10):
+        faults.append(f"its clock, sender or radio channel changed {survey.restarts} times, which empties the window")
+    if faults:
+        return False, f"Data comes, but it is not good enough yet: {'. Also, '.join(faults)}."
+    rate = f" at {survey.rate_hz:.4g} Hz" if survey.rate_hz else ""
+    return True, f"Good enough: {len(survey.channels)} channels{rate}."
+
+
+def notes_on(channels: Sequence[str], values: NDArray[np.float64]) -> list[str]:
+    """Gravity is always there, so its size checks an accelerometer's unit."""
+    axes = [
+        index for index, name in enumerate(channels) if (c := parse_name(name)).sensor == "acc" and not c.abbreviated
+    ]
+    if len(axes) < 3 or not len(values):
+        return []
+    size = float(np.median(np.linalg.norm(values[:, axes[:3]], axis=1)))
+    unit = next((unit for unit, gravity in _GRAVITY_IN.items() if 0.8 < size / gravity < 1.3), None)
+    if not parse_name(channels[axes[0]]).unit:
+        return [f'Acceleration is about {size:.3g}, which fits `units.acc = "{unit}"`.'] if unit else []
+    if parse_name(channels[axes[0]]).unit == "m/s^2" and not 0.5 < size / STANDARD_GRAVITY < 4:
+        return [f"Acceleration is about {size:.3g} m/s^2, though gravity alone is 9.8. Check its unit and its name."]
+    return []
+
+
+def config_for(survey: "Survey", settings: SourceSettings) -> str:
+    """A block to paste into the configuration."""
+    kind, defaults = _kind(survey.channels), SourceSettings()
+    name = {"csi": "room", "imu": "wearable", "table": "table"}[kind]
+    keys = {key: value for key, value in msgspec.structs.asdict(settings).items() if value != getattr(defaults, key)}
+    if survey.following and len(survey.senders) > 1:
+        keys["mac"] = survey.following
+    if "token" in keys:  # Reports get pasted into bug trackers.
+        keys["token"] = "YOUR-TOKEN"
+    lines = [f"[streams.{name}]", *(f"{key} = {_toml(value)}" for key, value in keys.items())]
+    if survey.samples and survey.rate_hz is None and kind != "table":
+        lines.append("# rate = 100  # Needed: the sensor's samples a second.")
+    if any(channel.startswith("column_") for channel in survey.channels) and not settings.columns:
+        lines.append('# columns = ["acc_x (g)", "acc_y (g)", "acc_z (g)"]  # One name for each value on a line.')
+    return "\n".join([*lines, f'model = "{name}"', f'recipe = "{kind}"', ""])
+
+
+def _toml(value: object) -> str:
+    if isinstance(value, dict):
+        return "{ " + ", ".join(f"{key} = {_toml(inner)}" for key, inner in value.items()) + " }"
+    if isinstance(value, str):  # A file's name need not be valid Unicode.
+        value = value.encode(errors="replace").decode()
+    return msgspec.json.format(msgspec.json.encode(value), indent=0).decode().replace("\x7f", "\\u007f")

@@ -1,0 +1,177 @@
+"""Is this sensor working, and is it good enough? Measured in flat memory, on a recording or a live source."""
+
+import asyncio
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from harstream_adapters import advice
+from harstream_adapters.files import Stored
+from harstream_adapters.reader import Reader
+from harstream_adapters.samples import Samples, Tally
+from harstream_adapters.settings import SourceSettings
+from harstream_adapters.source import Source
+
+if TYPE_CHECKING:
+    from harstream_adapters.csi import CsiPackets
+
+EXCERPT_ROWS = 1000
+_GAP_S, _GAP_STEPS = 1.0, 5  # A gap is longer than both this and so many usual steps.
+_STEP_EDGES_S = np.append(0, 2 ** np.arange(-20, 30, 0.25))
+
+
+class Excerpt(msgspec.Struct):
+    """Rows taken evenly from the whole signal."""
+
+    time: list[float]  # Seconds from the start, or row numbers if there is no clock.
+    values: list[list[float]]
+    timed: bool
+
+
+class Survey(msgspec.Struct, kw_only=True):
+    source: str
+    format: str | None
+    packets: int  # Valid ones, before any filter.
+    samples: int  # In the steady signal.
+    seconds: float | None
+    rate_hz: float | None  # The mean, gaps included.
+    mean_raw_amplitude: float | None
+    jitter_ms: float | None  # The standard deviation of the steps that are not gaps.
+    channels: list[str]
+    senders: dict[str, int]
+    following: str | None
+    gaps: int
+    gap_seconds: float
+    longest_gap_s: float
+    restarts: int
+    damaged: int
+    dropped: dict[str, int]
+    notes: list[str]
+    good: bool = False
+    verdict: str = ""
+    config: str = ""
+    excerpt: Excerpt | None = None
+
+
+def survey_path(path: Path, settings: SourceSettings | None = None) -> Survey:
+    """Raises SensorError if the recording holds no packet at all."""
+    settings, surveyor = msgspec.structs.replace(settings or SourceSettings(), source=str(path)), Surveyor()
+    stored = Stored(path, settings, partial(Reader, on_packets=surveyor.add_packets))
+    for samples in stored.samples():
+        surveyor.add(samples)
+    stored.check(need_samples=False)
+    return surveyor.report(settings, stored.format, stored.tally)
+
+
+async def survey_source(settings: SourceSettings, seconds: float) -> Survey:
+    """Listen for `seconds`, or until the input ends."""
+    surveyor = Surveyor()
+    source = Source(settings, surveyor.add, reader=partial(Reader, on_packets=surveyor.add_packets))
+    try:
+        await asyncio.wait_for(source.run(), seconds)
+    except TimeoutError:
+        source.finish()
+    return surveyor.report(source.settings, source.format, source.tally, source.problem)
+
+
+class Surveyor:
+    def __init__(self) -> None:
+        self._channels: tuple[str, ...] = ()
+        self._other_channels = False
+        self._count = self._restarts = 0
+        self._last: float | None = None
+        self._timed = True
+        self._seconds = self._longest_step_s = 0.0
+        self._steps = np.zeros((3, len(_STEP_EDGES_S)))  # By length of step: their count, sum and sum of squares.
+        self._lowest = self._highest = np.empty(0, np.float32)
+        self._excerpt: list[NDArray[np.float64]] = []  # Rows of seconds and values.
+        self._stride = 1
+        self._amplitude, self._raw_values = 0.0, 0
+
+    def add_packets(self, groups: "list[CsiPackets]") -> None:
+        from harstream_adapters.csi import mean_raw_amplitude
+
+        count = sum(group.csi.size for group in groups)
+        self._amplitude += (mean_raw_amplitude(groups) or 0.0) * count
+        self._raw_values += count
+
+    def add(self, samples: Samples) -> None:
+        if not self._count:
+            self._channels, self._lowest, self._highest = samples.channels, samples.values[0], samples.values[0]
+        self._restarts += samples.restart and self._count > 0
+        elapsed = self._time(samples)
+        if samples.channels == self._channels:
+            self._lowest = np.minimum(self._lowest, samples.values.min(axis=0))
+            self._highest = np.maximum(self._highest, samples.values.max(axis=0))
+            self._keep(np.arange(self._count, self._count + len(elapsed)), elapsed, samples.values)
+        else:
+            self._other_channels = True
+        self._count += len(samples.values)
+
+    def _time(self, samples: Samples) -> NDArray[np.float64]:
+        """Count the steps, and give each sample's seconds from the start."""
+        if samples.time is None:
+            self._timed = False
+            return np.zeros(len(samples.values))
+        last = None if samples.restart else self._last
+        steps = np.diff(samples.time, prepend=samples.time[0] if last is None else last).clip(0)
+        elapsed = self._seconds + steps.cumsum()
+        self._last, self._seconds = samples.time.item(-1), elapsed.item(-1)
+        self._longest_step_s = max(self._longest_step_s, float(steps.max()))
+        steps = steps[last is None :]
+        bins = np.searchsorted(_STEP_EDGES_S, steps, "right") - 1
+        self._steps += [np.bincount(bins, steps**power, len(_STEP_EDGES_S)) for power in range(3)]
+        return elapsed
+
+    def _keep(self, numbers: NDArray[np.int_], elapsed: NDArray[np.float64], values: NDArray[np.float32]) -> None:
+        while numbers[-1] >= EXCERPT_ROWS * self._stride:
+            self._stride *= 2
+            self._excerpt = [row for row in self._excerpt if row[0] % self._stride == 0]
+        kept = numbers % self._stride == 0
+        self._excerpt.extend(np.column_stack([numbers[kept], elapsed[kept], values[kept]]))
+
+    def report(
+        self,
+        settings: SourceSettings,
+        format: str | None = None,
+        tally: Tally | None = None,
+        problem: str | None = None,
+    ) -> Survey:
+        tally = tally or Tally(packets=self._count)
+        timed = self._timed and self._seconds > 0
+        usual_s = _STEP_EDGES_S[np.searchsorted(self._steps[0].cumsum(), self._steps[0].sum() / 2)]
+        is_gap = max(_GAP_S, _GAP_STEPS * usual_s) <= _STEP_EDGES_S
+        gaps, gap_seconds, _ = self._steps[:, is_gap].sum(axis=1).tolist()
+        count, total, squares = self._steps[:, ~is_gap].sum(axis=1).tolist()
+        rows = np.array(self._excerpt).reshape(-1, 2 + len(self._channels))
+        survey = Survey(
+            source=settings.source,
+            format=format,
+            packets=tally.packets,
+            samples=self._count,
+            seconds=self._seconds if timed else None,
+            rate_hz=(count + gaps) / self._seconds if timed else tally.stated_rate_hz,
+            mean_raw_amplitude=self._amplitude / self._raw_values if self._raw_values else None,
+            jitter_ms=round(1000 * max(0.0, squares / count - (total / count) ** 2) ** 0.5, 3) if timed else None,
+            channels=list(self._channels),
+            senders=dict(tally.senders.most_common()),
+            following=tally.following,
+            gaps=int(gaps),
+            gap_seconds=gap_seconds,
+            longest_gap_s=self._longest_step_s if gaps else 0.0,
+            restarts=self._restarts,
+            damaged=tally.damaged,
+            dropped={reason: count for reason, count in tally.dropped.most_common() if count},
+            notes=[*tally.notes, *advice.notes_on(self._channels, rows[:, 2:])],
+            excerpt=Excerpt(rows[:, int(timed)].tolist(), rows[:, 2:].tolist(), timed) if len(rows) else None,
+        )
+        survey.notes += [f"First fault: {tally.first_fault}."] if tally.first_fault else []
+        survey.notes += ["The channels change part-way. These are the first."] if self._other_channels else []
+        stuck = self._count > 1 and bool((self._lowest == self._highest).all())
+        survey.good, survey.verdict = advice.verdict_on(survey, stuck=stuck, problem=problem or tally.first_fault)
+        survey.config = advice.config_for(survey, settings)
+        return survey
