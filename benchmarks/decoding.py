@@ -4,7 +4,8 @@
 
 DATA/captures holds public sample captures, most of them from github.com/Gi-z/CSIKit and github.com/citysu/csiread.
 A large file is one of them repeated. Every reader gets the same file in a fresh process, keeps all its complex values,
-and is timed by CPU time after its imports, best of three. A peer that is not installed or cannot read a file is left out.
+and is timed by CPU time after its imports, best of three.
+A peer that is not installed or cannot read a file is left out. CSIKit needs numpy 1 for some formats.
 """
 
 import argparse
@@ -17,6 +18,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -133,7 +135,7 @@ def _live_us(capture: Capture, path: Path) -> float:
     else:
         order = sorted(at for group in new().packets(content) for at in group.order.tolist())
         edges = [0, *(at + capture.header for at in order[capture.live_packets :: capture.live_packets])]
-        chunks = [content[start:stop] for start, stop in zip(edges[:2000], edges[1:], strict=False)]
+        chunks = [content[start:stop] for start, stop in pairwise(edges[:2000])]
     times = []
     for _ in range(3):
         decoder, start = new(), time.process_time()

@@ -1,0 +1,3 @@
+"""Networks, learning methods and recipes. Arrays in, arrays out."""
+
+UNKNOWN = "unknown"

@@ -157,4 +157,4 @@ def _mirrored(signal: Floats, start: int, size: int) -> Floats:
     if 0 <= start <= len(signal) - size:
         return signal[start : start + size]
     last = len(signal) - 1
-    return signal[last - np.abs(np.arange(start, start + size) % (2 * last) - last)]
+    return np.take(signal, last - np.abs(np.arange(start, start + size) % (2 * last) - last), axis=0)

@@ -27,7 +27,7 @@ class Motion:
     def energies(self, windows: Floats) -> Floats:
         """The mean squared change [windows, signals]."""
         change = self._changes @ (windows @ self._mix)
-        energies: Floats = np.vecdot(change, change, axis=1)
+        energies: Floats = np.add.reduce(change * change, axis=1)
         return energies
 
     def level(self, windows: Floats) -> Floats:

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import msgspec
 
-from harstream_models.version import Version
+if TYPE_CHECKING:  # A client reads reports, and should not wait for numpy.
+    from harstream_models.version import Version
 
 Progress = Callable[[float], None]
 
@@ -31,5 +33,5 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
-    version: Version | None  # None only when nothing could be built.
+    version: "Version | None"  # None only when nothing could be built.
     report: Report

@@ -7,10 +7,9 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from harstream_models import UNKNOWN
 from harstream_models.errors import ModelError
 from harstream_models.recipe import Recipe
-
-UNKNOWN = "unknown"
 
 Floats = NDArray[np.floating[Any]]
 Arrays = dict[str, NDArray[Any]]

@@ -23,6 +23,7 @@ _MAC = re.compile(rb"[0-9A-Fa-f]{2}(?::[0-9A-Fa-f]{2}){5}")
 _LINE_START = re.compile(_MARK + rb"\"?[,;\t][^\n]{0,100}?" + _MAC.pattern)
 _CLOSE = re.compile(rb"[\]\r\n]")
 _HEADER_END = re.compile(rb"[\w,;\t\" ]{0,40}[\r\n]")  # ESP32-CSI-Tool calls its last column CSI_DATA.
+_FAULT = "a CSI_DATA line has missing or extra values, as when the serial line cannot keep up with the packets"
 _LF, _CR = b"\n\r"
 
 
@@ -93,6 +94,7 @@ class Decoder(CsiDecoder):
             lines[shape].append(line)
         if damaged := damaged + len(lines.pop(None, ())):
             self.tally.dropped["damaged"] += damaged
+            self.tally.first_fault = _FAULT
         table = np.array(numbers, np.int64).reshape(-1, 3)
         groups = []
         for shape, members in lines.items():
@@ -160,6 +162,8 @@ def _mode(bins: int, classic: bool, channel: int, secondary: bool, failed: bool)
         stored = list(range(-32, 32)) if secondary else [*range(32), *range(-32, 0)]
     elif not classic and bins in (57, 64, 117, 128, 245, 256):
         stored = list(range(-(bins // 2), bins - bins // 2))
+    elif not classic and bins == 26:  # The C5's legacy training field has every second tone.
+        stored = list(range(-25, 26, 2))
     width = 40 if not classic and bins in (117, 128) else 20
     if stored is None or failed:
         return Mode(DEVICE, width, channel, unusable="failed_frame" if failed else "unknown_layout")

@@ -99,7 +99,7 @@ class Records(Generic[Shape]):
 
 
 class Framer(Generic[Shape]):
-    """Holds back at most one incomplete record. Each stretch of damage is counted once."""
+    """Holds back only a record that is incomplete or in doubt. Each stretch of damage is counted once."""
 
     def __init__(self, grammar: Grammar[Shape], tally: Tally) -> None:
         self._grammar, self._tally = grammar, tally
@@ -125,18 +125,18 @@ class Framer(Generic[Shape]):
             if broken and offset + position < grammar.preamble:
                 position = grammar.preamble - offset
                 continue
-            # Only a sound header after it vouches for a record. Without one, a header inside shows that it was cut.
-            if last and (inside := grammar.find(buffer, last[-1] + 1, position)) is not None:
-                last.pop()
-                position = inside
-            elif not (broken or boundary):
-                break
-            elif broken:
-                position = max(0, position - lookback)  # A header may have begun in the last record's final bytes.
+            # A sound header after it vouches for a record. Without one, a header inside it shows that it was cut.
+            undecided = position + lookback >= end
+            if last and (broken or undecided) and (inside := grammar.find(buffer, last[-1] + 1, position)) is not None:
+                position, resume = last.pop(), inside
             else:
-                position += 1
-            self._lost = True
+                # After a bad header, the true one may have begun in the last record's final bytes.
+                resume = max(0, position - lookback) if broken else position + 1
+            if not (broken or boundary):
+                break
             self._tally.dropped["damaged"] += 1
+            self._tally.first_fault = self._tally.first_fault or f"byte {offset + position}: a damaged or cut record"
+            position, self._lost = resume, True
         keep = end if boundary else max(0, position - (0 if self._lost else lookback))
         self._held, self._offset = buffer[keep:], offset + keep
         self._resume, self._lost = (0, False) if boundary else (position - keep, self._lost)

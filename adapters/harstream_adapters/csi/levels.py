@@ -28,7 +28,8 @@ class Leveller:
         if self._separate_gains:
             by_antenna = power.reshape(self._shape)
             totals = np.add.reduce(by_antenna, axis=2, keepdims=True)
-            power = (by_antenna / (totals + (totals == 0))).reshape(power.shape)
+            totals[totals == 0] = 1
+            power = (by_antenna / totals).reshape(power.shape)
         relative: NDArray[np.float32] = power * (self._width / np.add.reduce(power, axis=1, keepdims=True))
         if complete:
             self._last_complete = relative[-1]

@@ -15,7 +15,6 @@ from .decoder import CsiDecoder
 from .fields import column, complex_pairs, macs
 from .framing import Framer, Grammar, Records
 from .packets import CsiPackets, Device, Mode
-from .steady import note
 from .tones import DATA
 
 
@@ -88,7 +87,7 @@ def _opens_with_datagram(head: bytes) -> bool:
 
 
 def recognises(head: bytes) -> bool:
-    capture = head.startswith(pcap.PCAPNG_MAGIC) or pcap.read_header(head) is not None
+    capture = pcap.is_pcapng(head) or pcap.read_header(head) is not None
     return (
         capture or _opens_with_datagram(head) or _DATAGRAMS.recognises(head) or _records(pcap.Pcap()).recognises(head)
     )
@@ -99,7 +98,7 @@ class Decoder(CsiDecoder):
         super().__init__(settings)
         self._chip = None if settings.chip is None else settings.chip.strip().lower().removeprefix("bcm")
         if self._chip is not None and self._chip not in _CHIPS:
-            raise SensorError(f"chip {settings.chip!r} is not one that Nexmon supports: use {_chip_names()}")
+            raise SensorError(f"chip {settings.chip!r} is not one that Nexmon supports: use one of {_chip_names()}")
         self._head = b""
         self._framer: Framer[_Shape] | None = None
         self._layout: pcap.Pcap | None = None  # None for bare datagrams.
@@ -112,12 +111,15 @@ class Decoder(CsiDecoder):
                 return []
         if self._pcapng:
             data = self._pcapng.convert(data, boundary)
-        return [group for records in self._framer.split(data, boundary) for group in self._packets(records)]
+        groups = [group for records in self._framer.split(data, boundary) for group in self._packets(records)]
+        if boundary and self._layout and not (groups or self.tally.packets):
+            self.tally.first_fault = "the capture holds no whole Nexmon packet; use `tcpdump -s 0 dst port 5500`"
+        return groups
 
     def _open(self, head: bytes, boundary: bool) -> bytes:
         """Choose the container as soon as `head` shows it, and return the bytes to frame."""
         opening = not self.tally.dropped
-        if opening and head.startswith(pcap.PCAPNG_MAGIC):
+        if opening and pcap.is_pcapng(head):
             self._layout, self._pcapng = pcap.PcapngConverter.LAYOUT, pcap.PcapngConverter(self.tally)
         elif opening and (layout := pcap.read_header(head)):
             self._layout, head = layout, head[pcap.FILE_HEADER :]
@@ -141,7 +143,7 @@ class Decoder(CsiDecoder):
         shape, layout = records.shape, self._layout
         chip = _CHIPS.get(self._chip or _CHIP_FIELDS.get(shape.chip, ""))
         if chip is None:
-            note(self.tally, f"the packets name a chip that is not known: set `chip` to {_chip_names()}")
+            self.tally.note(f"The packets name a chip that is not known: set `chip` to one of {_chip_names()}.")
         at = layout.payload_at if layout else 0
         whole = records.bytes_at(0, at + _CSI_AT + 4 * shape.tones)
         stated = whole[:, at + 2] != _MAGIC[0]  # Older firmware has more magic in place of the RSSI.

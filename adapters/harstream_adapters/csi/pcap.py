@@ -5,14 +5,13 @@ import struct
 from typing import Any, NamedTuple
 
 from ..samples import Tally
-from .steady import note
 
 FILE_HEADER = 24
 RECORD_HEADER = 16
 MAX_FRAME = 262_144  # tcpdump's own limit.
 MAX_BLOCK = 2**20
-PCAPNG_MAGIC = b"\n\r\r\n"
 
+_SECTION = b"\n\r\r\n"
 _MAX_INTERFACES = 256
 _IP_AND_UDP = 28
 _LINK_HEADERS = {1: 14, 12: 0, 101: 0, 113: 16, 228: 0, 276: 20}  # Ethernet, raw IP, and Linux's two for `-i any`.
@@ -38,6 +37,10 @@ def read_header(head: bytes) -> Pcap | None:
     return None
 
 
+def is_pcapng(head: bytes) -> bool:
+    return head.startswith(_SECTION) and head[8:12] in (b"\x4d\x3c\x2b\x1a", b"\x1a\x2b\x3c\x4d")
+
+
 class PcapngConverter:
     """Rewrites a pcapng stream as pcap records laid out as LAYOUT. The library reads one whole block at a time."""
 
@@ -55,13 +58,13 @@ class PcapngConverter:
         buffer, position = self._held + data, 0
         records: list[bytes] = []
         while position + 12 <= len(buffer):
-            opens_section = buffer.startswith(PCAPNG_MAGIC, position)
+            opens_section = buffer.startswith(_SECTION, position)
             byte_order = ("<" if buffer[position + 8] == 0x4D else ">") if opens_section else self._scanner.endianness
             kind, size = struct.unpack_from(byte_order + "II", buffer, position)
             if size < 12 or size > MAX_BLOCK or size % 4:
                 self._held = None
                 self._tally.dropped["damaged"] += 1
-                note(self._tally, "the pcapng file is damaged, and was read only up to the damage")
+                self._tally.note("The pcapng file is damaged, and is read only up to the damage.")
                 return b"".join(records)
             if position + size > len(buffer):
                 break

@@ -89,7 +89,7 @@ class Follower:
         assert self.origin is not None
         if origins.count(self.origin) == len(origins):
             self._tenure += len(origins)
-            self._heard = np.nan if clock is None else clock[-1]
+            self._heard = np.nan if clock is None else clock.item(-1)
             return [(self.origin[0], _ALL, False)]
         kept: list[int] = []
         runs: list[Run] = [(self.origin[0], kept, False)]

@@ -70,6 +70,8 @@ class SteadySignal:
         mode, dropped = group.mode, self._tally.dropped
         if mode.unusable:
             dropped[mode.unusable] += len(group)
+            if mode.unusable == "unknown_layout":
+                self._tally.note(f"Packets of {group.csi.shape[1]} tones are left out: their layout is not known.")
             return None
         clock = None if group.ticks is None else group.ticks * mode.device.tick_s
         power = _power(group)
@@ -78,7 +80,7 @@ class SteadySignal:
         part = _Measured(group.order, self._origins(group), power, clock, group.rssi, complete)
         if self._mac is not None:
             if group.sender is None:
-                note(self._tally, "these packets do not name their sender, so `mac` has no effect")
+                self._tally.note("These packets do not name their sender, so `mac` has no effect.")
             elif others := np.count_nonzero(group.sender != self._mac):
                 dropped["other_sender"] += int(others)
                 part = part.only(group.sender == self._mac)
@@ -99,11 +101,6 @@ class SteadySignal:
         for sender, count in Counter(senders).items():
             count_sender(self._tally, sender, count)
         return [_origin(sender, group.mode) for sender in senders]
-
-
-def note(tally: Tally, text: str) -> None:
-    if text not in tally.notes:
-        tally.notes.append(text)
 
 
 @lru_cache(maxsize=1024)

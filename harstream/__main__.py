@@ -1,0 +1,3 @@
+from harstream.cli import main
+
+main()

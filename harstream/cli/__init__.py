@@ -1,0 +1,62 @@
+"""The command line. Commands import what they need when they run, so that `status` and `--help` answer at once."""
+
+import os
+import sys
+from importlib.metadata import version
+
+from cyclopts import App, CycloptsError, Group, Parameter
+
+from harstream.cli import judging, managing, running, sensors, teaching
+from harstream.cli.display import complain
+from harstream.errors import USERS_OWN, explained
+
+FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
+
+COMMANDS = {
+    "Run": (running.demo, running.run, running.check, running.status, running.watch, running.keys),
+    "Sensors": (sensors.inspect, sensors.record),
+    "Teach": (teaching.train, teaching.learn, teaching.adapt, teaching.finish, teaching.cancel),
+    "Judge": (judging.predict, judging.evaluate),
+    "Manage": (
+        managing.versions,
+        managing.rollback,
+        managing.rename,
+        managing.forget,
+        managing.export,
+        managing.import_,
+    ),
+}
+
+app = App(
+    name="harstream",
+    help="Recognises activities in live WiFi CSI and IMU streams, and learns new ones without stopping.",
+    version=lambda: version("harstream"),
+    default_parameter=Parameter(negative=()),
+    result_action="return_value",
+)
+app.register_install_completion_command(add_to_startup=False)
+for order, (title, commands) in enumerate(COMMANDS.items()):
+    group = Group(title, sort_key=order)
+    for place, command in enumerate(commands):
+        app.command(command, group=group, sort_key=place)
+
+
+def main() -> None:
+    # The matrices are small. A pool of threads would only spin, and make results depend on the number of cores.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    try:
+        status = app(exit_on_error=False)
+        sys.stdout.flush()
+    except CycloptsError:
+        status = BAD_INPUT
+    except KeyboardInterrupt:
+        status = INTERRUPTED
+    except BrokenPipeError:  # As in `harstream watch | head`.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        status = 0
+    except Exception as error:
+        if (known := explained(error)) is None:
+            raise
+        complain(f"error: {known.message}")
+        status = BAD_INPUT if known.code in USERS_OWN else FAILED
+    sys.exit(status)

@@ -1,0 +1,132 @@
+"""Carries out a change to a model, through the daemon or on a folder, and tells how it ended."""
+
+import math
+import select
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from harstream import limits, requests
+from harstream.cli.display import Advance, complain, progress_bar, say, say_json, say_report
+from harstream.cli.options import SENSOR, Sensor, Target
+from harstream.client import Client
+from harstream.errors import HarstreamError
+from harstream.messages import JobState, JobStatus
+
+if TYPE_CHECKING:
+    from harstream.learning.changes import Editor
+    from harstream.learning.result import Result
+    from harstream.store.folder import ModelFolder, Stored
+    from harstream_adapters import SourceSettings
+    from harstream_models.recipe import Recipe
+
+EXIT_STATUS = {"done": 0, "rejected": 3}
+
+
+def change(
+    request: requests.Change, target: Target, files: Sequence[Path | bytes] = (), sensor: Sensor = SENSOR, *, json: bool
+) -> int:
+    command = requests.command(request)
+    if target.model:
+        if not isinstance(request, requests.Import) and not target.model.is_dir():
+            raise HarstreamError("not_found", f"there is no model at {target.model}; `train` makes one")
+        job = on_folder(command, target.model, lambda editor: editor.perform(request, files), sensor.settings())
+    else:
+        request.stream = target.stream
+        with target.client() as client, progress_bar() as advance:
+            job = _follow(client, client.submit(request, _frames(files, sensor, advance)), advance)
+    return conclude(job, json=json)
+
+
+def on_folder(
+    command: str,
+    path: Path,
+    work: Callable[["Editor"], "Result"],
+    settings: "SourceSettings",
+    recipe: "Recipe | None" = None,
+) -> JobStatus:
+    from harstream.learning.changes import Editor
+    from harstream.store.bundle import DamagedError
+    from harstream.store.writer import ModelWriter
+
+    with closing(ModelWriter(path)) as writer, progress_bar() as advance:
+        try:
+            base = current(writer).number if writer.index().versions else 0
+        except DamagedError:
+            if command != "import":  # Which is the cure.
+                raise
+            base = 0
+        result = work(Editor(writer, base, partial(advance, command), recipe, settings))
+        number = result.store(writer) if result.bundle else None
+    state: JobState = "done" if number else "rejected"
+    return JobStatus(
+        id="", command=command, model=path.name, state=state, progress=1, version=number, report=result.report
+    )
+
+
+def current(folder: "ModelFolder") -> "Stored":
+    stored = folder.required()
+    if stored.warning:
+        complain(f"warning: {stored.warning}")
+    return stored
+
+
+def conclude(job: JobStatus, *, json: bool) -> int:
+    if json:
+        say_json(job)
+    elif job.report:
+        say_report(job.report)
+    if job.problem:
+        raise HarstreamError(job.problem.code, job.problem.message)
+    if not json:
+        say(f"{job.state}: {job.model} is at version {job.version}" if job.version else f"{job.state}: nothing changed")
+    return EXIT_STATUS.get(job.state, 1)
+
+
+def _frames(files: Sequence[Path | bytes], sensor: Sensor, advance: Advance) -> list[bytes]:
+    """Recordings are decoded here, where the sensor's options are known and an error can name the file."""
+    frames, size = list[bytes](), 0
+    for path in files:
+        if isinstance(path, bytes):
+            frames.append(path)
+            continue
+        from harstream_adapters import read_samples
+        from harstream_adapters.recording import Encoder
+
+        advance("reading", len(frames) / len(files))
+        frame = bytearray()
+        for piece in map(Encoder().encode, read_samples(path, sensor.settings())):
+            frame += piece
+            if (size := size + len(piece)) > limits.PAYLOAD_BYTES:
+                fix = "teach fewer labels at a time, or use --model"
+                raise HarstreamError("limit", f"the daemon takes {limits.PAYLOAD_BYTES >> 20} MB at once; {fix}")
+        frames.append(bytes(frame))
+    return frames
+
+
+def _follow(client: Client, id: str, advance: Advance) -> JobStatus:
+    def show(job: JobStatus) -> None:
+        if job.state != "capturing":
+            advance(job.state, job.progress)
+        elif job.starts_in_s:
+            advance(f"get ready to show {job.label}: {math.ceil(job.starts_in_s)}", 0)
+        else:
+            advance(f"show {job.label} now (Enter ends it)", job.progress)
+            if enter_pressed():
+                with suppress(HarstreamError):  # It may just have ended by itself.
+                    client.finish(id)
+
+    try:
+        return client.wait(id, show)
+    except KeyboardInterrupt:
+        with suppress(HarstreamError):
+            client.cancel(id)
+        return client.wait(id)
+
+
+def enter_pressed() -> bool:
+    """Only a terminal is read: a script's own input is not ours to take."""
+    return sys.stdin.isatty() and bool(select.select([sys.stdin], [], [], 0)[0]) and bool(sys.stdin.readline())

@@ -1,0 +1,65 @@
+"""How commands speak. Results go to standard output, and progress and complaints to standard error."""
+
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+import msgspec
+
+from harstream.names import printable
+from harstream_models.report import Report
+
+Advance = Callable[[str, float], None]
+
+
+def say(text: str = "") -> None:
+    print(printable(text), flush=True)
+
+
+def complain(text: str) -> None:
+    print(printable(text), file=sys.stderr, flush=True)
+
+
+def say_json(value: object) -> None:
+    print(msgspec.json.encode(value).decode(), flush=True)
+
+
+def say_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    from rich.cells import cell_len, set_cell_size
+
+    cells = [[printable("-" if cell is None else str(cell)) for cell in row] for row in (headings, *rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        print("  ".join(map(set_cell_size, row, widths)).rstrip())
+
+
+def percent(share: float | None) -> str | None:
+    return None if share is None else f"{100 * share:.1f}%"
+
+
+def say_report(report: Report) -> None:
+    if report.estimates:
+        rows = [
+            (one.label, "yes" * one.taught, percent(one.before), percent(one.after), one.confused_with or "")
+            for one in report.estimates
+        ]
+        say_table(("label", "shown", "estimate before", "after", "confused with"), rows)
+    for note in report.notes:
+        say(f"note: {note}")
+    for reason in report.reasons:
+        say(f"gate: {reason}")
+
+
+@contextmanager
+def progress_bar() -> Iterator[Advance]:
+    """A bar on a terminal. Elsewhere, nothing."""
+    if not sys.stderr.isatty():
+        yield lambda _what, _share: None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
+    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=sys.stdout.isatty()) as bar:
+        task = bar.add_task("", total=1)
+        yield lambda what, share: bar.update(task, description=printable(what), completed=share)

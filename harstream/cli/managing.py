@@ -1,0 +1,94 @@
+"""Commands for living with a model."""
+
+from datetime import datetime
+from pathlib import Path
+
+from harstream import limits, requests
+from harstream.cli.changing import change, current
+from harstream.cli.display import say, say_json, say_table
+from harstream.cli.options import TARGET, Json, Target
+from harstream.errors import HarstreamError
+
+
+def versions(*, target: Target = TARGET, json: Json = False) -> None:
+    """List a model's versions."""
+    if target.model:
+        from harstream.store.folder import ModelFolder
+
+        folder = ModelFolder(target.model)
+        found = folder.summaries(current(folder).number)
+    else:
+        with target.client() as client:
+            found = client.versions(stream=target.stream)
+    if json:
+        return say_json({"versions": found})
+    rows = [
+        (
+            one.version,
+            "current" if one.current else "damaged" * one.damaged,
+            one.created and f"{datetime.fromtimestamp(one.created):%Y-%m-%d %H:%M:%S}",
+            one.change,
+            ", ".join(one.labels),
+        )
+        for one in found
+    ]
+    return say_table(("version", "", "made", "by", "labels"), rows)
+
+
+def rollback(number: int | None = None, /, *, target: Target = TARGET, json: Json = False) -> int:
+    """Make an earlier version current again.
+
+    Args:
+        number: Which version. Otherwise the one that the current version was made from.
+    """
+    return change(requests.Rollback(version=number), target, json=json)
+
+
+def rename(label: str, to: str, /, *, target: Target = TARGET, json: Json = False) -> int:
+    """Give a label another name."""
+    return change(requests.Rename(label=label, to=to), target, json=json)
+
+
+def forget(label: str, /, *, target: Target = TARGET, json: Json = False) -> int:
+    """Remove a label for good, with every version that knew it."""
+    return change(requests.Forget(label=label), target, json=json)
+
+
+def export(file: Path, /, *, with_memory: bool = False, target: Target = TARGET, json: Json = False) -> None:
+    """Save the current version as one file.
+
+    Args:
+        file: Where to write it.
+        with_memory: Include the replay memory, which holds people's recorded windows.
+    """
+    from harstream.store import disk
+
+    if target.model:
+        from harstream.store.archive import to_archive
+        from harstream.store.folder import ModelFolder
+
+        content = to_archive(current(ModelFolder(target.model)).bundle, memory=with_memory)
+    else:
+        with target.client() as client:
+            content = client.export_model(memory=with_memory, stream=target.stream)
+    if file.exists() and not _is_export(file):
+        raise HarstreamError("bad_input", f"{file} exists and is not an earlier export; name another file")
+    try:
+        disk.replace(file, content)
+    except OSError as error:
+        raise HarstreamError("storage", f"cannot write {file}: {error.strerror}") from None
+    say_json({"file": str(file), "bytes": len(content)}) if json else say(f"wrote {file} ({len(content) >> 10} KB)")
+
+
+def import_(file: Path, /, *, target: Target = TARGET, json: Json = False) -> int:
+    """Check an exported model and make it the current version."""
+    if file.stat().st_size > limits.PAYLOAD_BYTES:
+        raise HarstreamError("limit", f"{file}: an export holds at most {limits.PAYLOAD_BYTES >> 20} MB")
+    return change(requests.Import(), target, [file.read_bytes()], json=json)
+
+
+def _is_export(file: Path) -> bool:
+    from zipfile import Path as ZipPath
+    from zipfile import is_zipfile
+
+    return file.is_file() and (not file.stat().st_size or (is_zipfile(file) and ZipPath(file, "graph.onnx").exists()))

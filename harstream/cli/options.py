@@ -1,0 +1,101 @@
+"""Options that several commands share."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import msgspec
+from cyclopts import Group, Parameter
+
+from harstream import locations
+from harstream.client import Client
+from harstream.errors import HarstreamError
+
+if TYPE_CHECKING:
+    from harstream_adapters import SourceSettings
+
+Json = Annotated[bool, Parameter(help="Print JSON.")]
+Force = Annotated[bool, Parameter(help="Keep the result even if the quality gate rejects it.")]
+ModelDir = Annotated[Path, Parameter(help="The model's folder.")]
+Domains = Annotated[bool, Parameter(help="The layout is `DATA/<person or room>/<label>/<recording>`.")]
+
+
+@Parameter(name="*", group=Group("Where", sort_key=1))
+@dataclass(frozen=True, kw_only=True)
+class Daemon:
+    control: str | None = None
+    """The daemon's control address. Otherwise HARSTREAM_CONTROL, the user's socket, then the system's."""
+    key: Path | None = None
+    """A client key file, for a daemon on TCP. Otherwise HARSTREAM_KEY."""
+
+    def client(self) -> Client:
+        client = Client(self.control, key=self.key)
+        if (path := locations.ipc_path(client.address)) and (cause := locations.refusal(path)):
+            fix = "join its group" if isinstance(cause, PermissionError) else "start one with `harstream run`"
+            raise HarstreamError("unreachable", f"no daemon can be reached at {path} ({cause.strerror}); {fix}")
+        return client
+
+
+@Parameter(name="*", group=Group("Where", sort_key=1))
+@dataclass(frozen=True, kw_only=True)
+class Streaming(Daemon):
+    stream: str | None = None
+    """A stream of the running daemon. Not needed if it has only one."""
+
+
+@Parameter(name="*", group=Group("Where", sort_key=1))
+@dataclass(frozen=True, kw_only=True)
+class Target(Streaming):
+    model: Path | None = None
+    """Work on this model folder, with no daemon."""
+
+    def __post_init__(self) -> None:
+        if self.model and (self.stream or self.control):
+            raise HarstreamError("bad_request", "give --model for a folder, or --stream for a daemon, not both")
+
+
+@Parameter(name="*", group=Group("Sensor", sort_key=2))
+@dataclass(frozen=True, kw_only=True)
+class Layout:
+    format: str | None = None
+    """The data's format. Detected when left out."""
+    columns: str | None = None
+    """Column names for lines with no header, as in "time (s),acc_x (g),acc_y (g),acc_z (g)"."""
+    units: str | None = None
+    """Units that the data does not state, as in acc=g,gyro=deg/s,time=ms."""
+    mac: str | None = None
+    """The CSI sender to follow. Otherwise the dominant one."""
+    chip: str | None = None
+    """Overrides the chip that Nexmon packets name."""
+
+    def settings(self, **more: Any) -> "SourceSettings":
+        from harstream_adapters import SourceSettings
+
+        pairs = [pair.partition("=") for pair in self.units.split(",")] if self.units else []
+        given = {
+            "format": self.format,
+            "columns": self.columns and [column.strip() for column in self.columns.split(",")],
+            "units": {sensor.strip(): unit.strip() for sensor, _, unit in pairs},
+            "mac": self.mac,
+            "chip": self.chip,
+        }
+        try:
+            return msgspec.convert(
+                {key: value for key, value in (given | more).items() if value is not None}, SourceSettings
+            )
+        except msgspec.ValidationError as error:
+            raise HarstreamError("bad_request", str(error).replace("at `$.", "for `--")) from None
+
+
+@Parameter(name="*", group=Group("Sensor", sort_key=2))
+@dataclass(frozen=True, kw_only=True)
+class Sensor(Layout):
+    rate: float | None = None
+    """Samples a second, for data that has no clock."""
+
+    def settings(self, **more: Any) -> "SourceSettings":
+        return super().settings(rate=self.rate, **more)
+
+
+# A command's signature needs a default for each group. They are frozen, so one of each serves.
+DAEMON, STREAMING, TARGET, LAYOUT, SENSOR = Daemon(), Streaming(), Target(), Layout(), Sensor()

@@ -1,0 +1,126 @@
+"""Commands that start the daemon, and look at it."""
+
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from harstream import names
+from harstream.cli.display import complain, say, say_json, say_table
+from harstream.cli.options import DAEMON, STREAMING, Daemon, Json, Streaming
+from harstream.errors import HarstreamError
+from harstream.messages import Activity, Event, Health, Message, ModelState
+
+ConfigFile = Annotated[Path, Parameter(help="The configuration file.")]
+
+
+def demo(*, seconds: float = 0) -> None:
+    """Run the real daemon on a simulated sensor, and teach it an activity.
+
+    Args:
+        seconds: Keep it running until this much time has passed, so that you can try things on it.
+    """
+    from harstream.demo.show import perform
+
+    perform(seconds, say)
+
+
+def run(*, config: ConfigFile) -> None:
+    """Run the daemon. SIGHUP reloads its streams."""
+    from harstream.serving import daemon, systemd
+
+    systemd.set_up_logging()
+    daemon.run(config)
+
+
+def check(*, config: ConfigFile, json: Json = False) -> None:
+    """Validate a configuration, and the models that it names, without starting."""
+    from harstream.config import load_config
+    from harstream.store.folder import ModelFolder
+
+    loaded = load_config(config)
+    found = {path: ModelFolder(path).current() for path in loaded.models()}
+    for warning in filter(None, (stored.warning for stored in found.values() if stored)):
+        complain(f"warning: {warning}")
+    if json:
+        return say_json({"ok": True, "streams": list(loaded.streams)})
+    rows = [
+        (name, stream.source, stream.model, stored.number if (stored := found[Path(stream.model)]) else "none yet")
+        for name, stream in loaded.streams.items()
+    ]
+    say_table(("stream", "source", "model", "version"), rows)
+    return say(f"{config} is valid")
+
+
+def status(*, daemon: Daemon = DAEMON, json: Json = False) -> None:
+    """Show the daemon's streams, models and open jobs."""
+    with daemon.client() as client:
+        found = client.status()
+    if json:
+        return say_json(found)
+    say_table(
+        ("stream", "state", "rate", "activity", "model", ""),
+        [(name, s.state, f"{s.rate_hz:.0f} Hz", s.label, s.model, s.reason or "") for name, s in found.streams.items()],
+    )
+    say()
+    say_table(
+        ("model", "version", "labels", ""),
+        [(name, m.version, ", ".join(m.labels) or None, m.warning or "") for name, m in found.models.items()],
+    )
+    for job in found.jobs:
+        say(f"job {job.id}: {job.command} on {job.model}, {job.state}, {job.progress:.0%}")
+    return say(f"page: {found.web}") if found.web else None
+
+
+def watch(*, events: bool = False, where: Streaming = STREAMING, json: Json = False) -> None:
+    """Print what the daemon publishes, until Ctrl-C.
+
+    Args:
+        events: Leave out the single windows.
+    """
+    with where.client() as client:
+        streams = client.status().streams
+        if where.stream is not None and where.stream not in streams:
+            raise HarstreamError("not_found", f"there is no stream {where.stream!r}; choose from: {', '.join(streams)}")
+        stream, model = (f"{where.stream}/", f"{streams[where.stream].model}/") if where.stream else ("", "")
+        topics = [f"{topic}/{stream}" for topic in ("event", "health", "activity") if topic != "activity" or not events]
+        said: dict[tuple[str, str], str] = {}
+        for message in client.subscribe(*topics, f"model/{model}"):
+            if json:
+                say_json({"topic": message.topic} | {key: getattr(message, key) for key in message.__struct_fields__})
+                continue
+            name, line = _describe(message)
+            if isinstance(message, Activity | Event) or said.get((message.topic, name)) != line:
+                say(f"{datetime.now():%H:%M:%S}  {name}  {line}")
+            said[message.topic, name] = line
+
+
+def keys(folder: Path, /, *, client: str = "client") -> None:
+    """Create the keys that ZeroMQ needs beyond loopback. Run it again for each further client.
+
+    Args:
+        folder: Where the daemon's keys are kept.
+        client: A name for the client to allow.
+    """
+    from harstream.keys import create
+
+    own = create(folder, names.topic_name(client))
+    say(f'In the configuration, under [security], set keys = "{folder.absolute()}"')
+    say(f"Move {own} to the client, and give it with --key or HARSTREAM_KEY.")
+
+
+def _describe(message: Message) -> tuple[str, str]:
+    match message:
+        case Activity():
+            top = f"  (top: {message.top}, {message.confidence:.0%})" if message.top else ""
+            return message.stream, f"{message.label}{top}"
+        case Event():
+            lasted = "" if message.duration_s is None else f" after {message.duration_s:g} s"
+            return message.stream, f"{message.label} {message.kind}s{lasted}"
+        case Health():
+            return message.stream, f"is {message.state}" + (f": {message.reason}" if message.reason else "")
+        case ModelState(job=job) if job and job.state != "done":
+            return message.model, f"job {job.id} is {job.state}"
+        case ModelState():
+            return message.model, f"version {message.version} knows {', '.join(message.labels) or 'nothing yet'}"

@@ -1,0 +1,146 @@
+"""Commands that teach."""
+
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+from cyclopts import Parameter
+
+from harstream import requests
+from harstream.cli.changing import change, conclude, on_folder
+from harstream.cli.display import say, say_json
+from harstream.cli.options import (
+    DAEMON,
+    LAYOUT,
+    SENSOR,
+    TARGET,
+    Daemon,
+    Domains,
+    Force,
+    Json,
+    Layout,
+    ModelDir,
+    Sensor,
+    Target,
+)
+from harstream.errors import HarstreamError
+from harstream.messages import JobStatus
+
+From = Annotated[
+    Path | None, Parameter(name="--from", help="Teach from files, laid out as `DATA/<label>/<recording>`.")
+]
+Seconds = Annotated[float, Parameter(help="How long to capture each label, in sensor time.")]
+Delay = Annotated[float, Parameter(help="Seconds of countdown before each capture.")]
+JobId = Annotated[str | None, Parameter(help="Not needed if only one job is open.")]
+
+
+def train(
+    data: Path,
+    /,
+    *,
+    recipe: str,
+    model: ModelDir,
+    window: float | None = None,
+    hop: float | None = None,
+    rate: float | None = None,
+    source_rate: float | None = None,
+    seed: int | None = None,
+    method: str = "supervised",
+    domains: Domains = False,
+    unlabelled: Path | None = None,
+    layout: Layout = LAYOUT,
+    json: Json = False,
+) -> int:
+    """Train a model's first version from recordings.
+
+    Args:
+        data: Laid out as `DATA/<label>/<recording>`.
+        recipe: imu, imu-gesture, csi, csi-gesture, table, or the path of your own.
+        window: Seconds in a window, instead of the recipe's.
+        hop: Seconds between windows, instead of the recipe's.
+        rate: The model's samples a second, instead of the recipe's.
+        source_rate: Samples a second of recordings that have no clock. Otherwise --rate.
+        seed: For everything random in training.
+        method: supervised, affar, cosmo or replay-ewc.
+        unlabelled: A folder of recordings with no labels, for cosmo.
+    """
+    from harstream.learning.dataset import labelled, recordings_in
+    from harstream_models.recipe import load_recipe
+
+    chosen = load_recipe(recipe, window_s=window, hop_s=hop, rate_hz=rate, seed=seed)
+    recordings = labelled(data, domains=domains)
+    spare = list(recordings_in([unlabelled])) if unlabelled else []
+    if unlabelled and not spare:
+        raise HarstreamError("bad_input", f"{unlabelled} holds no recordings; `record` collects them")
+    settings = layout.settings(rate=source_rate or rate)
+    job = on_folder("train", model, lambda editor: editor.train(recordings, method, spare), settings, chosen)
+    if job.report and not job.version:
+        raise HarstreamError("bad_input", "; ".join(job.report.reasons + job.report.notes))
+    return conclude(job, json=json)
+
+
+def learn(
+    *labels: Annotated[str, Parameter(help="What to capture from the live stream, one after the other.")],
+    data: From = None,
+    seconds: Seconds = 30,
+    delay: Delay = 3,
+    method: Annotated[
+        str | None, Parameter(help="consense, closed-form or replay-ewc. Otherwise the model's own.")
+    ] = None,
+    force: Force = False,
+    target: Target = TARGET,
+    sensor: Sensor = SENSOR,
+    json: Json = False,
+) -> int:
+    """Teach a new activity, or improve a known one, from the live stream or from files."""
+    request = requests.Learn(labels=labels, seconds=seconds, delay=delay, method=method, force=force)
+    return _teach(request, data, target, sensor, json=json)
+
+
+def adapt(
+    *labels: Annotated[str, Parameter(help="The known labels to show. Otherwise all, one after the other.")],
+    data: From = None,
+    seconds: Seconds = 10,
+    delay: Delay = 5,
+    force: Force = False,
+    target: Target = TARGET,
+    sensor: Sensor = SENSOR,
+    json: Json = False,
+) -> int:
+    """Fit known labels to a new person, a moved sensor or a changed room."""
+    if not (labels or data or target.model):
+        with target.client() as client:
+            labels = next((one.labels for one in client.versions(stream=target.stream) if one.current), ())
+    request = requests.Adapt(labels=labels, seconds=seconds, delay=delay, force=force)
+    return _teach(request, data, target, sensor, json=json)
+
+
+def finish(job: JobId = None, /, *, daemon: Daemon = DAEMON, json: Json = False) -> None:
+    """End a capture now, and learn from what it holds."""
+    with daemon.client() as client:
+        _say_job(client.finish(job), json=json)
+
+
+def cancel(job: JobId = None, /, *, daemon: Daemon = DAEMON, json: Json = False) -> None:
+    """Drop a job. The old version keeps serving."""
+    with daemon.client() as client:
+        _say_job(client.cancel(job), json=json)
+
+
+def _teach(
+    request: requests.Learn | requests.Adapt, data: Path | None, target: Target, sensor: Sensor, *, json: bool
+) -> int:
+    if bool(request.labels) == bool(data) or (target.model and not data):
+        raise HarstreamError("bad_request", "give a LABEL to capture from a daemon's stream, or --from DATA")
+    files = []
+    if data:
+        from harstream.learning.dataset import labelled
+
+        recordings = labelled(data)
+        request = msgspec.structs.replace(request, recordings=tuple(recording.about for recording in recordings))
+        files = [recording.content for recording in recordings]
+    return change(request, target, files, sensor, json=json)
+
+
+def _say_job(job: JobStatus, *, json: bool) -> None:
+    say_json(job) if json else say(f"job {job.id} is {job.state}")

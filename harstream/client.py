@@ -1,0 +1,205 @@
+"""Talks to a running daemon."""
+
+import os
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+import msgspec
+import zmq
+
+from harstream import keys, locations, requests
+from harstream.errors import HarstreamError
+from harstream.messages import (
+    OUTCOMES,
+    Activity,
+    Event,
+    Health,
+    JobStatus,
+    Message,
+    ModelState,
+    Problem,
+    Status,
+    VersionSummary,
+)
+from harstream.requests import Attachment
+
+T = TypeVar("T")
+Recordings = Iterable[tuple[str | Attachment, bytes]]  # Each label, or description, with the content of its file.
+
+TOPICS: dict[str, type[Message]] = {kind.topic: kind for kind in (Activity, Event, Health, ModelState)}
+SLOWEST_LINK = 1 << 20  # Bytes a second. An upload extends the timeout.
+POLL_S = 0.03
+
+
+class _Reply(msgspec.Struct):
+    ok: bool
+    error: Problem | None = None
+    job: str = ""
+    id: str = ""
+    versions: list[VersionSummary] = []
+
+
+class Client:
+    """Every call raises `HarstreamError` if it is refused or times out, and the client works again afterwards.
+
+    Calls that change a model return a job's id: `wait` for it. Name the model by `stream=` or `model=` where the
+    daemon has several. Use a client from one thread at a time.
+    """
+
+    def __init__(self, control: str | None = None, *, timeout: float = 5, key: Path | str | None = None) -> None:
+        self.address, self.timeout = control or locations.control_address(), timeout
+        if "://" not in self.address:
+            self.address = f"ipc://{self.address}"
+        key = key or os.environ.get("HARSTREAM_KEY")
+        self._key = keys.read(Path(key)) if key else None
+        self._socket: zmq.Socket[bytes] | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        if self._socket:
+            self._socket.close()
+        self._socket = None
+
+    def status(self) -> Status:
+        return self._ask(requests.GetStatus(), Status)
+
+    def learn(
+        self,
+        *labels: str,
+        seconds: float = 30,
+        delay: float = 0,
+        recordings: Recordings = (),
+        method: str | None = None,
+        force: bool = False,
+        stream: str | None = None,
+        model: str | None = None,
+    ) -> str:
+        """Teach labels from the live stream, each for `seconds` after `delay`, or teach from `recordings`."""
+        request = requests.Learn(
+            labels=labels, seconds=seconds, delay=delay, method=method, force=force, stream=stream, model=model
+        )
+        return self._teach(request, recordings)
+
+    def adapt(
+        self,
+        *labels: str,
+        seconds: float = 10,
+        delay: float = 0,
+        recordings: Recordings = (),
+        force: bool = False,
+        stream: str | None = None,
+        model: str | None = None,
+    ) -> str:
+        """Fit known labels to a new person or placement. Takes its data as `learn` does."""
+        request = requests.Adapt(labels=labels, seconds=seconds, delay=delay, force=force, stream=stream, model=model)
+        return self._teach(request, recordings)
+
+    def rollback(self, version: int | None = None, *, stream: str | None = None, model: str | None = None) -> str:
+        return self.submit(requests.Rollback(version=version, stream=stream, model=model))
+
+    def rename(self, label: str, to: str, *, stream: str | None = None, model: str | None = None) -> str:
+        return self.submit(requests.Rename(label=label, to=to, stream=stream, model=model))
+
+    def forget(self, label: str, *, stream: str | None = None, model: str | None = None) -> str:
+        return self.submit(requests.Forget(label=label, stream=stream, model=model))
+
+    def import_model(self, archive: bytes, *, stream: str | None = None, model: str | None = None) -> str:
+        return self.submit(requests.Import(stream=stream, model=model), [archive])
+
+    def export_model(self, *, memory: bool = False, stream: str | None = None, model: str | None = None) -> bytes:
+        return self._exchange(requests.Export(memory=memory, stream=stream, model=model))[1]
+
+    def versions(self, *, stream: str | None = None, model: str | None = None) -> list[VersionSummary]:
+        return self._ask(requests.Versions(stream=stream, model=model), _Reply).versions
+
+    def submit(self, request: requests.Change, frames: Sequence[bytes] = ()) -> str:
+        return self._ask(request, _Reply, frames).job
+
+    def job(self, id: str) -> JobStatus:
+        return self._ask(requests.GetJob(id), JobStatus)
+
+    def finish(self, id: str | None = None) -> JobStatus:
+        """End the present capture now, and learn from what it holds."""
+        return self._ask(requests.Finish(id), JobStatus)
+
+    def cancel(self, id: str | None = None) -> JobStatus:
+        return self._ask(requests.Cancel(id), JobStatus)
+
+    def wait(self, id: str, on_progress: Callable[[JobStatus], None] = lambda _: None) -> JobStatus:
+        """The job once it has ended, however it ended."""
+        while (job := self.job(id)).state not in OUTCOMES:
+            on_progress(job)
+            time.sleep(POLL_S)
+        return job
+
+    def tap(self, stream: str | None = None) -> Iterator[bytes]:
+        """What the stream receives from now on, in the recording format. A piece comes at once, even if it is empty."""
+        id = None
+        while True:
+            reply, content = self._exchange(requests.Tap(stream=stream, id=id))
+            id = msgspec.json.decode(reply, type=_Reply).id
+            yield content
+
+    def subscribe(self, *topics: str, timeout: float | None = None) -> Iterator[Message]:
+        """Messages on topics such as "activity/hall/" or "event/"; by default all. Ends after `timeout` of silence."""
+        address = self.status().publish
+        if address.startswith("tcp://") and self.address.startswith("tcp://"):  # It may be bound to every interface.
+            address = f"{self.address.rpartition(':')[0]}:{address.rpartition(':')[2]}"
+        socket = self._connect(zmq.SUB, address.replace("//*:", "//127.0.0.1:"))
+        for topic in topics or [""]:
+            socket.subscribe(topic)
+
+        def messages() -> Iterator[Message]:
+            with socket:
+                while socket.poll(None if timeout is None else int(timeout * 1000)):
+                    topic, body = socket.recv_multipart()
+                    yield msgspec.json.decode(body, type=TOPICS[topic.decode().partition("/")[0]])
+
+        return messages()
+
+    def _teach(self, request: requests.Learn | requests.Adapt, recordings: Recordings) -> str:
+        pairs = [(Attachment(label=about) if isinstance(about, str) else about, data) for about, data in recordings]
+        request.recordings = tuple(about for about, _ in pairs)
+        return self.submit(request, [data for _, data in pairs])
+
+    def _ask(self, request: requests.Request, kind: type[T], frames: Sequence[bytes] = ()) -> T:
+        return msgspec.json.decode(self._exchange(request, frames)[0], type=kind)
+
+    def _exchange(self, request: requests.Request, frames: Sequence[bytes] = ()) -> list[bytes]:
+        # A REQ socket is stuck after a lost reply or a Ctrl-C, so it is kept only once its exchange is complete.
+        socket, self._socket = self._socket or self._connect(zmq.REQ, self.address), None
+        try:
+            socket.rcvtimeo = int(1000 * (self.timeout + sum(map(len, frames)) / SLOWEST_LINK))
+            socket.send_multipart([msgspec.json.encode(request), *frames], copy=False)
+            reply = socket.recv_multipart()
+            self._socket = socket
+        except zmq.Again:
+            hint = "is it running" + (", and is the key right?" if self.address.startswith("tcp") else "?")
+            raise HarstreamError("unreachable", f"no answer from the daemon at {self.address}; {hint}") from None
+        finally:
+            if self._socket is None:
+                socket.close()
+        if problem := msgspec.json.decode(reply[0], type=_Reply).error:
+            raise HarstreamError(problem.code, problem.message)
+        return reply
+
+    def _connect(self, kind: int, address: str) -> zmq.Socket[bytes]:
+        socket: zmq.Socket[Any] = zmq.Context.instance().socket(kind)
+        socket.linger, socket.reconnect_ivl, socket.ipv6 = 0, 20, "[" in address
+        socket.sndtimeo = int(1000 * self.timeout)
+        if self._key and self._key.server and address.startswith("tcp://"):
+            socket.curve_publickey, socket.curve_secretkey = self._key.public.encode(), self._key.secret.encode()
+            socket.curve_serverkey = self._key.server.encode()
+        try:
+            socket.connect(address)
+        except zmq.ZMQError:
+            socket.close()
+            raise HarstreamError("bad_input", f"{address!r} is neither ipc://PATH nor tcp://HOST:PORT") from None
+        return socket

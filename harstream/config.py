@@ -1,0 +1,157 @@
+"""The daemon's configuration file. Every error names the file, the key and the fix."""
+
+import difflib
+import re
+import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+import msgspec
+from msgspec import Meta
+from msgspec.structs import replace
+
+from harstream import addresses, limits, locations, names
+from harstream.errors import HarstreamError
+from harstream.store.writer import KEPT_VERSIONS
+from harstream_adapters import SourceSettings, check_source
+from harstream_models.recipe import BUILT_IN, load_recipe
+
+T = TypeVar("T", bound=msgspec.Struct)
+
+
+class Table(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    pass
+
+
+class StreamConfig(SourceSettings, frozen=True, kw_only=True):
+    model: str = ""  # By default the stream's name.
+    recipe: str | None = None
+
+
+class Endpoints(Table, frozen=True, kw_only=True):
+    publish: str = msgspec.field(default_factory=lambda: f"ipc://{locations.runtime_folder()}/events")
+    control: str = msgspec.field(default_factory=lambda: f"ipc://{locations.runtime_folder()}/control")
+    metrics: str = "127.0.0.1:9477"
+    web: str = "127.0.0.1:9478"
+
+
+class Security(Table, frozen=True, kw_only=True):
+    keys: str | None = None  # The folder that `harstream keys` made.
+    metrics_token_file: str | None = None
+
+
+class Learning(Table, frozen=True, kw_only=True):
+    keep_versions: Annotated[int, Meta(ge=2, le=1000)] = KEPT_VERSIONS
+    patience_s: Annotated[float, Meta(gt=0, le=86_400)] = 600  # For a worker that reports no progress.
+
+
+class Config(Table, frozen=True, kw_only=True):
+    """As `load_config` returns it, every path is absolute."""
+
+    state_dir: str = msgspec.field(default_factory=lambda: str(locations.state_folder()))
+    endpoints: Endpoints = msgspec.field(default_factory=Endpoints)
+    security: Security = Security()
+    learning: Learning = Learning()
+    streams: dict[str, StreamConfig] = {}
+
+    def models(self) -> dict[Path, str | None]:
+        """Each model folder, and the recipe that it starts from if it is empty."""
+        recipes: dict[Path, str | None] = {}
+        for stream in self.streams.values():
+            recipes[Path(stream.model)] = stream.recipe or recipes.get(Path(stream.model))
+        return recipes
+
+
+def load_config(path: Path) -> Config:
+    with _at(str(path)):
+        if path.stat().st_size > limits.CONFIG_BYTES:
+            raise ValueError(f"a configuration holds at most {limits.CONFIG_BYTES >> 20} MB")
+        tables = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        streams, base = tables.pop("streams", None), path.absolute().parent
+        config = _convert(tables, Config)
+        if not streams or not isinstance(streams, dict) or not all(isinstance(one, dict) for one in streams.values()):
+            raise ValueError('streams: add a table for each sensor, such as [streams.hall] with source = "serial:..."')
+        state_dir = _absolute(config.state_dir, base)
+        security = Security(
+            **{key: _absolute(v, base) for key, v in msgspec.structs.asdict(config.security).items() if v}
+        )
+        config = replace(
+            config,
+            state_dir=state_dir,
+            security=security,
+            endpoints=_endpoints(config.endpoints, security, base),
+            streams={name: _stream(name, table, base, Path(state_dir)) for name, table in streams.items()},
+        )
+        _check_models(config)
+        return config
+
+
+def _endpoints(endpoints: Endpoints, security: Security, base: Path) -> Endpoints:
+    for key, address in msgspec.structs.asdict(endpoints).items():
+        with _at(f"endpoints.{key}"):
+            if key in ("publish", "control"):
+                endpoints = replace(endpoints, **{key: addresses.zeromq(address, base, keys=bool(security.keys))})
+            elif address:
+                addresses.host_and_port(address)
+    if endpoints.publish == endpoints.control:
+        raise ValueError("endpoints: publish and control need different addresses")
+    return endpoints
+
+
+def _stream(name: str, table: dict[str, Any], base: Path, state_dir: Path) -> StreamConfig:
+    with _at(f"streams.{names.printable(name)}"):
+        names.topic_name(name)
+        stream = _convert(table, StreamConfig)
+        stream = replace(stream, **msgspec.structs.asdict(check_source(stream, base)))
+        if not stream.model and name in (".", ".."):
+            raise ValueError("model: name a folder for this stream's model")
+        model = Path(_absolute(stream.model or f"./{name}", state_dir)).resolve()
+        names.topic_name(model.name)
+        recipe = stream.recipe and (stream.recipe if stream.recipe in BUILT_IN else _absolute(stream.recipe, base))
+        if recipe:
+            load_recipe(recipe)
+        return replace(stream, model=str(model), recipe=recipe)
+
+
+def _check_models(config: Config) -> None:
+    recipes, folders = config.models(), dict[str, Path]()
+    for name, stream in config.streams.items():
+        folder = Path(stream.model)
+        with _at(f"streams.{name}"):
+            if folders.setdefault(folder.name, folder) != folder:
+                raise ValueError(f"model: {folder} and {folders[folder.name]} share a name; rename one")
+            if stream.recipe and stream.recipe != recipes[folder]:
+                raise ValueError("recipe: streams that share a model need the same recipe")
+            if not recipes[folder] and not any(folder.glob("versions/[0-9]*")):
+                choices = ", ".join(BUILT_IN)
+                raise ValueError(f"recipe: there is no model at {folder} yet; set recipe to one of {choices}")
+
+
+def _convert(table: dict[str, Any], kind: type[T]) -> T:
+    try:
+        return msgspec.convert(table, kind)
+    except msgspec.ValidationError as error:
+        cause, _, place = str(error).removesuffix("`").partition(" - at `$.")
+        if unknown := re.fullmatch(r"Object contains unknown field `(.*?)`?", cause, re.DOTALL):
+            inner = {field.name: field.type for field in msgspec.structs.fields(kind)}.get(place, kind)
+            keys = getattr(inner, "__struct_fields__", kind.__struct_fields__)
+            close = difflib.get_close_matches(unknown[1].lower(), keys, 1)
+            fix = f"did you mean `{close[0]}`?" if close else f"the keys here are {', '.join(keys)}"
+            cause = f"unknown key `{unknown[1]}`; {fix}"
+        raise ValueError(f"{place}: {cause}" if place else cause) from None
+
+
+def _absolute(path: str, base: Path) -> str:
+    return str(base / Path(path).expanduser()) if path.startswith("~") else str(base / path)
+
+
+@contextmanager
+def _at(place: str) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, HarstreamError, RuntimeError) as error:
+        raise HarstreamError("bad_input", f"{place}: {error}") from None
+    except OSError as error:
+        raise HarstreamError("bad_input", f"{place}: {error.strerror}") from None

@@ -1,0 +1,167 @@
+"""The demo: the real daemon, in its own process, on a simulated sensor that sends over UDP."""
+
+import json
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from itertools import cycle
+from pathlib import Path
+
+from harstream.client import Client
+from harstream.demo.wearer import COLUMNS, HEADER, MOVEMENTS, Wearer
+from harstream.errors import HarstreamError
+from harstream.messages import Activity, JobStatus, Message
+
+KNOWN, NEW = ("resting", "walking", "running"), "waving"
+SPEED = 2  # Times real time.
+DATAGRAM_S, LESSON_S = 0.1, 20
+WINDOWS_SHOWN, WINDOWS_JUDGED = 18, 6
+HARSTREAM = (sys.executable, "-P", "-m", "harstream")
+
+Say = Callable[[str], None]
+
+
+class Sensor(threading.Thread):
+    def __init__(self, port: int) -> None:
+        super().__init__(daemon=True)
+        self.activity, self.stopped, self.port = KNOWN[0], threading.Event(), port
+
+    def run(self) -> None:
+        wearer = Wearer(seed=1)
+        with socket.socket(type=socket.SOCK_DGRAM) as sender:
+            while not self.stopped.wait(DATAGRAM_S / SPEED):
+                sender.sendto(wearer.lines(self.activity, DATAGRAM_S), ("127.0.0.1", self.port))
+
+
+class Audience:
+    """Watches the stream, and objects if it is not as promised."""
+
+    def __init__(self, messages: Iterator[Message], sensor: Sensor, say: Say) -> None:
+        self._activities = (message for message in messages if isinstance(message, Activity))
+        self._sensor, self._say = sensor, say
+        self.seen: list[Activity] = []
+
+    def next(self) -> Activity:
+        if (activity := next(self._activities, None)) is None:
+            raise HarstreamError("failed", "the demo failed: the daemon stopped publishing")
+        if self.seen and activity.seq != self.seen[-1].seq + 1:
+            raise HarstreamError("failed", "the demo failed: a window went missing")
+        self.seen.append(activity)
+        return activity
+
+    def expect(self, movement: str, label: str) -> None:
+        self._sensor.activity, started = movement, time.time()
+        while self.next().time < started:  # Windows that queued up during the lesson.
+            pass
+        for number in range(1, WINDOWS_SHOWN + 1):
+            one = self.next()
+            if number % 3 == 0:
+                self._say(f"    window {one.seq:3}  version {one.model_version}  {one.label}")
+        if (answers := {one.label for one in self.seen[-WINDOWS_JUDGED:]}) != {label}:
+            raise HarstreamError("failed", f"the demo failed: {movement} was answered {answers}, not {label}")
+
+
+def perform(seconds: float, say: Say) -> None:
+    until = time.monotonic() + seconds
+    say(f"harstream demo. The wrist sensor is SIMULATED, at {SPEED} times real time. The daemon is the real one.")
+    with tempfile.TemporaryDirectory(prefix="harstream-") as folder, ExitStack() as stack:
+        say(f"1. Training a first model on simulated {', '.join(KNOWN)}.")
+        _train(Path(folder))
+        sensor = Sensor(_free_port(socket.SOCK_DGRAM))
+        client = stack.enter_context(_daemon(Path(folder), sensor))
+        audience = Audience(client.subscribe("activity/wrist/", timeout=10), sensor, say)
+        say(f"2. The daemon is running. Its control socket is {client.address}")
+        if page := client.status().web:
+            say(f"   Its page is {page}")
+        say("3. The simulated wearer walks.")
+        audience.expect("walking", "walking")
+        say(f"4. The wearer starts {NEW}, which the model has never seen.")
+        audience.expect(NEW, "unknown")
+        say(f"5. Learn this: {LESSON_S} s of {NEW}. The stream keeps running.")
+        _lesson(client, say)
+        say("6. The same movement, after the swap.")
+        audience.expect(NEW, NEW)
+        say("7. Walking is still known.")
+        audience.expect("walking", "walking")
+        say(f"Done: {len(audience.seen)} windows, none missing, and no restart.")
+        if time.monotonic() < until:
+            say(
+                f"It keeps running for {until - time.monotonic():.0f} s. Try: harstream watch --control {client.address}"
+            )
+        _idle(sensor, until)
+
+
+def _train(folder: Path) -> None:
+    for seed, label in enumerate(KNOWN, 2):
+        (folder / "data" / label).mkdir(parents=True)
+        (folder / "data" / label / "simulated.csv").write_bytes(HEADER + Wearer(seed).lines(label, 40))
+    command = [*HARSTREAM, "train", folder / "data", "--recipe", "imu", "--model", folder / "wrist"]
+    if subprocess.run(command, stdout=subprocess.DEVNULL, check=False).returncode:
+        raise HarstreamError("failed", "the demo failed: no first model could be trained")
+
+
+@contextmanager
+def _daemon(folder: Path, sensor: Sensor) -> Iterator[Client]:
+    (folder / "harstream.toml").write_text(f"""
+        state_dir = "."
+        [endpoints]
+        publish = "ipc://events"
+        control = "ipc://control"
+        metrics = ""
+        web = "127.0.0.1:{_free_port(socket.SOCK_STREAM)}"
+        [streams.wrist]
+        source = "udp:127.0.0.1:{sensor.port}"
+        columns = {json.dumps(COLUMNS)}
+    """)
+    log = folder / "daemon.log"
+    with (
+        log.open("wb") as errors,
+        subprocess.Popen([*HARSTREAM, "run", "--config", folder / "harstream.toml"], stderr=errors) as daemon,
+        Client(f"ipc://{folder}/control", timeout=20) as client,
+    ):
+        sensor.start()
+        try:
+            yield client
+        except HarstreamError:
+            sys.stderr.write(log.read_text())
+            raise
+        finally:
+            sensor.stopped.set()
+            daemon.terminate()
+
+
+def _lesson(client: Client, say: Say) -> None:
+    since: dict[str, float] = {}
+
+    def note(job: JobStatus) -> None:
+        if job.state not in since:
+            say(f"    {job.state}")
+            since[job.state] = time.monotonic()
+        if job.state == "capturing":
+            since["capturing"] = time.monotonic()
+
+    job = client.wait(client.learn(NEW, seconds=LESSON_S), note)
+    if job.state != "done":
+        why = job.problem.message if job.problem else "; ".join(job.report.reasons if job.report else ())
+        raise HarstreamError("failed", f"the demo failed: the lesson was {job.state}: {why}")
+    say(f"    swapped in version {job.version}, {time.monotonic() - since['capturing']:.1f} s after the capture ended")
+
+
+def _idle(sensor: Sensor, until: float) -> None:
+    """The wearer goes through every movement, one of them untaught."""
+    for activity in cycle(MOVEMENTS):
+        if (left := until - time.monotonic()) <= 0:
+            return
+        sensor.activity = activity
+        time.sleep(min(left, 15))
+
+
+def _free_port(kind: int) -> int:
+    with socket.socket(type=kind) as probe:
+        probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])

@@ -1,0 +1,31 @@
+"""The errors that users see. Each has a code for programs and a message for people."""
+
+from typing import Literal
+
+Code = Literal["bad_request", "bad_input", "not_found", "limit", "busy", "storage", "unreachable", "failed"]
+USERS_OWN: frozenset[Code] = frozenset({"bad_request", "bad_input", "not_found", "limit"})
+
+
+class HarstreamError(Exception):
+    def __init__(self, code: Code, message: str) -> None:
+        super().__init__(message)
+        self.code: Code = code
+        self.message = message
+
+
+def explained(error: BaseException) -> HarstreamError | None:
+    """The error as users should see it, or None if it is a fault of ours."""
+    # Imported here because they bring numpy, which `status` and `--help` should not wait for.
+    from harstream_adapters import SensorError
+    from harstream_models.errors import ModelError
+
+    match error:
+        case HarstreamError():
+            return error
+        case SensorError() | ModelError():
+            return HarstreamError("bad_input", str(error))
+        case MemoryError():
+            return HarstreamError("failed", "out of memory; try less data at a time")
+        case OSError(filename=str(name), strerror=str(cause)):
+            return HarstreamError("bad_input" if isinstance(error, FileNotFoundError) else "failed", f"{name}: {cause}")
+    return None

@@ -1,0 +1,102 @@
+"""What the daemon says: on its topics, and in control replies."""
+
+from typing import ClassVar, Literal
+
+from msgspec import Struct
+
+from harstream.errors import Code
+from harstream_models.report import Report
+
+JobState = Literal["capturing", "queued", "training", "done", "rejected", "failed", "cancelled"]
+StreamState = Literal["up", "degraded", "down"]
+OUTCOMES: tuple[JobState, ...] = ("done", "rejected", "failed", "cancelled")
+
+
+class Problem(Struct, frozen=True):
+    code: Code
+    message: str
+
+
+class JobStatus(Struct, frozen=True, kw_only=True):
+    id: str
+    command: str
+    model: str
+    state: JobState
+    progress: float  # Of the present state, from 0 to 1.
+    label: str | None = None  # What the user should be showing now.
+    starts_in_s: float = 0  # What is left of the countdown.
+    version: int | None = None
+    report: Report | None = None
+    problem: Problem | None = None
+
+
+class Activity(Struct, gc=False):
+    topic: ClassVar[str] = "activity"
+    stream: str
+    seq: int
+    time: float
+    moving: bool
+    label: str
+    top: str | None
+    confidence: float
+    probabilities: dict[str, float]
+    model_version: int
+
+
+class Event(Struct, omit_defaults=True):
+    topic: ClassVar[str] = "event"
+    stream: str
+    kind: Literal["start", "end"]
+    label: str
+    time: float
+    duration_s: float | None = None
+
+
+class Health(Struct, kw_only=True):
+    topic: ClassVar[str] = "health"
+    stream: str
+    state: StreamState
+    rate_hz: float
+    reason: str | None
+    drift: float  # The recent share of windows that the model finds unfamiliar.
+    drifted: bool
+
+
+class ModelState(Struct, kw_only=True):
+    topic: ClassVar[str] = "model"
+    model: str
+    version: int  # 0 until the first lesson.
+    labels: tuple[str, ...]
+    warning: str | None = None
+    job: JobStatus | None = None
+
+
+Message = Activity | Event | Health | ModelState
+
+
+class StreamStatus(Health, kw_only=True):
+    model: str
+    format: str | None
+    sender: str | None
+    label: str | None  # None while no window is being answered.
+    moving: bool | None
+    samples: int
+    windows: int
+    dropped: dict[str, int]
+
+
+class Status(Struct, kw_only=True):
+    streams: dict[str, StreamStatus]
+    models: dict[str, ModelState]
+    jobs: list[JobStatus]  # Those that have not ended.
+    publish: str
+    web: str | None = None
+
+
+class VersionSummary(Struct, kw_only=True):
+    version: int
+    current: bool
+    damaged: bool = False
+    created: float | None = None
+    change: str | None = None
+    labels: tuple[str, ...] = ()

@@ -1,0 +1,53 @@
+"""Users' own words: labels, and the names of streams and models."""
+
+import unicodedata
+from collections.abc import Iterable
+
+from harstream import limits
+from harstream.errors import HarstreamError
+from harstream_models import UNKNOWN
+
+_REORDERING = frozenset({"LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI"})
+
+
+def printable(text: str) -> str:
+    """The text with everything escaped that could break a line, steer a terminal or reorder what is around it."""
+    if text.isprintable():
+        return text
+    return "".join(ascii(character)[1:-1] if _is_control(character) else character for character in text)
+
+
+def topic_name(text: str) -> str:
+    """The name of a stream or model, checked."""
+    if "/" in _checked(text, "name"):
+        raise HarstreamError("bad_input", f"the name {text!r} holds a /, which separates the parts of a topic")
+    return text
+
+
+def label(text: str, known: Iterable[str] = ()) -> str:
+    """A checked label. One that differs from a known label only in case or in how accents are composed is that label."""
+    tidy = _checked(unicodedata.normalize("NFC", text.strip()), "label")
+    if tidy.casefold() == UNKNOWN:
+        raise HarstreamError("bad_input", f"the label {UNKNOWN!r} is reserved; choose another")
+    return next((other for other in known if other.casefold() == tidy.casefold()), tidy)
+
+
+def known_label(text: str, known: Iterable[str]) -> str:
+    known = tuple(known)
+    if (found := label(text, known)) not in known:
+        raise HarstreamError("not_found", f"the model has no label {text!r}; it knows: {', '.join(known) or 'none'}")
+    return found
+
+
+def _checked(text: str, what: str) -> str:
+    if not 0 < len(text) <= limits.NAME_LENGTH:
+        raise HarstreamError("bad_input", f"a {what} has 1 to {limits.NAME_LENGTH} characters, not {len(text)}")
+    if any(map(_is_control, text)):
+        raise HarstreamError("bad_input", f"the {what} {text!r} holds a control character or is not UTF-8")
+    return text
+
+
+def _is_control(character: str) -> bool:
+    return unicodedata.category(character) in {"Cc", "Cs", "Zl", "Zp"} or (
+        unicodedata.bidirectional(character) in _REORDERING
+    )

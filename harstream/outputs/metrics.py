@@ -1,0 +1,101 @@
+"""`/metrics` and `/healthz`. The numbers are read at each scrape, so serving a window never waits for them."""
+
+import asyncio
+import hmac
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager
+from itertools import accumulate
+from pathlib import Path
+
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
+from prometheus_client.process_collector import ProcessCollector
+
+from harstream import addresses
+from harstream.errors import HarstreamError
+from harstream.messages import OUTCOMES
+from harstream.serving.histogram import Histogram
+from harstream.serving.plant import Plant
+from harstream_adapters import http_server as http
+from harstream_adapters.transports.addresses import is_loopback
+from harstream_models import UNKNOWN
+
+
+@asynccontextmanager
+async def serve(plant: Plant) -> AsyncIterator[None]:
+    address, token_file = plant.config.endpoints.metrics, plant.config.security.metrics_token_file
+    token = Path(token_file).read_bytes().strip() if token_file else None
+    if token == b"":
+        raise HarstreamError("bad_input", f"{token_file} is empty; put a long random token in it")
+    local = is_loopback(addresses.host_and_port(address)[0])
+
+    async def respond(request: http.Request) -> http.Response:
+        if request.path == "/healthz":  # Answered by the serving loop itself, so an answer shows that it turns.
+            return http.Response(200, b"ok\n")
+        if request.path != "/metrics":
+            return http.Response(404, b"try /metrics or /healthz\n")
+        # A web page can point its own name at loopback, but cannot hide that name.
+        trusted = hmac.compare_digest(request.bearer, token) if token else local and is_loopback(request.host)
+        page = await asyncio.to_thread(generate_latest, _Collector(plant, with_activity=trusted))
+        return http.Response(200, page, CONTENT_TYPE_PLAIN_0_0_4)
+
+    async with http.serving(addresses.listen(address), respond):
+        yield
+
+
+class _Collector:
+    """Runs on another thread, beside the serving loop, so it walks copies of whatever that may change."""
+
+    def __init__(self, plant: Plant, *, with_activity: bool) -> None:
+        self._plant, self._with_activity = plant, with_activity
+
+    def collect(self) -> Iterator[Metric]:
+        yield from self._streams()
+        yield from self._models()
+        yield from ProcessCollector(registry=None).collect()
+
+    def _streams(self) -> Iterator[Metric]:
+        by = ["stream"]
+        samples = CounterMetricFamily("harstream_samples", "Samples received.", labels=by)
+        dropped = CounterMetricFamily("harstream_dropped", "Packets, samples or windows lost.", labels=[*by, "reason"])
+        windows = CounterMetricFamily("harstream_windows", "Windows answered.", labels=by)
+        latency = HistogramMetricFamily("harstream_window_latency_seconds", "From arrival to publication.", labels=by)
+        up = GaugeMetricFamily("harstream_stream_up", "1 while usable data arrives.", labels=by)
+        rate = GaugeMetricFamily("harstream_stream_rate_hertz", "Samples a second of sensor time.", labels=by)
+        drift = GaugeMetricFamily("harstream_drift", "The recent share of unfamiliar windows.", labels=by)
+        activity = GaugeMetricFamily("harstream_activity", "1 for the present label.", labels=[*by, "label"])
+        for name, stream in self._plant.streams.copy().items():
+            status = stream.status()
+            samples.add_metric([name], status.samples)
+            windows.add_metric([name], status.windows)
+            latency.add_metric([name], *_buckets(stream.vitals.latency))
+            up.add_metric([name], status.state != "down")
+            rate.add_metric([name], status.rate_hz)
+            drift.add_metric([name], status.drift)
+            for reason, count in ({"damaged": 0, "late_window": 0} | status.dropped).items():
+                dropped.add_metric([name, reason], count)
+            for label in (*stream.slot.current.labels, UNKNOWN):
+                activity.add_metric([name, label], label == status.label)
+        yield from (samples, dropped, windows, latency, up, rate)
+        if self._with_activity:
+            yield from (drift, activity)  # Drift changes only while somebody moves, so it tells of presence too.
+
+    def _models(self) -> Iterator[Metric]:
+        version = GaugeMetricFamily("harstream_model_version", "The version that is serving.", labels=["model"])
+        fallback = GaugeMetricFamily(
+            "harstream_model_fallback", "1 if its proper version is damaged.", labels=["model"]
+        )
+        for slot in self._plant.slots.copy().values():
+            version.add_metric([slot.name], slot.current.number)
+            fallback.add_metric([slot.name], bool(slot.current.warning))
+        jobs = CounterMetricFamily("harstream_jobs", "Jobs that have ended.", labels=["outcome"])
+        for outcome in OUTCOMES:
+            jobs.add_metric([outcome], self._plant.jobs.outcomes[outcome])
+        duration = HistogramMetricFamily("harstream_job_duration_seconds", "From the end of capture to the outcome.")
+        duration.add_metric([], *_buckets(self._plant.jobs.durations))
+        yield from (version, fallback, jobs, duration)
+
+
+def _buckets(histogram: Histogram) -> tuple[list[tuple[str, float]], float]:
+    bounds = [*(str(float(bound)) for bound in histogram.bounds), "+Inf"]
+    return list(zip(bounds, accumulate(histogram.counts), strict=True)), histogram.total

@@ -1,0 +1,114 @@
+"""What a client may ask on the control socket. `command` is the tag of each type."""
+
+from typing import Annotated, get_args
+
+from msgspec import Meta, Struct
+
+from harstream import limits
+
+Frame = bytes | bytearray | memoryview
+
+
+class Request(Struct, tag_field="command", forbid_unknown_fields=True, omit_defaults=True, kw_only=True):
+    pass
+
+
+class AboutModel(Request, kw_only=True):
+    """Names a model, or a stream that uses it. Neither is needed where there is only one."""
+
+    model: str | None = None
+    stream: str | None = None
+
+
+class Span(Struct, frozen=True, forbid_unknown_fields=True):
+    """A labelled part of a continuous recording, in seconds from its first sample."""
+
+    start: float
+    end: float
+    label: str
+
+
+class Attachment(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True, kw_only=True):
+    """Describes one further frame, which holds a recording in any supported format."""
+
+    label: str | None = None
+    spans: tuple[Span, ...] = ()
+    name: str = "the recording"  # For messages only.
+
+
+class Teach(AboutModel, kw_only=True):
+    """Either live, with `label` or `labels`, or from `recordings`."""
+
+    label: str | None = None
+    labels: Annotated[tuple[str, ...], Meta(max_length=limits.LABELS)] = ()  # Captured in turn, each after the delay.
+    seconds: Annotated[float, Meta(gt=0, le=limits.CAPTURE_S)] = 30
+    delay: Annotated[float, Meta(ge=0, le=limits.DELAY_S)] = 0
+    recordings: tuple[Attachment, ...] = ()
+    force: bool = False
+
+
+class Learn(Teach, tag="learn", kw_only=True):
+    method: str | None = None
+
+
+class Adapt(Teach, tag="adapt", kw_only=True):
+    pass
+
+
+class GetStatus(Request, tag="status"):
+    pass
+
+
+class GetJob(Request, tag="job"):
+    id: str
+
+
+class Finish(Request, tag="finish"):
+    id: str | None = None  # Not needed where only one job is open.
+
+
+class Cancel(Request, tag="cancel"):
+    id: str | None = None
+
+
+class Versions(AboutModel, tag="versions"):
+    pass
+
+
+class Rollback(AboutModel, tag="rollback", kw_only=True):
+    version: int | None = None  # By default the one that the current version was made from.
+
+
+class Rename(AboutModel, tag="rename", kw_only=True):
+    label: str
+    to: str
+
+
+class Forget(AboutModel, tag="forget", kw_only=True):
+    label: str
+
+
+class Export(AboutModel, tag="export", kw_only=True):
+    """The reply's second frame is the model."""
+
+    memory: bool = False
+
+
+class Import(AboutModel, tag="import"):
+    """The request's second frame is the model."""
+
+
+class Tap(Request, tag="tap", kw_only=True):
+    """The reply's second frame is what the stream has received since the last request, in the recording format."""
+
+    stream: str | None = None
+    id: str | None = None  # From the first reply.
+
+
+Change = Learn | Adapt | Rollback | Rename | Forget | Import
+AnyRequest = Change | GetStatus | GetJob | Finish | Cancel | Versions | Export | Tap
+COMMANDS = sorted(kind.__struct_config__.tag for kind in get_args(AnyRequest))
+
+
+def command(request: Request) -> str:
+    return str(request.__struct_config__.tag)

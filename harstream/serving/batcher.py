@@ -1,0 +1,53 @@
+"""Runs the windows that fall due together through their model in one call."""
+
+import asyncio
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from harstream.serving.slot import Served
+from harstream.windows.sliding import Window
+
+BATCH_VALUES = 1 << 16  # A larger batch leaves the cache, and keeps its first window waiting.
+
+
+class Answer(NamedTuple):
+    served: Served
+    window: Window  # Its values are gone by now.
+    arrival: float
+    probabilities: list[float]
+    known: bool
+    moving: bool
+
+
+Reply = Callable[[Answer], None]
+
+
+class Batcher:
+    def __init__(self) -> None:
+        self._soon = asyncio.get_running_loop().call_soon
+        self._served: Served | None = None
+        self._channels: tuple[str, ...] = ()
+        self._inputs = np.empty((0, 0, 0), np.float32)
+        self._waiting: list[tuple[Window, float, Reply]] = []
+
+    def add(self, served: Served, channels: tuple[str, ...], window: Window, arrival: float, reply: Reply) -> None:
+        if served is not self._served or (channels is not self._channels and channels != self._channels):
+            self.flush()
+            self._served, self._channels = served, channels
+            self._inputs = np.empty((max(1, BATCH_VALUES // window.values.size), *window.values.shape), np.float32)
+        self._inputs[len(self._waiting)] = window.values
+        self._waiting.append((window, arrival, reply))
+        if len(self._waiting) == len(self._inputs):
+            self.flush()
+        elif len(self._waiting) == 1:
+            self._soon(self.flush)
+
+    def flush(self) -> None:
+        waiting, served, self._waiting = self._waiting, self._served, []
+        if waiting and served:
+            verdicts = served.classify(self._inputs[: len(waiting)], self._channels)
+            rows = zip(verdicts.probabilities.tolist(), verdicts.known.tolist(), verdicts.moving.tolist(), strict=True)
+            for (window, arrival, reply), row in zip(waiting, rows, strict=True):
+                reply(Answer(served, window, arrival, *row))

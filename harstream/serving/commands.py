@@ -1,0 +1,142 @@
+"""What the daemon does for each control request."""
+
+import asyncio
+import logging
+import secrets
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeVar
+
+import msgspec
+
+from harstream import limits, names, requests
+from harstream.errors import HarstreamError, explained
+from harstream.messages import Problem
+from harstream.requests import Frame
+from harstream.serving.capture import Tap
+from harstream.serving.job import Job
+from harstream.serving.plant import Plant
+from harstream.serving.slot import Slot
+from harstream.serving.stream import Stream
+from harstream.store.archive import to_archive
+from harstream_models import teaching
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+Reply = tuple[msgspec.Struct | dict[str, Any], Frame | None]
+_DECODER = msgspec.json.Decoder(requests.AnyRequest)
+
+
+class Commands:
+    def __init__(self, plant: Plant) -> None:
+        self._plant = plant
+
+    async def answer(self, frames: Sequence[Frame]) -> list[Frame]:
+        """The reply's frames. Never raises."""
+        try:
+            fields, attached = await self._do(_parse(frames[0]), list(frames[1:]))
+            reply = {"ok": True} | (fields if isinstance(fields, dict) else msgspec.structs.asdict(fields))
+            return [msgspec.json.encode(reply), *([] if attached is None else [attached])]
+        except Exception as error:
+            if (known := explained(error)) is None:
+                log.exception("a control request met a fault in harstream")
+                known = HarstreamError("failed", f"internal error: {error!r}")
+            problem = Problem(known.code, names.printable(known.message[:2000]))
+            return [msgspec.json.encode({"ok": False, "error": problem})]
+
+    async def _do(self, request: requests.AnyRequest, frames: list[Frame]) -> Reply:
+        jobs = self._plant.jobs
+        expected = (
+            len(request.recordings) if isinstance(request, requests.Teach) else isinstance(request, requests.Import)
+        )
+        if len(frames) != expected:
+            raise HarstreamError("bad_request", f"this request takes {expected:d} further frames, not {len(frames)}")
+        match request:
+            case requests.GetStatus():
+                return self._plant.status(), None
+            case requests.GetJob() | requests.Finish() | requests.Cancel():
+                job = jobs.find(request.id)
+                if not isinstance(request, requests.GetJob):
+                    (jobs.finish if isinstance(request, requests.Finish) else jobs.cancel)(job)
+                return job.status(), None
+            case requests.Versions():
+                slot = self._slot(request)
+                return {"versions": await asyncio.to_thread(slot.writer.summaries, slot.current.number)}, None
+            case requests.Export():
+                slot = self._taught(request)
+                bundle = await asyncio.to_thread(slot.writer.load, slot.current.number)
+                return {}, await asyncio.to_thread(to_archive, bundle, memory=request.memory)
+            case requests.Tap():
+                return self._tap(request)
+            case _:
+                return {"job": self._start(request, frames).id}, None
+
+    def _start(self, request: requests.Change, frames: list[Frame]) -> Job:
+        slot = self._slot(request) if isinstance(request, requests.Learn | requests.Import) else self._taught(request)
+        sensors = {stream.channels for stream in self._plant.streams.values() if stream.slot is slot} - {()}
+        job = Job(request, slot, frames, sensors)
+        methods = [name for name, method in teaching.METHODS.items() if "learn" in method.commands]
+        if isinstance(request, requests.Learn) and request.method not in (None, *methods):
+            raise HarstreamError("bad_request", f"the methods are {', '.join(methods)}")
+        if not isinstance(request, requests.Teach):
+            self._plant.jobs.submit(job)
+            return job
+        shown = [request.label] * (request.label is not None) + list(request.labels)
+        if bool(shown) == bool(frames) or not all(about.label or about.spans for about in request.recordings):
+            raise HarstreamError("bad_request", "give either a `label` to capture, or `recordings` that have labels")
+        # Checked now, so that nobody demonstrates in vain.
+        check = names.label if isinstance(request, requests.Learn) else names.known_label
+        labels = [check(label or "", slot.current.labels) for label in shown]
+        if len({*labels, *slot.current.labels}) > limits.LABELS:
+            raise HarstreamError("limit", f"a model holds at most {limits.LABELS} labels")
+        if labels:
+            self._plant.jobs.capture(job, self._stream(request.stream, slot), labels)
+        else:
+            self._plant.jobs.submit(job)
+        return job
+
+    def _tap(self, request: requests.Tap) -> Reply:
+        taps, id = self._plant.taps, request.id or secrets.token_hex(4)
+        if request.id is None:
+            if len(taps) >= limits.TAPS:
+                raise HarstreamError("limit", f"{limits.TAPS} clients are tapping streams already")
+            taps[id] = Tap(self._stream(request.stream))
+        if id not in taps or taps[id].full:
+            raise HarstreamError("not_found", "the tap was closed: its stream stopped, or it was not read in time")
+        return {"id": id, "stream": taps[id].stream.name}, taps[id].collect()
+
+    def _slot(self, request: requests.AboutModel) -> Slot:
+        if request.model is None and request.stream is not None:
+            return self._stream(request.stream).slot
+        return _choose("model", request.model, {slot.name: slot for slot in self._plant.slots.values()})
+
+    def _taught(self, request: requests.AboutModel) -> Slot:
+        if not (slot := self._slot(request)).current.number:
+            raise HarstreamError("not_found", f"the model {slot.name} has not been taught anything yet")
+        return slot
+
+    def _stream(self, name: str | None, slot: Slot | None = None) -> Stream:
+        streams = self._plant.streams.values()
+        return _choose("stream", name, {stream.name: stream for stream in streams if slot in (None, stream.slot)})
+
+
+def _parse(frame: Frame) -> requests.AnyRequest:
+    if len(frame) > limits.REQUEST_BYTES:
+        raise HarstreamError("limit", f"a request's JSON holds at most {limits.REQUEST_BYTES >> 20} MB")
+    try:
+        request: requests.AnyRequest = _DECODER.decode(frame)
+    except RecursionError:
+        raise HarstreamError("limit", "the request is nested too deeply") from None
+    except ValueError as error:
+        hint = f"; the commands are {', '.join(requests.COMMANDS)}" if "command`" in str(error) else ""
+        raise HarstreamError("bad_request", f"{error}{hint}") from None
+    return request
+
+
+def _choose(what: str, name: str | None, choices: Mapping[str, T]) -> T:
+    if name is None and len(choices) == 1:
+        return next(iter(choices.values()))
+    if name is None or name not in choices:
+        cause = f"name a {what}" if name is None else f"there is no {what} {name!r}"
+        raise HarstreamError("not_found", f"{cause}; choose from: {', '.join(choices)}")
+    return choices[name]

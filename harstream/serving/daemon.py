@@ -1,0 +1,70 @@
+"""The daemon's life: start, review, reload, stop."""
+
+import asyncio
+import gc
+import logging
+import os
+import signal
+import sys
+from contextlib import AsyncExitStack
+from itertools import count
+from pathlib import Path
+
+import uvloop
+
+from harstream import outputs
+from harstream.config import load_config
+from harstream.errors import explained
+from harstream.serving import control, sockets, systemd
+from harstream.serving.plant import Plant
+
+log = logging.getLogger(__name__)
+
+REVIEW_EVERY_S = 0.5
+ANNOUNCE_EVERY = 6  # Reviews.
+
+
+def run(config_path: Path) -> None:
+    os.umask(0o027)
+    sys.setswitchinterval(0.0002)  # The longest that another thread's Python may keep a window waiting.
+    uvloop.run(_serve(config_path))
+
+
+async def _serve(config_path: Path) -> None:
+    signals: asyncio.Queue[int] = asyncio.Queue()
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        asyncio.get_running_loop().add_signal_handler(number, signals.put_nowait, number)
+    config = load_config(config_path)
+    async with AsyncExitStack() as stack:
+        plant = Plant(config, stack.enter_context(sockets.context(config.security.keys)))
+        ready = await stack.enter_async_context(control.serve(plant))
+        for serve in outputs.wanted(config):
+            if publish := await stack.enter_async_context(serve(plant)):
+                plant.outputs.append(publish)
+        stack.push_async_callback(plant.close)  # Before the outputs close, so that they carry the last events.
+        await plant.configure(config)
+        ready()
+        gc.freeze()  # A full collection would otherwise walk every imported module, between two windows.
+        stack.callback(asyncio.create_task(_review(plant)).cancel)
+        log.info("serving %d streams; control is at %s", len(plant.streams), config.endpoints.control)
+        systemd.notify("READY=1")
+        while await signals.get() == signal.SIGHUP:
+            await _reload(plant, config_path)
+        systemd.notify("STOPPING=1")
+
+
+async def _review(plant: Plant) -> None:
+    """The watchdog is fed from the serving loop, so it bites when that stalls and not when a sensor is silent."""
+    for number in count():
+        plant.review(announce=number % ANNOUNCE_EVERY == 0)
+        if "WATCHDOG_USEC" in os.environ:
+            systemd.notify("WATCHDOG=1")
+        await asyncio.sleep(REVIEW_EVERY_S)
+
+
+async def _reload(plant: Plant, config_path: Path) -> None:
+    try:
+        await plant.configure(await asyncio.to_thread(load_config, config_path))
+        log.info("reloaded %s: serving %d streams", config_path, len(plant.streams))
+    except Exception as error:
+        log.error("the reload changed nothing: %s", explained(error) or repr(error))

@@ -1,0 +1,118 @@
+"""The learner thread: takes jobs from the queue, has a worker do them, then warms, stores and swaps."""
+
+import asyncio
+import logging
+import queue
+import threading
+from collections.abc import Callable
+from functools import partial
+from typing import Literal
+
+from harstream import requests
+from harstream.errors import HarstreamError, explained
+from harstream.learning.pipe import Prepare, Task
+from harstream.learning.worker_process import WorkerProcess
+from harstream.messages import JobState, Problem
+from harstream.serving.job import Job
+from harstream.serving.slot import warmed
+from harstream.windows.channels import pick
+
+log = logging.getLogger(__name__)
+
+
+class Learner:
+    def __init__(self, patience_s: float, on_change: Callable[[Job, JobState], None]) -> None:
+        """`on_change` is called on the serving thread, which alone sets a job's state."""
+        self._patience_s = patience_s
+        self._tell = partial(asyncio.get_running_loop().call_soon_threadsafe, on_change)
+        self._queue: queue.SimpleQueue[Job | Literal["look", "stop"]] = queue.SimpleQueue()
+        self._expected: Job | None = None
+        self._running: Job | None = None
+        self._worker: WorkerProcess | None = None
+        self._thread = threading.Thread(target=self._run, name="learner", daemon=True)
+        self._thread.start()
+
+    def expect(self, job: Job | None) -> None:
+        """Keep a worker ready for a job that is still capturing, so that its imports cost no waiting."""
+        if job is not self._expected:
+            self._expected = job
+            self._queue.put("look")
+
+    def submit(self, job: Job) -> None:
+        self._queue.put(job)
+
+    def abort(self, job: Job) -> None:
+        if job is self._running and (worker := self._worker):
+            worker.kill()
+
+    def close(self) -> None:
+        self._queue.put("stop")
+        self._thread.join()
+
+    def _run(self) -> None:
+        while (item := self._queue.get()) != "stop":
+            if isinstance(item, Job):
+                self._running = item
+                self._tell(item, self._attempt(item))
+                self._running = None
+                self._dismiss()
+            if self._queue.empty():
+                self._stand_by(self._expected)
+        self._dismiss()
+
+    def _attempt(self, job: Job) -> JobState:
+        try:
+            return self._work(job)
+        except Exception as error:
+            if (known := explained(error)) is None:
+                log.exception("job %s met a fault in harstream", job.id)
+                known = HarstreamError("failed", f"internal error: {error!r}")
+            job.problem = Problem(known.code, known.message) if job.open else None
+            return "failed"
+
+    def _work(self, job: Job) -> JobState:
+        slot, worker = job.slot, self._hire()
+        if job.decided.locked():
+            return "cancelled"
+        self._tell(job, "training")
+
+        def progress(share: float) -> None:
+            job.progress = share
+            self._tell(job, "training")
+
+        task = Task(job.request, str(slot.writer.path), slot.current.number, slot.current.recipe)
+        result = worker.perform(task, job.frames, progress)
+        job.report = result.report
+        if result.bundle is None:
+            return "rejected"
+        card = result.bundle.manifest.card
+        if not slot.current.card or card.channels != slot.current.card.channels:
+            for offered in job.sensors:
+                pick(offered, card.channels, exactly=card.recipe.kind == "csi")
+        classifier = warmed(result.bundle)  # First, so that a version which cannot run is never stored.
+        if not job.decided.acquire(blocking=False):
+            return "cancelled"
+        job.version = result.store(slot.writer)
+        slot.swap(job.version, card, classifier)
+        return "done"
+
+    def _stand_by(self, job: Job | None) -> None:
+        if job is None:
+            self._dismiss()
+        elif self._worker is None:
+            method = job.request.method if isinstance(job.request, requests.Learn) else "closed-form"
+            try:
+                self._hire().prepare(Prepare(job.slot.current.card, method))
+            except OSError as error:
+                log.warning("cannot start a worker yet: %s", error.strerror)
+
+    def _hire(self) -> WorkerProcess:
+        if self._worker is None or not self._worker.alive:
+            self._dismiss()
+            self._worker = WorkerProcess(self._patience_s)
+        return self._worker
+
+    def _dismiss(self) -> None:
+        worker, self._worker = self._worker, None
+        if worker:
+            worker.close()

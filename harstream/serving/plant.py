@@ -1,0 +1,122 @@
+"""The running streams, models and jobs, kept in step with the configuration."""
+
+import asyncio
+import logging
+import time
+from contextlib import AsyncExitStack
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import zmq
+
+from harstream.config import Config, StreamConfig
+from harstream.errors import HarstreamError
+from harstream.messages import Message, Status
+from harstream.serving.batcher import Batcher
+from harstream.serving.capture import Tap
+from harstream.serving.jobs import Jobs
+from harstream.serving.narrator import Publish
+from harstream.serving.slot import Slot
+from harstream.serving.stream import Stream
+from harstream.store.writer import ModelWriter
+from harstream_models.recipe import load_recipe
+
+log = logging.getLogger(__name__)
+
+TAP_PATIENCE_S = 5
+
+
+class Plant:
+    def __init__(self, config: Config, zeromq: zmq.Context[Any]) -> None:
+        self.config, self.zeromq = config, zeromq
+        self.outputs: list[Publish] = []
+        self.slots: dict[Path, Slot] = {}
+        self.streams: dict[str, Stream] = {}
+        self.taps: dict[str, Tap] = {}
+        self.jobs = Jobs(self.publish, config.learning.patience_s)
+        self.web_address: str | None = None
+        self._batchers: dict[Slot, Batcher] = {}
+
+    def publish(self, message: Message) -> None:
+        for output in self.outputs:
+            output(message)
+
+    def status(self) -> Status:
+        return Status(
+            streams={name: stream.status() for name, stream in self.streams.items()},
+            models={slot.name: slot.state() for slot in self.slots.values()},
+            jobs=[job.status() for job in self.jobs.open],
+            publish=self.config.endpoints.publish,
+            web=self.web_address,
+        )
+
+    def review(self, *, announce: bool) -> None:
+        """What has to happen when nothing arrives. `announce` repeats the state, for those who subscribed late."""
+        for stream in self.streams.values():
+            stream.review(announce=announce)
+        for slot in self.slots.values() if announce else ():
+            self.publish(slot.state())
+        self.jobs.review()
+        for id, tap in list(self.taps.items()):
+            if time.monotonic() - tap.touched > TAP_PATIENCE_S or self.streams.get(tap.stream.name) is not tap.stream:
+                self.taps.pop(id).close()
+
+    async def configure(self, config: Config) -> None:
+        """Start and stop what differs, and leave the other streams alone. On an error, all is as before."""
+        if msgspec.structs.replace(config, streams={}) != msgspec.structs.replace(self.config, streams={}):
+            raise HarstreamError("bad_input", "only [streams] can change in a reload; restart for the rest")
+        async with AsyncExitStack() as undo:
+            for path, recipe in config.models().items():
+                if path not in self.slots:
+                    self.slots[path] = slot = await asyncio.to_thread(self._open, path, recipe)
+                    self._batchers[slot] = Batcher()
+                    undo.callback(self._release, path)
+            leaving = [stream for name, stream in self.streams.items() if config.streams.get(name) != stream.config]
+            retired = set(self.slots) - set(config.models())
+            for job in self.jobs.open:
+                if job.slot.writer.path in retired or (job.capture and job.capture.stream in leaving):
+                    raise HarstreamError("busy", f"job {job.id} still needs its stream; wait for it, or cancel it")
+            for stream in leaving:
+                await self._stop(stream.name)
+                undo.push_async_callback(self._start, stream.name, stream.config)
+            for name, wanted in config.streams.items():
+                if name not in self.streams:
+                    await self._start(name, wanted)
+                    undo.push_async_callback(self._stop, name)
+            undo.pop_all()
+        for path in retired:
+            self._release(path)
+        for path, recipe in config.models().items():
+            if recipe and not any(job.slot is self.slots[path] for job in self.jobs.open):
+                self.slots[path].start_from(load_recipe(recipe))
+        self.config = config
+
+    async def close(self) -> None:
+        await self.jobs.close()
+        for name in list(self.streams):
+            await self._stop(name)
+        for path in list(self.slots):
+            self._release(path)
+
+    def _open(self, path: Path, recipe: str | None) -> Slot:
+        writer = ModelWriter(path, self.config.learning.keep_versions)
+        try:
+            return Slot(writer, load_recipe(recipe) if recipe else None)
+        except BaseException:
+            writer.close()
+            raise
+
+    def _release(self, path: Path) -> None:
+        slot = self.slots.pop(path)
+        del self._batchers[slot]
+        slot.writer.close()
+
+    async def _start(self, name: str, config: StreamConfig) -> None:
+        slot = self.slots[Path(config.model)]
+        stream = Stream(name, config, slot, self._batchers[slot], self.publish)
+        await stream.start()
+        self.streams[name] = stream
+
+    async def _stop(self, name: str) -> None:
+        await self.streams.pop(name).stop()

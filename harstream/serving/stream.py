@@ -1,0 +1,147 @@
+"""One named flow: source -> timeline -> ring -> batcher -> narrator."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+
+import msgspec
+
+from harstream.config import StreamConfig
+from harstream.errors import HarstreamError, explained
+from harstream.messages import Health, StreamStatus
+from harstream.serving.batcher import Answer, Batcher
+from harstream.serving.narrator import Narrator, Publish
+from harstream.serving.slot import Served, Slot
+from harstream.serving.vitals import Vitals
+from harstream.windows.sliding import Ring
+from harstream.windows.timeline import Start, Timeline
+from harstream_adapters import Samples, Source
+
+log = logging.getLogger(__name__)
+
+STALE_AFTER_S = 1.0  # A live window that has waited this long is skipped.
+GONE_AFTER_SILENCES = 2  # A shorter pause in arrival touches only the stream's health.
+
+
+class Stream:
+    def __init__(self, name: str, config: StreamConfig, slot: Slot, batcher: Batcher, publish: Publish) -> None:
+        self.name, self.config, self.slot = name, config, slot
+        self.channels: tuple[str, ...] = ()  # As the sensor last sent them.
+        self.listeners: list[Callable[[Samples], None]] = []
+        self.vitals = Vitals(time.monotonic())
+        rows = slot.current.recipe.kind == "table" and not config.rate  # They need no clock, but a replay needs a pace.
+        self.source = Source(msgspec.structs.replace(config, rate=1) if rows else config, self._on_samples)
+        self._batcher, self._publish = batcher, publish
+        self._served = slot.current
+        self._narrator = Narrator(name, publish, self._served.recipe)
+        self._path: tuple[Timeline, Ring] | None = None
+        self._wanted: tuple[str, ...] = ()
+        self._ended: str | None = None
+        self._announced: Health | None = None
+
+    async def start(self) -> None:
+        """Raises if the source can never work."""
+        self._task = asyncio.create_task(self.source.run())
+        await asyncio.sleep(0)
+        if self._task.done() and (error := self._task.exception()):
+            raise HarstreamError("bad_input", f"stream {self.name}: {explained(error) or error!r}")
+        self._task.add_done_callback(self._on_end)
+
+    async def stop(self) -> None:
+        self._task.cancel()
+        await asyncio.wait([self._task])
+        self._interrupt()
+        self._publish(msgspec.structs.replace(self.health(), state="down", rate_hz=0, reason="stopped"))
+
+    def review(self, *, announce: bool = False) -> None:
+        """Publish the stream's health if it has changed."""
+        if self._path and self.vitals.silences(time.monotonic()) > GONE_AFTER_SILENCES:
+            self._interrupt()
+        health, last = self.health(), self._announced
+        changed = last is None or (health.state, health.reason) != (last.state, last.reason)
+        if changed and last:
+            level = logging.INFO if health.state == "up" else logging.WARNING
+            log.log(level, "stream %s is %s%s", self.name, health.state, f": {health.reason}" if health.reason else "")
+        if changed or announce:
+            self._announced = health
+            self._publish(health)
+
+    def health(self) -> Health:
+        vitals = self.vitals
+        state, reason = vitals.judge(time.monotonic(), self._served.recipe, self.source.problem)
+        if self._ended:
+            state, reason = "down", self._ended
+        rate_hz = 0 if vitals.silences(time.monotonic()) > 1 else round(vitals.rate_hz, 2)
+        drift = round(vitals.drift, 3)
+        return Health(
+            stream=self.name, state=state, rate_hz=rate_hz, reason=reason, drift=drift, drifted=vitals.drifted
+        )
+
+    def status(self) -> StreamStatus:
+        health, latest, tally = self.health(), self._narrator.latest, self.source.tally
+        return StreamStatus(
+            **msgspec.structs.asdict(health),
+            model=self.slot.name,
+            format=self.source.format,
+            sender=tally.following,
+            label=latest.label if latest and health.state != "down" else None,
+            moving=latest.moving if latest and health.state != "down" else None,
+            samples=self.vitals.samples,
+            windows=self._narrator.told,
+            dropped=dict(tally.dropped) | dict(self.vitals.dropped),
+        )
+
+    def _on_samples(self, samples: Samples) -> None:
+        now, served = time.monotonic(), self.slot.current
+        self.vitals.heard(samples, now)
+        self.channels = samples.channels
+        try:
+            timeline, ring = self._path_for(served)
+            for step in timeline.push(samples):
+                if type(step) is Start:
+                    self._batcher.flush()
+                    self._narrator.interrupt()
+                if window := ring.take(step):
+                    arrival = samples.arrival if self.source.live and samples.arrival else time.time()
+                    if time.time() - arrival > STALE_AFTER_S:
+                        self.vitals.skipped(now)
+                    else:
+                        self._batcher.add(served, self._wanted, window, arrival, self._on_answer)
+            self.vitals.fault = None
+        except HarstreamError as error:
+            self.vitals.fault = error.message
+            self.vitals.dropped["unusable"] += len(samples.values)
+            self._interrupt()
+        for listener in self.listeners:
+            listener(samples)
+
+    def _path_for(self, served: Served) -> tuple[Timeline, Ring]:
+        """A swap keeps the samples already gathered, unless the new version cuts its windows differently."""
+        wanted = served.card.channels if served.card else self.channels
+        if served is not self._served or (wanted is not self._wanted and wanted != self._wanted):
+            self._batcher.flush()
+            if (served.recipe, wanted) != (self._served.recipe, self._wanted):
+                self._narrator.interrupt(served.recipe)
+                self._path = None
+            self._served, self._wanted = served, wanted
+            self.vitals.drift, self.vitals.drifted = 0.0, False
+        if self._path is None:
+            self._path = Timeline(served.recipe, wanted), Ring(served.recipe, len(wanted))
+        return self._path
+
+    def _on_answer(self, answer: Answer) -> None:
+        self._narrator.tell(answer)
+        self.vitals.answered(answer, max(0.0, time.time() - answer.arrival))
+
+    def _interrupt(self) -> None:
+        self._batcher.flush()
+        self._narrator.interrupt()
+        self._path = None
+
+    def _on_end(self, task: asyncio.Task[None]) -> None:
+        if not task.cancelled():
+            error = task.exception()
+            self._ended = str(explained(error) or repr(error)) if error else "the input has ended"
+            self._interrupt()
+            self.review()

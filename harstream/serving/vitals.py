@@ -1,0 +1,81 @@
+"""One stream's counters, and what they say about its health."""
+
+import math
+from collections import Counter
+
+from harstream.messages import StreamState
+from harstream.serving.batcher import Answer
+from harstream.serving.histogram import Histogram
+from harstream_adapters import Samples
+from harstream_models.recipe import Recipe
+
+LATENCY_BUCKETS_S = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0)
+SILENCE_S = 3.0
+RATE_SPAN_S = 2.0
+DRIFT_WINDOWS = 240  # Two minutes at the usual hop: longer than a passing activity that nobody taught.
+DRIFTED_ABOVE, SETTLED_BELOW = 0.5, 0.35
+
+
+class Vitals:
+    """The clock is passed in, and is monotonic: a step of the wall clock changes nothing here."""
+
+    def __init__(self, now: float) -> None:
+        self.samples = 0
+        self.dropped: Counter[str] = Counter()
+        self.latency = Histogram(LATENCY_BUCKETS_S)
+        self.rate_hz = self.drift = 0.0
+        self.drifted = False
+        self.fault: str | None = None  # Why the samples cannot be used.
+        self._heard = self._skipped_at = -math.inf
+        self._stuck = False
+        self._since_window = 0
+        self._mark = (0, now)
+
+    def heard(self, samples: Samples, now: float) -> None:
+        count = len(samples.values)
+        self._heard, self.samples = now, self.samples + count
+        self._since_window += count
+        clock = now if samples.time is None else float(samples.time[-1])
+        marked, since = self._mark
+        if samples.restart or self.samples == count or clock < since:
+            self._mark = (self.samples, clock)
+        elif clock - since >= RATE_SPAN_S:
+            self.rate_hz, self._mark = (self.samples - marked) / (clock - since), (self.samples, clock)
+
+    def answered(self, answer: Answer, latency_s: float) -> None:
+        self.latency.observe(latency_s)
+        self._stuck, self._since_window = answer.window.stuck, 0
+        # A still room is `unknown` unless somebody taught it, and that is no drift.
+        if answer.probabilities and not self._stuck and (answer.moving or answer.served.recipe.kind != "csi"):
+            self.drift += (float(not answer.known) - self.drift) / DRIFT_WINDOWS
+            self.drifted = self.drift > (SETTLED_BELOW if self.drifted else DRIFTED_ABOVE)
+
+    def skipped(self, now: float) -> None:
+        self.dropped["late_window"] += 1
+        self._skipped_at, self._since_window = now, 0
+
+    def silences(self, now: float) -> float:
+        """The present silence, as a multiple of the one after which the stream is down. Slow sensors get longer."""
+        return (now - self._heard) / max(SILENCE_S, 3 / self.rate_hz if self.rate_hz else 0)
+
+    def judge(self, now: float, recipe: Recipe, problem: str | None) -> tuple[StreamState, str | None]:
+        if self.silences(now) > 1:
+            return "down", problem or ("the sensor is silent" if self.samples else "no data has arrived yet")
+        if self.fault:
+            return "down", self.fault
+        if reason := problem or self._complaint(now, recipe):
+            return "degraded", reason
+        return "up", "the signal has drifted from what was taught; `adapt` the model" if self.drifted else None
+
+    def _complaint(self, now: float, recipe: Recipe) -> str | None:
+        if self._stuck:
+            return "the sensor is stuck: it repeats one value"
+        if now - self._skipped_at < SILENCE_S:
+            return "overloaded: old windows are being skipped"
+        if recipe.kind == "table" or not self.rate_hz:
+            return None
+        if self._since_window > 3 * (recipe.window_s + recipe.hop_s) * self.rate_hz:
+            return f"gaps of over {recipe.max_gap_s:g} s keep the window from filling"
+        if self.rate_hz < recipe.rate_hz / 4:
+            return f"the sensor is far slower than the model's {recipe.rate_hz:g} Hz"
+        return None

@@ -1,0 +1,43 @@
+"""A model as one file: a zip of its current version. What comes in is not trusted."""
+
+import io
+import zipfile
+import zlib
+
+import msgspec
+
+from harstream import limits
+from harstream.errors import HarstreamError
+from harstream.store.bundle import MANIFEST, MEMORY, Bundle, DamagedError, gather, seal
+
+
+def to_archive(bundle: Bundle, *, memory: bool = False) -> bytes:
+    files = {name: content for name, content in bundle.files.items() if memory or name != MEMORY}
+    checksums = {name: bundle.manifest.sha256[name] for name in files}
+    manifest = msgspec.structs.replace(bundle.manifest, sha256=checksums, parent=None, renamed=None)
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:  # Not compressed: weights hardly shrink.
+        for name, content in ({MANIFEST: seal(manifest)} | files).items():
+            archive.writestr(name, content)
+    return buffer.getvalue()
+
+
+def from_archive(content: bytes) -> Bundle:
+    """Members are read into memory by the names that the manifest allows. No name ever becomes a path."""
+    try:
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            members = {member.filename: member for member in archive.infolist()}
+            if sum(member.file_size for member in members.values()) > limits.PAYLOAD_BYTES:
+                raise HarstreamError("limit", f"a model unpacks to at most {limits.PAYLOAD_BYTES >> 20} MB")
+            if any(m.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for m in members.values()):
+                raise DamagedError("it uses a compression whose output cannot be bounded")
+
+            def read(name: str) -> bytes | None:
+                if name not in members:
+                    return None
+                with archive.open(members[name]) as file:
+                    return file.read(members[name].file_size)
+
+            return gather(read)
+    except (DamagedError, zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError, OverflowError) as error:
+        raise HarstreamError("bad_input", f"not a sound harstream export: {error}") from None

@@ -1,0 +1,103 @@
+"""A version as files: the form in which it is stored, exported and handed over by the worker."""
+
+import hashlib
+import re
+from collections.abc import Callable, Collection
+from typing import Annotated, TypeVar
+
+import msgspec
+import safetensors.numpy
+from safetensors import SafetensorError
+
+from harstream.errors import HarstreamError
+from harstream_models.version import Card, Version
+
+FORMAT = 1
+MANIFEST, GRAPH, ARRAYS = "manifest.json", "graph.onnx", ".safetensors"
+MEMORY = f"memory{ARRAYS}"
+SERVING = (GRAPH, f"head{ARRAYS}")
+
+FileName = Annotated[str, msgspec.Meta(pattern=rf"\A({re.escape(GRAPH)}|[a-z_]{{1,40}}{re.escape(ARRAYS)})\Z")]
+T = TypeVar("T")
+
+
+class DamagedError(HarstreamError):
+    def __init__(self, message: str) -> None:
+        super().__init__("storage", message)
+
+
+class Manifest(msgspec.Struct, frozen=True, kw_only=True):
+    card: Card
+    change: str  # The command that made this version.
+    created: float
+    parent: int | None = None
+    renamed: tuple[str, str] | None = None  # So that `forget` finds the label in older versions.
+    sha256: dict[FileName, str] = {}
+
+
+class Bundle(msgspec.Struct, frozen=True):
+    manifest: Manifest
+    files: dict[FileName, bytes]
+
+    def version(self) -> Version:
+        try:
+            parts = {name.removesuffix(ARRAYS): data for name, data in self.files.items() if name != GRAPH}
+            arrays = {part: safetensors.numpy.load(data) for part, data in parts.items()}
+        except (SafetensorError, KeyError) as error:
+            raise DamagedError(f"an array file cannot be read: {error}") from None
+        return Version(self.manifest.card, self.files[GRAPH], arrays)
+
+
+class _Sealed(msgspec.Struct):
+    """The outside of a stored JSON file, which every later format keeps."""
+
+    format: int
+    sha256: str = ""
+    content: msgspec.Raw = msgspec.Raw(b"null")
+
+
+def pack(version: Version, manifest: Manifest) -> Bundle:
+    files = {GRAPH: version.graph}
+    for part, arrays in version.arrays.items():
+        # safetensors writes an array's memory as it lies, whatever its strides.
+        files[part + ARRAYS] = safetensors.numpy.save({name: array.copy("C") for name, array in arrays.items()})
+    return Bundle(msgspec.structs.replace(manifest, sha256={name: _digest(files[name]) for name in files}), files)
+
+
+def gather(read: Callable[[str], bytes | None], only: Collection[str] | None = None) -> Bundle:
+    """Read and verify a version's files. Replay memory may be absent."""
+    manifest, files = unseal(read(MANIFEST), Manifest, MANIFEST), {}
+    if not set(SERVING) <= set(manifest.sha256):
+        raise DamagedError(f"{MANIFEST} lists no graph or no head")
+    for name, digest in manifest.sha256.items():
+        content = read(name) if only is None or name in only else None
+        if content is not None and _digest(content) == digest:
+            files[name] = content
+        elif name != MEMORY and (only is None or name in only):
+            raise DamagedError(f"{name} {'is missing' if content is None else 'fails its checksum'}")
+    return Bundle(manifest, files)
+
+
+def seal(content: msgspec.Struct) -> bytes:
+    """JSON with a format number and its own checksum: a flipped bit in a label or a number would still parse."""
+    text = msgspec.json.encode(content)
+    return msgspec.json.encode(_Sealed(FORMAT, _digest(text), msgspec.Raw(text))) + b"\n"
+
+
+def unseal(text: bytes | None, kind: type[T], name: str) -> T:
+    if text is None:
+        raise DamagedError(f"{name} is missing")
+    try:
+        sealed = msgspec.json.decode(text, type=_Sealed)
+        if sealed.format > FORMAT:
+            message = f"the model has format {sealed.format}, and this harstream reads up to {FORMAT}; upgrade it"
+            raise HarstreamError("bad_input", message)
+        if _digest(bytes(sealed.content)) != sealed.sha256:
+            raise DamagedError(f"{name} fails its checksum")
+        return msgspec.json.decode(sealed.content, type=kind)
+    except (ValueError, RecursionError) as error:
+        raise DamagedError(f"{name} cannot be read: {error}") from None
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()

@@ -1,0 +1,80 @@
+"""Every operation by which the store changes the disk. Tests fail or cut the power at each one."""
+
+import fcntl
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+FOLDER_MODE, FILE_MODE = 0o750, 0o640
+
+
+def make_folder(path: Path) -> None:
+    if not path.is_dir():
+        make_folder(path.parent)
+        path.mkdir(FOLDER_MODE, exist_ok=True)
+        sync_folder(path.parent)
+
+
+@contextmanager
+def create(path: Path, mode: int = FILE_MODE) -> Iterator[BinaryIO]:
+    with open(path, "wb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+        yield file
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def write(path: Path, content: bytes, mode: int = FILE_MODE) -> None:
+    with create(path, mode) as file:
+        file.write(content)
+
+
+def move(source: Path, target: Path) -> None:
+    source.replace(target)
+    sync_folder(target.parent)
+
+
+def replace(path: Path, content: bytes) -> None:
+    """Readers see the old content or the new, never a part."""
+    draft = draft_of(path)
+    try:
+        write(draft, content)
+        move(draft, path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def draft_of(path: Path) -> Path:
+    return path.with_name(f".{path.name}.draft")
+
+
+def remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.unlink()
+    sync_folder(path.parent)
+
+
+def sync_folder(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def lock(path: Path) -> int | None:
+    """A descriptor that holds the path's lock until it is closed or we die. None if another has it.
+
+    A folder can be locked on a read-only disk, where a lock file could not be made.
+    """
+    descriptor = os.open(path, os.O_RDONLY | (0 if path.is_dir() else os.O_CREAT), FILE_MODE)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        os.close(descriptor)
+        return None
+    return descriptor

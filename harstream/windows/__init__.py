@@ -1,0 +1,1 @@
+"""From timed samples to windows: the one path behind serving, training, `predict` and live capture."""
