@@ -9,18 +9,12 @@ import msgspec
 from msgspec import Meta
 
 from harstream_models.errors import ModelError
+from harstream_models.method_settings import Affar, Cosmo, Replay
+from harstream_models.section import NotNegative, Positive, Section, Share, Steps
 
 FOLDER = Path(__file__).parent / "recipes"
 BUILT_IN = ("imu", "imu-gesture", "csi", "csi-gesture", "table")
 MIN_WINDOW_SAMPLES, MAX_WINDOW_SAMPLES = 8, 4096
-
-Positive = Annotated[float, Meta(gt=0, le=1e6)]
-NotNegative = Annotated[float, Meta(ge=0, le=1e6)]
-Share = Annotated[float, Meta(ge=0, le=1)]
-
-
-class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
-    """A table of a recipe. A misspelt key is an error, not a silent default."""
 
 
 class Smoothing(Section, frozen=True, kw_only=True):
@@ -45,8 +39,8 @@ class Head(Section, frozen=True, kw_only=True):
 
 
 class ConSense(Section, frozen=True, kw_only=True):
-    first_steps: Annotated[int, Meta(ge=0, le=100_000)] = 200
-    steps: Annotated[int, Meta(ge=0, le=100_000)] = 40
+    first_steps: Steps = 200
+    steps: Steps = 40
     learning_rate: Positive = 0.003
     weight_decay: NotNegative = 0.01
     prefixes: bool = True
@@ -71,6 +65,9 @@ class Recipe(Section, frozen=True, kw_only=True):
     variation: Variation = Variation()
     head: Head = Head()
     consense: ConSense = ConSense()
+    replay: Replay = Replay()
+    affar: Affar = Affar()
+    cosmo: Cosmo = Cosmo()
 
     def __post_init__(self) -> None:
         if not MIN_WINDOW_SAMPLES <= self.window_samples <= MAX_WINDOW_SAMPLES:
