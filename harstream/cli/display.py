@@ -44,6 +44,8 @@ def say_report(report: Report) -> None:
             for one in report.estimates
         ]
         say_table(("label", "shown", "estimate before", "after", "confused with"), rows)
+    for name, share in report.figures.items():
+        say(f"{name}: {percent(share)}")
     for note in report.notes:
         say(f"note: {note}")
     for reason in report.reasons:

@@ -33,7 +33,8 @@ class WorkerProcess:
         ours.settimeout(patience_s)
         self._pipe = Pipe(ours)
         with suppress(OSError):
-            os.sched_setscheduler(self._process.pid, os.SCHED_IDLE, os.sched_param(0))
+            os.sched_setscheduler(self._process.pid, os.SCHED_BATCH, os.sched_param(0))
+            os.setpriority(os.PRIO_PROCESS, self._process.pid, 10)
         with suppress(OSError):  # When memory runs out, the kernel should take the worker and leave the daemon.
             Path(f"/proc/{self._process.pid}/oom_score_adj").write_text("1000")
 
