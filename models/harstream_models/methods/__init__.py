@@ -37,6 +37,7 @@ METHODS = {
     "supervised": Method("consense", ("train",)),
     "consense": Method("consense", ("learn",)),
     "closed-form": Method("closed_form", ("learn",), needs_torch=False),
+    "replay-ewc": Method("replay", ("train", "learn")),
 }
 
 
@@ -57,7 +58,8 @@ def load(method: str, command: str, recipe: Recipe | None = None) -> ModuleType:
         raise ModelError(f"`{command}` has no method '{method}'; choose from {', '.join(offered)}")
     if METHODS[method].needs_torch and not importlib.util.find_spec("torch"):
         raise ModelError(f"the method '{method}' needs torch; {GET_TORCH}")
-    return importlib.import_module(f"harstream_models.methods.{METHODS[method].module}")
+    plain = method == "supervised" and recipe and not network_row(recipe).has_attention
+    return importlib.import_module(f"harstream_models.methods.{'backbone' if plain else METHODS[method].module}")
 
 
 def default_for(card: Card) -> tuple[str, list[str]]:

@@ -12,10 +12,13 @@ from harstream_models.recipe import Recipe
 class Row(NamedTuple):
     module: str
     has_attention: bool  # Without it, later lessons are learned in closed form.
+    width: int = 0  # Channels of a ResNet's first stage.
 
 
 NETWORKS = {
     "attention": Row("attention", has_attention=True),
+    "resnet1d": Row("resnet", has_attention=False, width=64),
+    "resnet1d-slim": Row("resnet", has_attention=False, width=16),
 }
 
 
