@@ -29,6 +29,7 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
     notes: list[str] = []
     estimates: list[Estimate] = []
     windows: int = 0
+    figures: dict[str, float] = {}  # Shares from 0 to 1 that the method measured.
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,6 +8,7 @@ from harstream_models.version import Floats
 
 INPUT, OUTPUT = "windows", "features"
 BATCH_VALUES = 2**16  # Larger batches fall out of the cache, and the runtime never returns their memory.
+MOST_WINDOWS = 64
 
 
 class Extractor:
@@ -18,14 +19,17 @@ class Extractor:
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         options.log_severity_level = 4
         try:
-            self._session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+            self._session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"], enable_fallback=0)
         except Exception as error:  # The runtime's errors share no narrower base.
             raise ModelError(f"the model's graph cannot be loaded: {error}") from None
         _, samples, channels = self._session.get_inputs()[0].shape
-        self._batch = max(1, BATCH_VALUES // (samples * channels))
+        self.batch = min(MOST_WINDOWS, max(1, BATCH_VALUES // (samples * channels)))
 
     def __call__(self, windows: Floats) -> Floats:
-        if len(windows) > self._batch:
-            return np.concatenate([self(windows[at : at + self._batch]) for at in range(0, len(windows), self._batch)])
-        features: Floats = self._session.run([OUTPUT], {INPUT: np.ascontiguousarray(windows, np.float32)})[0]
+        if len(windows) > self.batch:
+            return np.concatenate([self(windows[at : at + self.batch]) for at in range(0, len(windows), self.batch)])
+        try:
+            features: Floats = self._session.run([OUTPUT], {INPUT: np.ascontiguousarray(windows, np.float32)})[0]
+        except Exception as error:
+            raise ModelError(f"the model's graph failed: {error}") from None
         return features

@@ -111,6 +111,12 @@ def _conclude(
     notes = step.notes + [f"'{label}' was left out: it has less than half a window of data." for label in skipped]
     progress(1.0)
     report = Report(
-        accepted=not reasons, method=method, reasons=reasons, notes=notes, estimates=estimates, windows=len(examples)
+        accepted=not reasons,
+        method=method,
+        reasons=reasons,
+        notes=notes,
+        estimates=estimates,
+        windows=len(examples),
+        figures=step.figures,
     )
     return Outcome(version, report)

@@ -1,9 +1,11 @@
 """Descriptors of worn motion sensors, and of any other numeric columns."""
 
-from itertools import combinations, product
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from harstream_models.channels import Triad, averages, segments, triads
@@ -17,10 +19,21 @@ from harstream_models.networks.signals import (
     signed_root,
 )
 from harstream_models.recipe import Recipe
+from harstream_models.version import Floats
 
 NOISE = 1e-3  # Of an everyday movement. Anything smaller is the sensor's own.
-FEW_SIGNALS = 30  # With more, each is described in less detail, which keeps the covariance small.
-MOST_ROLES = 6
+FEW_SIGNALS = 24  # With more, each is described in less detail, which keeps the covariance small.
+MOST_ROLES = 4
+NEIGHBOURS = 8  # Columns that belong to no sensor are compared in groups of this size.
+LAGS_S = (0.12, 0.4)  # About a quarter of a step, and most of one.
+PARTS = ("vertical", "length", "horizontal")
+SMOOTH_POINTS = 16
+
+
+class Signal(NamedTuple):
+    part: str  # "column", or one of PARTS.
+    sensor: str  # Empty for a column that belongs to no triad.
+    place: str
 
 
 class ImuDescriptors(Descriptors):
@@ -34,23 +47,29 @@ class ImuDescriptors(Descriptors):
     def __init__(self, recipe: Recipe, channels: tuple[str, ...]) -> None:
         super().__init__()
         size, self.triads = recipe.window_samples, triads(channels)
-        axes = [column for triad in self.triads for column in triad.columns]
-        self.loose = [column for column in range(len(channels)) if column not in axes]
-        self.order = torch.tensor(axes + self.loose)
+        signals = _signals(self.triads, len(channels))
+        self.loose = [column for column, signal in enumerate(signals) if not signal.sensor]
         self.zero = nn.Buffer(torch.zeros(len(channels)))
         self.scale = nn.Buffer(torch.ones(len(channels)))
-        self.gravity = constant([[_holds_gravity(source, triad) for source in self.triads] for triad in self.triads])
+        self.members = constant(3 * averages([list(triad.columns) for triad in self.triads], len(channels)))
+        self.gravity = constant(_gravity(self.triads, len(channels)))
+        # At rest, an accelerometer reads 1 along gravity.
+        self.rest = constant([[float(signal[:2] == ("vertical", "acc"))] for signal in signals])
 
-        count = len(channels) + 3 * len(self.triads)
-        self.detailed = count <= FEW_SIGNALS
+        self.detailed = sum(signal.sensor != "mag" for signal in signals) <= FEW_SIGNALS
         frequencies = min(size // 2, MOST_FREQUENCIES)
-        self.fourier = constant(fourier(size, frequencies, taper=0.5).T)
+        filters = _filters(size, frequencies)
+        self.filters, self.widths = constant(np.concatenate(filters).T), [len(rows) for rows in filters]
         self.bands = constant(bands(8 if self.detailed else 4, frequencies).T)
-        self.trends = constant(np.cos(np.pi * np.outer((np.arange(size) + 0.5) / size, [1, 2, 3])) * 2 / size)
         self.segments = constant(segments(self.steps, size).T)
-        self.roles = constant(averages(self._roles(len(channels))[:MOST_ROLES], count))
+        self.average = constant(segments(1, size).T)
+        self.lags = [int(np.clip(lag * recipe.rate_hz, at + 1, size // 3)) for at, lag in enumerate(LAGS_S)]
+        self.roles = constant(averages(_roles(signals), len(signals)))
         self.step_size = 2 * len(self.roles)
-        self.related, self.pairs, self.ordered_pairs = self._pairs(len(channels))
+        self.wanted = _wanted(signals, self.detailed, recipe.gesture)
+        blocks = self._blocks(torch.zeros(1, size, len(channels)))[1]
+        masks = [np.broadcast_to(mask, blocks[name].shape[1:]) for name, mask in self.wanted.items()]
+        self.kept = torch.tensor(np.flatnonzero(np.concatenate(masks, 1)))
 
     def calibrate(self, windows: Tensor) -> None:
         samples = windows.flatten(0, 1)
@@ -62,78 +81,114 @@ class ImuDescriptors(Descriptors):
         self.scale.copy_(1 / torch.where(sizes > 1e-20, sizes, 1))
 
     def forward(self, windows: Tensor) -> Tensor:
-        signals = self._signals(windows)
-        size = self.fourier.shape[0]
-        mean = signals.mean(2, keepdim=True)
+        timeline, blocks = self._blocks(windows)
+        table = torch.cat([blocks[name] for name in self.wanted], 2)
+        return joined(timeline.transpose(1, 2), table.flatten(1).index_select(1, self.kept))
+
+    def _blocks(self, windows: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
+        """The timeline, and measures [windows, signals, values]. Measuring every signal alike takes the fewest
+        operators, and at these sizes their number sets the cost."""
+        signals = self._with_parts(((windows - self.zero) * self.scale).transpose(1, 2))
+        mean, tapered, trends, stretches, smooth, spectrum = (signals @ self.filters).split(self.widths, 2)
         change = signals - mean
         energy = change * change
-        spread = (energy.mean(2, keepdim=True) + NOISE**2).sqrt()
+        spread = (energy @ self.average + NOISE**2).sqrt()
         shape = change / spread
-        slope = shape[:, :, 1:] - shape[:, :, :-1]
-        slope = slope / ((slope * slope).mean(2, keepdim=True) + 1e-3).sqrt()
-        spectrum = change @ self.fourier
-        timeline = [
-            signed_root(self.roles @ (change @ self.segments), 0.01),
-            (self.roles @ (energy @ self.segments) + NOISE**2).log() / 2,
-        ]
-        related = shape[:, self.related]
-        across = related.transpose(1, 2) / size
-        blocks = [
-            torch.cat(timeline, 1).transpose(1, 2),
-            mean,
-            signed_root(mean, 0.01),
-            spread.log(),
-            ((spectrum * spectrum) @ self.bands + NOISE**2 / 100).log() / 2,
-            change @ self.trends,
-            shape.abs().mean(2),
-            (related @ across).flatten(1)[:, self.pairs],
-        ]
-        if self.detailed:
-            blocks += [
-                signals.amax(2),
-                signals.amin(2),
-                signed_root((slope * slope * slope).mean(2), 1),
-                (related.abs() @ across).flatten(1)[:, self.ordered_pairs],
-                (slope[:, self.related] @ (across[:, 1:] + across[:, :-1])).flatten(1)[:, self.pairs],
-            ]
-        return joined(*blocks)
+        size, magnitude = len(self.filters), shape.abs()
+        timeline = [signed_root(self.roles @ stretches, 0.01), (self.roles @ energy @ self.segments + NOISE**2).log()]
+        drift = ((tapered - self.rest) * (10 + 20 * self.rest)).tanh()  # Turning, or riding a lift.
+        blocks = {
+            "mean": mean,
+            "log spread": spread.log(),
+            "root spread": spread.sqrt(),
+            "bands": ((spectrum * spectrum) @ self.bands + NOISE**2 / 100).log(),
+            "trends": trends,
+            "drift": drift,
+            "drift size": drift.abs(),
+            "flatness": magnitude @ self.average,
+            "correlation": shape @ shape.transpose(1, 2) / size,
+            "asymmetry": magnitude @ shape.transpose(1, 2) / size,
+            "extremes": signed_root(torch.cat([smooth.amax(2, True), smooth.amin(2, True)], 2), 0.003),
+        }
+        for name, lag in zip(("short lag", "long lag"), self.lags, strict=True):
+            blocks[name] = shape[:, :, lag:] @ shape[:, :, :-lag].transpose(1, 2) / size
+        return torch.cat(timeline, 1), blocks
 
-    def _signals(self, windows: Tensor) -> Tensor:
-        """[windows, signals, samples]: the triads' axes, loose columns, then verticals, lengths and horizontals."""
-        columns = ((windows - self.zero) * self.scale).transpose(1, 2)[:, self.order]
+    def _with_parts(self, columns: Tensor) -> Tensor:
+        """[windows, signals, samples]: the columns, then each of PARTS for every triad."""
         if not self.triads:
             return columns
-        vectors = columns[:, : 3 * len(self.triads)].reshape(-1, len(self.triads), 3, self.fourier.shape[0])
-        up = self.gravity @ vectors.mean(3)
-        up = (up / ((up * up).sum(2, keepdim=True) + NOISE).sqrt()).unsqueeze(2)
-        vertical = up @ vectors
-        flat = vectors - up.transpose(2, 3) * vertical
-        lengths = torch.cat([(vectors * vectors).sum(2), (flat * flat).sum(2)], 1).sqrt()
-        return torch.cat([columns, vertical.squeeze(2), lengths], 1)
-
-    def _roles(self, columns: int) -> list[list[int]]:
-        """Signals that play the same part at different places."""
-        roles: dict[tuple[str, int], list[int]] = {}
-        for (number, triad), part in product(enumerate(self.triads), range(3)):
-            roles.setdefault((triad.sensor, part), []).append(columns + part * len(self.triads) + number)
-        loose = np.arange(3 * len(self.triads), columns)
-        return [*roles.values(), *(group.tolist() for group in np.array_split(loose, MOST_ROLES) if len(group))]
-
-    def _pairs(self, columns: int) -> tuple[Tensor, Tensor, Tensor]:
-        """The signals worth comparing, and which comparisons to keep: within a place, and verticals across places."""
-        groups: dict[object, list[int]] = {}
-        for number, triad in enumerate(self.triads):
-            if triad.sensor != "mag":
-                groups.setdefault(triad.place, []).extend([*range(3 * number, 3 * number + 3), columns + number])
-                groups.setdefault((triad.sensor,), []).append(columns + number)
-        for number, column in enumerate(range(3 * len(self.triads), columns)):
-            groups.setdefault(number // 8, []).append(column)
-        related = sorted({signal for group in groups.values() for signal in group} | {0})
-        pairs = {(related.index(a), related.index(b)) for group in groups.values() for a, b in combinations(group, 2)}
-        ordered = pairs | {(b, a) for a, b in pairs} | {(a, a) for a in range(len(related))}
-        first, second = ([a * len(related) + b for a, b in sorted(chosen or ordered)] for chosen in (pairs, ordered))
-        return torch.tensor(related), torch.tensor(first), torch.tensor(second)
+        up = self.gravity @ (columns @ self.average)
+        vertical = self.members @ (columns * up) / (self.members @ (up * up) + NOISE**2).sqrt()
+        square = self.members @ (columns * columns)
+        across = ((square - vertical * vertical).abs() + NOISE**2).sqrt()
+        return torch.cat([columns, vertical, square.sqrt(), across], 1)
 
 
-def _holds_gravity(source: Triad, triad: Triad) -> float:
-    return float(source.sensor == "acc" and source.place == triad.place)
+def _signals(sensors: Sequence[Triad], columns: int) -> list[Signal]:
+    owners = {column: Signal("column", triad.sensor, triad.place) for triad in sensors for column in triad.columns}
+    raw = [owners.get(column, Signal("column", "", str(column // NEIGHBOURS))) for column in range(columns)]
+    return raw + [Signal(part, triad.sensor, triad.place) for part in PARTS for triad in sensors]
+
+
+def _gravity(sensors: Sequence[Triad], columns: int) -> Floats:
+    """A matrix that gives each axis the same axis of the accelerometer at its place."""
+    matrix = np.zeros((columns, columns))
+    for source in sensors:
+        for triad in sensors:
+            matrix[triad.columns, source.columns] = source.sensor == "acc" and source.place == triad.place
+    return matrix
+
+
+def _filters(size: int, frequencies: int) -> list[Floats]:
+    """Weights over time for: the mean, a tapered mean, and then trends, stretches, a smoothed curve and a spectrum."""
+    time = (np.arange(size) + 0.5) / size
+    taper = np.sin(np.pi * time)[None]
+    bells = np.exp(-0.5 * (SMOOTH_POINTS * (time - np.linspace(0, 1, SMOOTH_POINTS)[:, None])) ** 2)
+    changes = [
+        np.cos(np.pi * np.outer([1, 2, 3], time)) * 2 / size,
+        segments(ImuDescriptors.steps, size),
+        bells / bells.sum(1, keepdims=True),
+        fourier(size, frequencies, taper=0.5),
+    ]
+    return [segments(1, size), taper / taper.sum(), *(rows - rows.mean(1, keepdims=True) for rows in changes)]
+
+
+def _roles(signals: Sequence[Signal]) -> list[list[int]]:
+    """The signals of the timeline. Those that play the same part at different places are averaged."""
+    roles: dict[tuple[str, str], list[int]] = {}
+    for number, (part, sensor, place) in enumerate(signals):
+        if part in ("vertical", "horizontal") and sensor != "mag":
+            roles.setdefault((part, sensor), []).append(number)
+        elif not sensor:
+            roles.setdefault((part, place), []).append(number)
+    return list(roles.values())[:MOST_ROLES] or [list(range(len(signals)))]
+
+
+def _wanted(signals: Sequence[Signal], detailed: bool, gesture: bool) -> dict[str, NDArray[np.bool_]]:
+    """Which signals keep each measure: a column [signals, 1], or [signals, signals] for a comparison of two."""
+    part, sensor, place = np.array(signals).T[:, :, None]
+    # A magnetometer's direction tells where the wearer happened to face, so only its strength and unrest count.
+    inertial, column, vertical = sensor != "mag", part == "column", part == "vertical"
+    derived, strength = inertial & ~column, ~inertial & (part == "length")
+    together = (place == place.T) & inertial & inertial.T
+    axes = together & column & column.T
+    wanted = {
+        "mean": inertial | strength,
+        "log spread": inertial | strength,
+        "root spread": derived | (~inertial & column),
+        "bands": derived | (sensor == "") | (inertial & detailed),
+        "trends": (inertial & gesture) | (sensor == "") | (derived & detailed),
+        "drift": vertical & inertial,
+        "drift size": vertical & inertial,
+        "correlation": np.triu(together & (detailed | axes), 1),
+    }
+    if detailed:
+        wanted |= {
+            "flatness": derived,
+            "asymmetry": together & derived & (derived.T | vertical),
+            "extremes": inertial & (column | vertical),
+            "short lag": together & (column | vertical) & (column | vertical).T,
+            "long lag": axes,
+        }
+    return wanted
