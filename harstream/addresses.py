@@ -27,6 +27,8 @@ def listen(address: str) -> socket.socket:
 
 def zeromq(address: str, base: Path, *, keys: bool) -> str:
     """The address with any path made absolute, if it is safe to bind."""
+    if not address.isprintable():
+        raise ValueError(f"{address!r} holds a control character")
     if path := ipc_path(address):
         if str(path).startswith("@"):
             raise ValueError("an abstract socket is open to every user; give a path")

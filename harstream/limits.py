@@ -14,4 +14,16 @@ REMEMBERED_JOBS = 100
 WINDOW_VALUES = 1 << 22  # Samples times channels.
 ROWS_PER_BLOCK = 30_000  # Input rows behind 64 resampled ones.
 CONFIG_BYTES = MEGABYTE
-WINDOW_RUN_S = 0.25  # An imported model that takes longer for one window is refused.
+
+# Of an imported model. Times are CPU time.
+ARCHIVE_MEMBERS = 100
+MANIFEST_BYTES = MEGABYTE
+GRAPH_BYTES = 64 * MEGABYTE
+GRAPH_NODES = 20_000
+RATE_HZ = 10_000
+WINDOWS_PER_S = 200
+BRIDGED_WINDOWS = 200  # Those that fall due at once, when the longest gap that the recipe allows is filled in.
+WINDOW_RUN_S = 0.1  # And at most half of a hop.
+STEP_S = 2  # Loading the graph, or one batch of windows.
+TRIAL_S = 60
+TRIAL_BYTES = 512 * MEGABYTE  # Memory beyond the model's own files.

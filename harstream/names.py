@@ -26,7 +26,10 @@ def topic_name(text: str) -> str:
 
 def label(text: str, known: Iterable[str] = ()) -> str:
     """A checked label. One that differs from a known label only in case or in how accents are composed is that label."""
-    tidy = _checked(unicodedata.normalize("NFC", text.strip()), "label")
+    tidy = text.strip()
+    if len(tidy) <= 4 * limits.NAME_LENGTH:  # Composing cannot save a longer one, and takes quadratic time.
+        tidy = unicodedata.normalize("NFC", tidy)
+    _checked(tidy, "label")
     if tidy.casefold() == UNKNOWN:
         raise HarstreamError("bad_input", f"the label {UNKNOWN!r} is reserved; choose another")
     return next((other for other in known if other.casefold() == tidy.casefold()), tidy)

@@ -1,9 +1,11 @@
 """What each command does to a model. The daemon's worker and the offline CLI both come here; nothing here writes."""
 
+import secrets
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import msgspec
@@ -15,7 +17,7 @@ from harstream.learning.lessons import read_lesson
 from harstream.learning.result import Result
 from harstream.learning.vetting import vet
 from harstream.store.archive import from_archive
-from harstream.store.bundle import Manifest, pack
+from harstream.store.bundle import Bundle, Manifest, pack
 from harstream.store.folder import ModelFolder
 from harstream_adapters import SourceSettings
 from harstream_models import editing, teaching
@@ -46,25 +48,35 @@ class Editor:
                 return self._rollback(request.version)
             case requests.Import():
                 assert isinstance(payload[0], bytes)
-                version = from_archive(payload[0]).version()
-                vet(version)
-                return Result(bundle=pack(version, self._manifest(version, "import")))
+                vet(payload[0])
+                bundle = from_archive(payload[0])
+                version = bundle.version()
+                return Result(bundle=self._pack(version, "import", bundle.manifest.lineage))
 
-    def train(self, recordings: Sequence[Recording], method: str, unlabelled: Sequence[Path] = ()) -> Result:
+    def train(
+        self,
+        recordings: Sequence[Recording],
+        method: str,
+        unlabelled: Sequence[Path] = (),
+        pretrained: Version | None = None,
+    ) -> Result:
         """A first version. The gate only advises."""
         assert self.recipe
         if self.base:
             raise HarstreamError(
                 "bad_input", f"{self.folder.path} holds a model; `learn` adds to it, or name a new folder"
             )
-        lesson, notes = read_lesson(recordings, self.recipe, self.settings, self._reading, unlabelled)
-        outcome = teaching.train(lesson, self.recipe, method=method, progress=self._training)
+        start = pretrained.card if pretrained else self.recipe
+        lesson, notes = read_lesson(recordings, start, self.settings, self._reading, unlabelled)
+        outcome = teaching.train(lesson, self.recipe, method=method, pretrained=pretrained, progress=self._training)
         return self._judged("train", outcome.version, outcome.report, notes, force=True)
 
     def _teach(self, request: requests.Learn | requests.Adapt, recordings: list[Recording]) -> Result:
         if isinstance(request, requests.Learn) and self.recipe and not self.base:
             lesson, notes = read_lesson(recordings, self.recipe, self.settings, self._reading)
-            outcome = teaching.train(lesson, self.recipe, progress=self._training)
+            row = teaching.METHODS.get(request.method or "")
+            method = request.method if request.method and row and "train" in row.commands else "supervised"
+            outcome = teaching.train(lesson, self.recipe, method=method, progress=self._training)
         else:
             base = self._base()
             lesson, notes = read_lesson(recordings, base.card, self.settings, self._reading)
@@ -79,7 +91,7 @@ class Editor:
     def _judged(self, change: str, version: Version | None, report: Report, notes: list[str], *, force: bool) -> Result:
         report = msgspec.structs.replace(report, notes=notes + report.notes)
         if version and (report.accepted or force):
-            return Result(bundle=pack(version, self._manifest(version, change)), report=report)
+            return Result(bundle=self._pack(version, change, self._lineage()), report=report)
         return Result(report=report)
 
     def _rename(self, label: str, to: str) -> Result:
@@ -88,26 +100,38 @@ class Editor:
         others = set(base.card.labels) - {old}
         if (new := names.label(to, others)) in others:
             raise HarstreamError("bad_input", f"the model already has a label {new!r}")
-        version = editing.rename(base, old, new)
-        return Result(bundle=pack(version, self._manifest(version, "rename", renamed=(old, new))))
+        lineage = {new if name == old else name: origin for name, origin in self._lineage().items()}
+        return Result(bundle=self._pack(editing.rename(base, old, new), "rename", lineage))
 
     def _forget(self, label: str) -> Result:
-        version = self._base()
-        # After a rollback, only other versions may know the label. It must go from those too.
-        manifests = filter(None, map(self.folder.manifest, self.folder.index().versions))
-        known = dict.fromkeys(name for card in (version.card, *(m.card for m in manifests)) for name in card.labels)
-        label = names.known_label(label, known)
+        """Every version goes that knows the label by any name, or is too damaged to tell."""
+        version, lineage, manifests = self._base(), self._lineage(), self.folder.manifests()
+        sound = [manifest for manifest in manifests.values() if manifest]
+        # After a rollback or an import, only other versions may know it.
+        label = names.known_label(label, dict.fromkeys(chain(version.card.labels, *(m.card.labels for m in sound))))
+        origins = {o for m in sound for name, o in m.lineage.items() if name.casefold() == label.casefold()}
         if label in version.card.labels:
             version = editing.forget(version, label)
-        return Result(bundle=pack(version, self._manifest(version, "forget")), purge=label)
+            origins -= {origin for name, origin in lineage.items() if name != label}  # They once had this name.
+        elif alias := next((name for name, origin in lineage.items() if origin in origins), None):
+            raise HarstreamError("not_found", f"the current version calls {label!r} {alias!r}; forget it by that name")
+        purge = frozenset(
+            number
+            for number, manifest in manifests.items()
+            if not manifest
+            or label.casefold() in map(str.casefold, manifest.card.labels)
+            or not origins.isdisjoint(manifest.lineage.values())
+        )
+        return Result(bundle=self._pack(version, "forget", lineage), purge=purge)
 
     def _rollback(self, number: int | None) -> Result:
-        kept = self.folder.index().versions
+        index = self.folder.index()
+        kept = index.versions
         if number is None:
             manifest = self.folder.manifest(self.base)
             parent = manifest.parent if manifest and manifest.parent in kept else None
             number = parent or max((other for other in kept if other < self.base), default=None)
-        if number is None or number not in kept:
+        if number is None or number not in (*kept, *index.damaged):  # A damaged one may have been restored.
             which = "no earlier version" if number is None else f"no version {number}"
             raise HarstreamError("not_found", f"there is {which}; kept are: {', '.join(map(str, kept)) or 'none'}")
         return Result(bundle=self.folder.load(number), existing=number)
@@ -117,10 +141,14 @@ class Editor:
             raise HarstreamError("not_found", f"{self.folder.path} holds no model yet; `train` one, or teach a label")
         return self.folder.load(self.base).version()
 
-    def _manifest(self, version: Version, change: str, renamed: tuple[str, str] | None = None) -> Manifest:
-        return Manifest(
-            card=version.card, change=change, created=time.time(), parent=self.base or None, renamed=renamed
-        )
+    def _lineage(self) -> dict[str, int]:
+        manifest = self.folder.manifest(self.base)
+        return manifest.lineage if manifest else {}
+
+    def _pack(self, version: Version, change: str, inherited: dict[str, int]) -> Bundle:
+        card, parent = version.card, self.base or None
+        lineage = {label: inherited.get(label, secrets.randbits(48)) for label in card.labels}
+        return pack(version, Manifest(card=card, change=change, created=time.time(), parent=parent, lineage=lineage))
 
     def _reading(self, share: float) -> None:
         self.progress(READING_SHARE * share)

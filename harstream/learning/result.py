@@ -1,5 +1,7 @@
 """What a change came to, before it is stored."""
 
+from collections.abc import Callable
+
 import msgspec
 
 from harstream.store.bundle import Bundle
@@ -11,11 +13,13 @@ class Result(msgspec.Struct, frozen=True, kw_only=True, tag=True):
     bundle: Bundle | None = None  # None if the gate rejected the lesson.
     report: Report | None = None
     existing: int | None = None  # The bundle is this stored version.
-    purge: str | None = None  # A label that no other version may keep.
+    purge: frozenset[int] = frozenset()  # Versions that must be gone when this one is stored.
 
-    def store(self, writer: ModelWriter) -> int:
+    def store(self, writer: ModelWriter, on_current: Callable[[int], None] = lambda _number: None) -> int:
+        """`on_current` hears of the version as soon as it is durable, even if the purge then fails."""
         assert self.bundle
-        if self.existing is None:
-            return writer.commit(self.bundle, purge=self.purge)
-        writer.point_at(self.existing)
-        return self.existing
+        number = writer.point_at(self.existing) if self.existing else writer.commit(self.bundle, self.purge)
+        on_current(number)
+        if self.purge:
+            writer.confirm_purge()
+        return number

@@ -13,6 +13,8 @@ from harstream.errors import HarstreamError
 from harstream.store import disk
 
 LINGER_MS = 200  # Long enough for the last events to leave, and no stuck peer can hold up a stop.
+HANDSHAKE_MS = 5000
+DOMAIN = "harstream"
 
 
 @contextmanager
@@ -25,7 +27,7 @@ def context(key_folder: str | None) -> Iterator[zmq.Context[Any]]:
             authenticator = ThreadAuthenticator(opened)
             authenticator.start()
             stack.callback(authenticator.stop)
-            authenticator.configure_curve_callback(credentials_provider=keys.AllowedClients(Path(key_folder)))
+            authenticator.configure_curve_callback(DOMAIN, keys.AllowedClients(Path(key_folder)))
         yield opened
 
 
@@ -40,9 +42,10 @@ def bound(socket: zmq.Socket[Any], address: str, key_folder: str | None) -> Iter
                 stack.callback(path.unlink, missing_ok=True)
                 path.chmod(0o660)  # The daemon's umask has kept others out until now.
             else:
+                # A domain also turns away ZMTP 1.0, which has no greeting: a web page's POST could pass for it.
+                socket.zap_domain, socket.handshake_ivl = DOMAIN.encode(), HANDSHAKE_MS
                 if key_folder:
-                    socket.curve_secretkey = keys.read(Path(key_folder, "server.key")).secret.encode()
-                    socket.curve_server, socket.zap_domain = True, b"harstream"
+                    socket.curve_secretkey, socket.curve_server = keys.server_secret(Path(key_folder)), True
                 socket.ipv6 = "[" in address
                 socket.bind(address)
         except (OSError, zmq.ZMQError) as error:
@@ -57,4 +60,7 @@ def _claim(path: Path) -> int:
     disk.make_folder(path.parent)
     if (lock := disk.lock(path.with_name(f"{path.name}.lock"))) is None:
         raise HarstreamError("busy", f"another harstream daemon is listening on {path}")
+    if not locations.refusal(path):
+        os.close(lock)
+        raise HarstreamError("busy", f"another program is listening on {path}")
     return lock

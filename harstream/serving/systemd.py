@@ -9,12 +9,12 @@ from contextlib import suppress
 from harstream.names import printable
 
 SYSLOG_PRIORITY = {logging.DEBUG: 7, logging.INFO: 6, logging.WARNING: 4, logging.ERROR: 3, logging.CRITICAL: 2}
-BURST, BURST_S = 20, 60  # Lines from one place in the code.
+BURST, BURST_S = 20, 60  # Lines of one level from one place in the code.
 
 
 def notify(state: str) -> None:
     if address := os.environ.get("NOTIFY_SOCKET"):
-        with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as sender, suppress(OSError):
+        with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as sender:
             sender.sendto(state.encode(), socket.MSG_DONTWAIT, "\0" + address[1:] if address[0] == "@" else address)
 
 
@@ -23,6 +23,7 @@ def set_up_logging() -> None:
     handler.setFormatter(_OneLine("%(message)s" if _to_journal() else "%(asctime)s %(levelname)s %(message)s"))
     handler.addFilter(_RateLimit())
     logging.basicConfig(level=logging.INFO, handlers=[handler])
+    logging.captureWarnings(True)
 
 
 def _to_journal() -> bool:
@@ -38,10 +39,10 @@ class _OneLine(logging.Formatter):
 class _RateLimit(logging.Filter):
     def __init__(self) -> None:
         super().__init__()
-        self._seen: dict[tuple[str, int], tuple[float, int]] = {}
+        self._seen: dict[tuple[str, int, int], tuple[float, int]] = {}
 
     def filter(self, record: logging.LogRecord) -> bool:
-        place = record.pathname, record.lineno
+        place = record.pathname, record.lineno, record.levelno
         since, lines = self._seen.get(place, (record.created, 0))
         if not 0 <= record.created - since < BURST_S:
             if lines > BURST:

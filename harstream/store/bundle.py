@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from typing import Annotated, TypeVar
 
 import msgspec
@@ -31,7 +31,8 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     change: str  # The command that made this version.
     created: float
     parent: int | None = None
-    renamed: tuple[str, str] | None = None  # So that `forget` finds the label in older versions.
+    # A random number for each label, which outlasts a rename: `forget` finds the label by it.
+    lineage: dict[str, Annotated[int, msgspec.Meta(ge=0, lt=1 << 48)]] = {}
     sha256: dict[FileName, str] = {}
 
 
@@ -43,7 +44,7 @@ class Bundle(msgspec.Struct, frozen=True):
         try:
             parts = {name.removesuffix(ARRAYS): data for name, data in self.files.items() if name != GRAPH}
             arrays = {part: safetensors.numpy.load(data) for part, data in parts.items()}
-        except (SafetensorError, KeyError) as error:
+        except (SafetensorError, KeyError, ValueError, TypeError) as error:
             raise DamagedError(f"an array file cannot be read: {error}") from None
         return Version(self.manifest.card, self.files[GRAPH], arrays)
 
@@ -64,17 +65,19 @@ def pack(version: Version, manifest: Manifest) -> Bundle:
     return Bundle(msgspec.structs.replace(manifest, sha256={name: _digest(files[name]) for name in files}), files)
 
 
-def gather(read: Callable[[str], bytes | None], only: Collection[str] | None = None) -> Bundle:
-    """Read and verify a version's files. Replay memory may be absent."""
+def gather(read: Callable[[str], bytes | None]) -> Bundle:
+    """Read and verify a version's files. Replay memory may be absent: people are free to delete it."""
     manifest, files = unseal(read(MANIFEST), Manifest, MANIFEST), {}
     if not set(SERVING) <= set(manifest.sha256):
         raise DamagedError(f"{MANIFEST} lists no graph or no head")
     for name, digest in manifest.sha256.items():
-        content = read(name) if only is None or name in only else None
-        if content is not None and _digest(content) == digest:
+        if (content := read(name)) is None:
+            if name != MEMORY:
+                raise DamagedError(f"{name} is missing")
+        elif _digest(content) == digest:
             files[name] = content
-        elif name != MEMORY and (only is None or name in only):
-            raise DamagedError(f"{name} {'is missing' if content is None else 'fails its checksum'}")
+        else:
+            raise DamagedError(f"{name} fails its checksum")
     return Bundle(manifest, files)
 
 

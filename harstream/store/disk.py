@@ -1,10 +1,11 @@
 """Every operation by which the store changes the disk. Tests fail or cut the power at each one."""
 
+import errno
 import fcntl
 import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -15,12 +16,15 @@ def make_folder(path: Path) -> None:
     if not path.is_dir():
         make_folder(path.parent)
         path.mkdir(FOLDER_MODE, exist_ok=True)
+        _hand_over(path)
         sync_folder(path.parent)
 
 
 @contextmanager
 def create(path: Path, mode: int = FILE_MODE) -> Iterator[BinaryIO]:
-    with open(path, "wb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+    """A new file. One that exists is refused, since it could be a link, or readable by others."""
+    with open(path, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+        _hand_over(path)
         yield file
         file.flush()
         os.fsync(file.fileno())
@@ -36,14 +40,16 @@ def move(source: Path, target: Path) -> None:
     sync_folder(target.parent)
 
 
-def replace(path: Path, content: bytes) -> None:
+def replace(path: Path, content: bytes, mode: int = FILE_MODE) -> None:
     """Readers see the old content or the new, never a part."""
     draft = draft_of(path)
+    draft.unlink(missing_ok=True)
     try:
-        write(draft, content)
+        write(draft, content, mode)
         move(draft, path)
-    finally:
+    except BaseException:
         draft.unlink(missing_ok=True)
+        raise
 
 
 def draft_of(path: Path) -> Path:
@@ -51,7 +57,7 @@ def draft_of(path: Path) -> Path:
 
 
 def remove(path: Path) -> None:
-    if path.is_dir():
+    if path.is_dir() and not path.is_symlink():
         shutil.rmtree(path)
     else:
         path.unlink()
@@ -62,6 +68,9 @@ def sync_folder(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
+    except OSError as error:
+        if error.errno != errno.EINVAL:  # Some file systems cannot sync a folder.
+            raise
     finally:
         os.close(descriptor)
 
@@ -78,3 +87,12 @@ def lock(path: Path) -> int | None:
         os.close(descriptor)
         return None
     return descriptor
+
+
+def _hand_over(path: Path) -> None:
+    """What root makes goes to the folder's owner, or one `sudo` would lock the service out of its own files."""
+    if os.geteuid() == 0:
+        own, folder = path.lstat(), path.parent.stat()
+        if (own.st_uid, own.st_gid) != (folder.st_uid, folder.st_gid):
+            with suppress(PermissionError):  # Not every file system has owners.
+                os.lchown(path, folder.st_uid, folder.st_gid)

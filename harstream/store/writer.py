@@ -1,23 +1,29 @@
 """Changes a model folder. One writer holds its lock, and what it has returned from is durable."""
 
 import os
-from collections.abc import Iterator
+import re
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from harstream.errors import HarstreamError
 from harstream.store import disk
 from harstream.store.bundle import MANIFEST, MEMORY, Bundle, DamagedError, seal
-from harstream.store.folder import INDEX, Index, ModelFolder
+from harstream.store.folder import INDEX, KEPT_VERSIONS, Index, ModelFolder
 from harstream_adapters import is_stray
 
-KEPT_VERSIONS = 10
+__all__ = ["KEPT_VERSIONS", "ModelWriter"]
+
+_NUMBERED = re.compile(r"\.?([0-9]+)(\.draft)?")
 
 
 class ModelWriter(ModelFolder):
-    def __init__(self, path: Path, keep: int = KEPT_VERSIONS) -> None:
+    def __init__(self, path: Path, keep: int | None = None) -> None:
+        """Without `keep`, the folder keeps as many versions as it was last told to."""
         super().__init__(path)
-        self.keep = keep
+        self._keep = keep
         with self._failing_clearly():
             disk.make_folder(path)
             if (lock := disk.lock(path)) is None:
@@ -34,46 +40,69 @@ class ModelWriter(ModelFolder):
     def close(self) -> None:
         os.close(self._lock)
 
-    def commit(self, bundle: Bundle, *, purge: str | None = None) -> int:
-        """Store a version and make it current. With `purge`, every version that ever knew that label goes."""
-        before = self._checked_index()
-        number = max((0, *before.versions, *before.damaged, *self.numbers_on_disk())) + 1
-        kept, damaged = before.versions, before.damaged
-        if purge is not None:
-            kept, damaged = tuple(set(kept) - self.knowing(purge)), ()
-        kept = (*sorted(kept), number)[-self.keep :]
-        with self._failing_clearly(), self._changing():
+    def commit(self, bundle: Bundle, purge: Collection[int] = ()) -> int:
+        """Store a version and make it current. In the same step, the versions in `purge` cease to exist."""
+        with self._changing() as index:
+            # Above any leftover too, so that nothing of one can end up in the new version.
+            number = max((0, *index.versions, *index.damaged, *self._entries().values())) + 1
+            # The version that was current goes last: a rollback or a fallback will want it.
+            older = sorted(set(index.versions) - set(purge), key=lambda other: (other == index.current, other))
+            kept = tuple(sorted((*older, number)[-index.keep :]))
+            damaged = tuple(other for other in index.damaged if other not in purge)
             self._write_version(number, bundle)
-            disk.replace(self.path / INDEX, seal(Index(current=number, versions=kept, damaged=damaged)))
+            self._write_index(replace(index, current=number, versions=kept, damaged=damaged))
         return number
 
-    def point_at(self, number: int) -> None:
-        index = self._checked_index()
-        with self._failing_clearly(), self._changing():
-            disk.replace(self.path / INDEX, seal(Index(current=number, versions=index.versions, damaged=index.damaged)))
+    def point_at(self, number: int) -> int:
+        """Make a kept version current, which the caller has found sound."""
+        with self._changing() as index:
+            kept, damaged = sorted({*index.versions, number}), sorted(set(index.damaged) - {number})
+            self._write_index(replace(index, current=number, versions=tuple(kept), damaged=tuple(damaged)))
+        return number
 
-    def knowing(self, label: str) -> set[int]:
-        """The versions that know the label under any of its names, or are too damaged to tell."""
-        manifests = {number: self.manifest(number) for number in self.index().versions}
-        renames = [set(manifest.renamed) for manifest in manifests.values() if manifest and manifest.renamed]
-        names = {label}
-        for _ in renames:
-            names = names.union(*(pair for pair in renames if pair & names))
-        return {
-            number
-            for number, manifest in manifests.items()
-            if not manifest or names & {*manifest.card.labels, *(manifest.renamed or ())}
-        }
+    def confirm_purge(self) -> None:
+        try:
+            self._sweep()
+            for folder in filter(Path.is_dir, (self.path / "versions", self.path / "memory")):
+                disk.sync_folder(folder)
+        except OSError as error:
+            cause = f"files of older versions in {self.path} cannot be deleted: {error.strerror}"
+            raise HarstreamError("storage", f"the label is forgotten, but {cause}; each start tries again") from None
 
-    def _checked_index(self) -> Index:
+    @contextmanager
+    def _changing(self) -> Iterator[Index]:
+        """A change that fails at any step before its sweep is undone, so that `failed` means what it says."""
+        with self._failing_clearly():
+            before = self.index()
+            try:
+                if not self.stored_index():
+                    self._begin(before)
+                yield self._checked(before)
+            except OSError:
+                with suppress(OSError):
+                    if self.index() != before:
+                        self._write_index(before)
+                    self._sweep()
+                raise
+        with suppress(OSError):  # The change has happened. The next writer sweeps again.
+            self._sweep()
+
+    def _begin(self, index: Index) -> None:
+        """The index comes before any version, so that versions without one always mean damage."""
+        for parent in self.path.resolve().parents:  # Whoever made the folder may not have synced it.
+            with suppress(PermissionError):
+                disk.sync_folder(parent)
+        self._write_index(index)
+
+    def _checked(self, index: Index) -> Index:
         """The index, with a damaged current version set aside so that pruning spares it."""
-        index = self.index()
+        index = replace(index, keep=self._keep or index.keep)
         try:
             if index.current:
                 self.load(index.current)
         except DamagedError:
             sound = tuple(number for number in index.versions if number != index.current)
-            return Index(current=index.current, versions=sound, damaged=(*index.damaged, index.current))
+            return replace(index, versions=sound, damaged=(*index.damaged, index.current))
         return index
 
     def _write_version(self, number: int, bundle: Bundle) -> None:
@@ -87,35 +116,30 @@ class ModelWriter(ModelFolder):
                 disk.write(draft / name, content)
         disk.sync_folder(draft)
         disk.move(draft, self.place(number))
+        disk.sync_folder(self.path)  # A killed writer may have made versions/ or memory/ and not synced it.
 
-    @contextmanager
-    def _changing(self) -> Iterator[None]:
-        """A change that fails at any step before its sweep is undone, so that `failed` means what it says."""
-        before = self.index()
-        try:
-            yield
-        except OSError:
-            with suppress(OSError):
-                if self.index() != before:
-                    disk.replace(self.path / INDEX, seal(before))
-                self._sweep()
-            raise
-        with suppress(OSError):  # The change has happened. The next writer sweeps again.
-            self._sweep()
+    def _write_index(self, index: Index) -> None:
+        disk.replace(self.path / INDEX, seal(index))
+
+    def _entries(self) -> dict[Path, int]:
+        """Whatever belongs to a version, finished or not, and that version's number."""
+        paths = [*self.path.glob("versions/*"), *self.path.glob("memory/*")]
+        return {path: int(found[1]) for path in paths if (found := _NUMBERED.fullmatch(path.name))}
 
     def _sweep(self) -> None:
         """Remove drafts, and versions that the index no longer lists."""
         index = self.index()
         listed = {*index.versions, *index.damaged}
-        for path in [*self.path.glob("versions/*"), *self.path.glob("memory/*"), *self.path.glob(".*.draft")]:
-            if path.suffix == ".draft" or (path.name.isdecimal() and int(path.name) not in listed):
-                disk.sync_folder(self.path)  # A killed writer's index must be durable before what it dropped goes.
-                disk.remove(path)
+        stale = [path for path, number in self._entries().items() if path.suffix or number not in listed]
+        stale += filter(Path.exists, [disk.draft_of(self.path / INDEX)])
+        if stale:
+            disk.sync_folder(self.path)  # A killed writer's index must be durable before what it dropped goes.
+        for path in stale:
+            disk.remove(path)
 
     def _check_is_ours(self) -> None:
-        for number in self.index().versions:
-            self.manifest(number)  # Refuses a newer format before anything is touched.
-        entries = {path.name for path in self.path.iterdir() if not is_stray(path) and path.suffix != ".draft"}
+        self.manifests()  # Refuses a newer format before anything is touched.
+        entries = {path.name for path in self.path.iterdir() if not is_stray(path)}
         if entries - {"lost+found"} and not entries & {INDEX, "versions"}:
             raise HarstreamError("bad_input", f"{self.path} holds other files and no model; name a new or empty folder")
 
