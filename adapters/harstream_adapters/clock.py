@@ -40,6 +40,10 @@ class Clock:
         self._repeats_since: float | None = None
         self._substitute: _Substitute | None = None
 
+    @property
+    def uses_arrival(self) -> bool:
+        return self._substitute is not None and not self._substitute.rate_hz
+
     def time(self, rows: Rows, arrival: float | None) -> list[Samples]:
         if not len(rows.values):
             return self.finish() if rows.restart else []

@@ -46,6 +46,10 @@ class Reader:
         if self._named:
             formats.load(self._named)
 
+    @property
+    def timed_by_arrival(self) -> bool:
+        return self._decoder is not None and self._clock.uses_arrival
+
     def feed(self, data: bytes, *, arrival: float | None = None, boundary: bool = False) -> list[Samples]:
         """Decode what is complete. `boundary` says that `data` ends a datagram."""
         if self._decoder:
@@ -70,8 +74,17 @@ class Reader:
 
     def interrupt(self) -> list[Samples]:
         """Bytes were lost. The record in progress is spoilt, and the next samples do not continue the last."""
-        samples = self.feed(b"\0", boundary=True)
-        return samples + self._clock.finish() if self._decoder else samples
+        if not self._decoder:
+            return self.feed(b"\0", boundary=True)
+        return self._decode(self._decoder, b"\0", None, True) + self._clock.finish()
+
+    def skip(self, data: bytes) -> None:
+        """Learn from old bytes, such as their header, but neither count nor give their rows."""
+        self.feed(data)
+        if self._decoder:
+            self._clock.finish()
+        self.tally.packets, self.tally.first_fault = 0, None
+        self.tally.dropped.clear()
 
     def _decode(self, decoder: Decoder, data: bytes, arrival: float | None, boundary: bool) -> list[Samples]:
         self._arrival = arrival

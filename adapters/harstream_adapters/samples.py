@@ -35,6 +35,7 @@ class Samples:
     time: NDArray[np.float64] | None  # Sensor seconds, never falling until a restart. None if nothing tells the rate.
     arrival: float | None = None  # Unix seconds at which the last sample arrived, where known.
     restart: bool = False  # The clock was reset, or the sender or radio channel changed, just before these samples.
+    absent: tuple[str, ...] = ()  # A fused stream's silent sources, whose channels are left out.
 
 
 @dataclass(slots=True)

@@ -21,7 +21,6 @@ class Stream:
     format: str
     encode: Callable[[int], bytes]  # The bytes of one sample, by its number.
     header: bytes = b""
-    resumes: bool = True
 
     @cached_property
     def records(self):
@@ -111,7 +110,7 @@ STREAMS = {
     "atheros-big": Stream("atheros", lambda n: _atheros(n, ">"), b"\xff"),
     "nexmon-datagrams": Stream("nexmon", lambda n: _nexmon(n, 128, chip=0x6A, core=n % 2)),
     "nexmon-pcap": Stream("nexmon", _pcap, csi.pcap_header()),
-    "nexmon-pcapng": Stream("nexmon", lambda n: csi.pcapng_record(_nexmon(n), n * STEP_US), csi.pcapng_header(), False),
+    "nexmon-pcapng": Stream("nexmon", lambda n: csi.pcapng_record(_nexmon(n), n * STEP_US), csi.pcapng_header()),
     "esp32-csi-tool": Stream("esp32", lambda n: _esp32(n, "csi-tool", 64, 192), b"type,role,mac,len,CSI_DATA\n"),
     "esp32-c6": Stream("esp32", lambda n: _esp32(n, "c6", 117, 128)),
     "esp32-base64": Stream("esp32", lambda n: _esp32(n, "radar-base64", 52)),

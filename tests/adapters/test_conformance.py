@@ -14,8 +14,6 @@ from harstream_adapters.settings import SourceSettings
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:pcapng")
 every_stream = pytest.mark.parametrize("stream", STREAMS.values(), ids=STREAMS)
-resuming = {name: stream for name, stream in STREAMS.items() if stream.resumes}
-every_resuming_stream = pytest.mark.parametrize("stream", resuming.values(), ids=resuming)
 chunk_sizes = st.lists(st.integers(1, 3000), min_size=1, max_size=6).filter(lambda sizes: sum(sizes) > 20 * len(sizes))
 MIDDLE = COUNT // 2
 
@@ -85,7 +83,7 @@ def test_chunking_changes_nothing_in_a_damaged_stream_either(stream, sizes, at, 
     assert (chunked.tally.packets, +chunked.tally.dropped) == (whole.tally.packets, +whole.tally.dropped)
 
 
-@every_resuming_stream
+@every_stream
 @pytest.mark.parametrize("size", [7, 300, 70_000])
 def test_decoding_resumes_after_garbage_and_counts_it(stream, size):
     garbage = b"\xfe" + noise(size, seed=size) + b"\n" * formats.FORMATS[stream.format].textual
@@ -95,7 +93,7 @@ def test_decoding_resumes_after_garbage_and_counts_it(stream, size):
     assert decoder.tally.dropped["damaged"] >= 1
 
 
-@every_resuming_stream
+@every_stream
 def test_a_cut_record_is_counted_and_costs_at_most_the_next_one_too(stream):
     record = stream.records[MIDDLE]
     decoder = new_decoder(stream)
@@ -111,7 +109,9 @@ def test_a_cut_end_loses_only_the_last_record(stream):
     assert rows == decode(new_decoder(stream), [stream.content])[:-1]
 
 
-@pytest.mark.parametrize("stream", {stream.format: stream for stream in resuming.values()}.values(), ids=lambda s: s.format)
+@pytest.mark.parametrize(
+    "stream", {stream.format: stream for stream in STREAMS.values()}.values(), ids=lambda s: s.format
+)
 @pytest.mark.parametrize("kind", ["noise", "no line end", "openings"])
 def test_memory_stays_bounded_on_endless_garbage(stream, kind):
     size, opening = 2**12, stream.records[1][: len(stream.records[1]) // 3]

@@ -1,6 +1,7 @@
 """Lines that an ESP32 prints under ESP32-CSI-Tool, esp-csi or esp-radar."""
 
 import binascii
+import codecs
 import re
 from collections import defaultdict
 from functools import lru_cache
@@ -23,17 +24,21 @@ _MAC = re.compile(rb"[0-9A-Fa-f]{2}(?::[0-9A-Fa-f]{2}){5}")
 _LINE_START = re.compile(_MARK + rb"\"?[,;\t][^\n]{0,100}?" + _MAC.pattern)
 _CLOSE = re.compile(rb"[\]\r\n]")
 _HEADER_END = re.compile(rb"[\w,;\t\" ]{0,40}[\r\n]")  # ESP32-CSI-Tool calls its last column CSI_DATA.
-_FAULT = "a CSI_DATA line has missing or extra values, as when the serial line cannot keep up with the packets"
+_FAULT = (
+    "a CSI_DATA line has missing or extra values: the serial line cannot keep up with the packets, "
+    "or the firmware prints amplitudes or phases in place of raw CSI"
+)
 _LF, _CR = b"\n\r"
+_HARMLESS = bytes(range(128)) + codecs.BOM_UTF8  # Between packets.
+_CSI_TOOL = 26
 
-
-# By the number of fields before the values, plus one: the sender, RSSI and time, and then what settles the mode, which
-# is the length, the channel and, on classic chips, the secondary channel and rx_state.
+# By the number of fields before the values, plus one: the sender, RSSI, time and sig_mode, and then what settles the
+# mode: the length, the channel and, on classic chips, the secondary channel and rx_state.
 _COLUMNS = {
-    26: (itemgetter(2, 3, 18), itemgetter(24, 16, 17, 21)),  # ESP32-CSI-Tool
-    25: (itemgetter(2, 3, 18), itemgetter(22, 16, 17, 21)),  # esp-csi
-    30: (itemgetter(5, 6, 21), itemgetter(27, 19, 20, 24)),  # esp-radar
-    15: (itemgetter(2, 3, 9), itemgetter(12, 8)),  # esp-csi on the C5 and C6
+    _CSI_TOOL: (itemgetter(2, 3, 18, 5), itemgetter(24, 16, 17, 21)),
+    25: (itemgetter(2, 3, 18, 5), itemgetter(22, 16, 17, 21)),  # esp-csi
+    30: (itemgetter(5, 6, 21, 8), itemgetter(27, 19, 20, 24)),  # esp-radar
+    15: (itemgetter(2, 3, 9, 0), itemgetter(12, 8)),  # esp-csi on the C5 and C6, which has no sig_mode
 }
 
 
@@ -59,7 +64,7 @@ class Decoder(CsiDecoder):
                 self._held = _MARK + pieces.pop()
             else:
                 self._held = tail[1 - len(_MARK) :].rpartition(b"]")[2]  # It may be the start of a mark.
-        if not self._gap_counted and not gap.isascii():
+        if not self._gap_counted and gap.translate(None, _HARMLESS):
             self._gap_counted = True
             self.tally.dropped["damaged"] += 1
         return self._parse(pieces) if pieces else []
@@ -76,15 +81,15 @@ class Decoder(CsiDecoder):
                 if not closed or fields[0] or _LF in head or _CR in head or len(piece) > MAX_LINE:
                     fields, text, gap = _unusual(piece)
                 varying, settling = _COLUMNS[width := len(fields)]
-                mac, rssi, time = varying(fields)
-                numbers += _sender(mac), _RSSI[rssi], int(time) & 0xFFFF_FFFF
+                mac, rssi, time, sig_mode = varying(fields)
+                numbers += _sender(mac), _RSSI[rssi], int(time) & 0xFFFF_FFFF, sig_mode == b"0"
             except (KeyError, ValueError):
                 counted = not (_HEADER_END.match(piece) and piece.isascii())
             else:
                 texts.append(text)
                 kinds.append(settling(fields))
                 widths.append(width)
-                counted = not gap.isascii()
+                counted = not gap.isascii() and bool(gap.translate(None, _HARMLESS))
             damaged += counted
         self._gap_counted = counted
 
@@ -95,17 +100,21 @@ class Decoder(CsiDecoder):
         if damaged := damaged + len(lines.pop(None, ())):
             self.tally.dropped["damaged"] += damaged
             self.tally.first_fault = _FAULT
-        table = np.array(numbers, np.int64).reshape(-1, 3)
+        table = np.array(numbers, np.int64).reshape(-1, 4)
         groups = []
         for shape, members in lines.items():
             assert shape is not None
-            mode, count = shape
+            mode, count, signed_bytes = shape
             index = np.array(members)
             heads = table.take(index, axis=0)
             pairs = np.ndarray((len(values) - count + 1, count), np.int16, values, 0, (2, 2))[starts[index]]
+            if signed_bytes:  # Early versions of ESP32-CSI-Tool print them unsigned.
+                pairs = pairs.astype(np.int8).astype(np.int16)
             csi = complex_pairs(pairs, imaginary_first=True)[:, :, None, None]
             levels = heads[:, 1].astype(np.float32)
-            groups.append(CsiPackets(mode, index + self._lines, csi, heads[:, 2], levels, heads[:, 0]))
+            groups.append(
+                CsiPackets(mode, index + self._lines, csi, heads[:, 2], levels, heads[:, 0], None, heads[:, 3])
+            )
         self._lines += len(texts)
         return groups
 
@@ -140,17 +149,21 @@ def _sender(mac: bytes) -> int:
 
 
 @lru_cache(maxsize=256)
-def _shape(fields: int, kind: tuple[bytes, ...], count: int) -> tuple[Mode, int] | None:
-    """The mode and number of values of a line, or None if it is damaged."""
+def _shape(fields: int, kind: tuple[bytes, ...], count: int) -> tuple[Mode, int, bool] | None:
+    """A line's mode, its number of values and whether they are bytes; or None if it is damaged."""
     length, channel, *state = kind
     secondary, rx_state = state or (b"0", b"0")
     if not all(number.isdigit() and len(number) < 6 for number in (length, channel, secondary, rx_state)):
         return None
     # ESP32-CSI-Tool usually prints only the first training field, whatever length it states.
-    complete = count == int(length) or (fields == 26 and count == 128 < int(length))
+    complete = count == int(length) or (fields == _CSI_TOOL and count == 128 < int(length))
     if not complete or count % 2 or not count:
         return None
-    return _mode(count // 2, bool(state), int(channel), int(secondary) > 0, int(rx_state) > 0), count
+    return (
+        _mode(count // 2, bool(state), int(channel), int(secondary) > 0, int(rx_state) > 0),
+        count,
+        fields == _CSI_TOOL,
+    )
 
 
 @lru_cache(maxsize=256)

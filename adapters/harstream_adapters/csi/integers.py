@@ -26,6 +26,8 @@ def parse_lists(texts: list[bytes]) -> tuple[NDArray[np.int16], NDArray[np.intp]
     # The four characters that end a number, at four bits each, index a table of values.
     twos = symbols[:-1] * _NIBBLE + symbols[1:]
     values = _table().take((twos[:-2] * _BYTE + twos[2:]).take(ends))
+    longest = (values < -99).nonzero()[0]  # These fill all four, so the gap before them is still to be checked.
+    values[longest[symbols[ends[longest] - 1] != _GAP]] = _UNKNOWN
     edges = ends.searchsorted([0, *accumulate([len(text) + 1 for text in texts])])
     starts, counts = edges[:-1], (edges[1:] - edges[:-1]).tolist()
     if len(values) and np.minimum.reduce(values) == _UNKNOWN:

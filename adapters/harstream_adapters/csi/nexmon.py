@@ -123,7 +123,7 @@ class Decoder(CsiDecoder):
             self._layout, self._pcapng = pcap.PcapngConverter.LAYOUT, pcap.PcapngConverter(self.tally)
         elif opening and (layout := pcap.read_header(head)):
             self._layout, head = layout, head[pcap.FILE_HEADER :]
-        elif (start := 0 if opening and _opens_with_datagram(head) else _DATAGRAMS.find(head, 0, len(head))) is None:
+        elif (start := 0 if opening and _opens_with_datagram(head) else _DATAGRAMS.find(head, 6, len(head))) is None:
             keep = 2 * pcap.Pcap().payload_at
             if len(head) > keep or (boundary and head):
                 self.tally.dropped["damaged"] = 1
@@ -131,7 +131,7 @@ class Decoder(CsiDecoder):
             return b""
         else:
             # A growing pcap file can be joined in the middle. Then a UDP header precedes the datagram.
-            if head[max(0, start - 6) : start].startswith(_PORT):
+            if start and head.startswith(_PORT, start - 6):
                 self._layout = pcap.Pcap()
                 start -= self._layout.payload_at
             if start > 0:

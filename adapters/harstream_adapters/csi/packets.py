@@ -51,6 +51,7 @@ class CsiPackets:
     rssi: NDArray[np.float32] | None  # dBm
     sender: NDArray[np.int64] | None = None  # MAC addresses as numbers, or NO_SENDER.
     antennas: NDArray[np.intp] | None = None  # [packet, rx]: each row's antenna, unless they are 0, 1, ...
+    legacy: NDArray[np.int64] | None = None  # 1 for a legacy frame, where those share a mode with the others.
 
     def __len__(self) -> int:
         return len(self.order)
@@ -74,12 +75,6 @@ def spell_mac(sender: int) -> str:
     return "" if sender == NO_SENDER else sender.to_bytes(6).hex(":")
 
 
-def places(orders: Sequence[NDArray[np.int64]]) -> list[NDArray[np.intp]]:
-    """Where each group's packets fall when all are put in order."""
-    everything = np.sort(np.concatenate(orders), kind="stable")
-    return [everything.searchsorted(order) for order in orders]
-
-
 def stack(groups: Sequence[CsiPackets]) -> CsiArrays:
     """Merge one decoder's packets."""
     count = sum(map(len, groups))
@@ -94,7 +89,9 @@ def stack(groups: Sequence[CsiPackets]) -> CsiArrays:
         bandwidth_mhz=np.empty(count, np.int64),
         channel=np.empty(count, np.int64),
     )
-    for group, at in zip(groups, places([group.order for group in groups]) if groups else [], strict=True):
+    order = np.sort(np.concatenate([np.empty(0, np.int64), *(group.order for group in groups)]))
+    for group in groups:
+        at = order.searchsorted(group.order)
         arrays.shape[at] = tones, rx, tx = group.csi.shape[1:]
         arrays.csi[at, :tones, :rx, :tx] = group.csi
         arrays.antennas[at, :rx] = np.arange(rx) if group.antennas is None else group.antennas

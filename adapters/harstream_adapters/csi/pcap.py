@@ -9,14 +9,15 @@ from ..samples import Tally
 FILE_HEADER = 24
 RECORD_HEADER = 16
 MAX_FRAME = 262_144  # tcpdump's own limit.
-MAX_BLOCK = 2**20
+MAX_BLOCK = MAX_FRAME + 4096
 
 _SECTION = b"\n\r\r\n"
 _MAX_INTERFACES = 256
 _IP_AND_UDP = 28
 _LINK_HEADERS = {1: 14, 12: 0, 101: 0, 113: 16, 228: 0, 276: 20}  # Ethernet, raw IP, and Linux's two for `-i any`.
 _MAGICS = {0xA1B2C3D4: 10**6, 0xA1B23C4D: 10**9}
-_INTERFACE_BLOCK, _PACKET_BLOCKS = 1, (2, 6)
+_INTERFACE_BLOCK, _ENHANCED_PACKET = 1, 6
+_PACKET_BLOCKS = (2, _ENHANCED_PACKET)
 
 
 class Pcap(NamedTuple):
@@ -47,34 +48,34 @@ class PcapngConverter:
     LAYOUT = Pcap("<", 10**9, RECORD_HEADER + _IP_AND_UDP)
 
     def __init__(self, tally: Tally) -> None:
-        from pcapng import FileScanner  # type: ignore[import-untyped]
+        from pcapng import FileScanner
 
         self._tally, self._scanner = tally, FileScanner(None)
-        self._held: bytes | None = b""  # None once the chain of blocks is broken.
+        self._held, self._lost = b"", False
 
     def convert(self, data: bytes, boundary: bool) -> bytes:
-        if self._held is None:
-            return b""
         buffer, position = self._held + data, 0
         records: list[bytes] = []
         while position + 12 <= len(buffer):
             opens_section = buffer.startswith(_SECTION, position)
             byte_order = ("<" if buffer[position + 8] == 0x4D else ">") if opens_section else self._scanner.endianness
             kind, size = struct.unpack_from(byte_order + "II", buffer, position)
-            if size < 12 or size > MAX_BLOCK or size % 4:
-                self._held = None
-                self._tally.dropped["damaged"] += 1
-                self._tally.note("The pcapng file is damaged, and is read only up to the damage.")
-                return b"".join(records)
-            if position + size > len(buffer):
+            end = position + size
+            plausible = 12 <= size <= MAX_BLOCK and not size % 4 and (kind == _ENHANCED_PACKET or not self._lost)
+            if plausible and end > len(buffer) and not boundary:
                 break
-            if opens_section or kind in _PACKET_BLOCKS or (kind == _INTERFACE_BLOCK and self._has_room()):
-                records.append(self._read(buffer[position : position + size], kind))
-            position += size
+            if plausible and buffer[end - 4 : end] == buffer[position + 4 : position + 8]:  # It ends with its size too.
+                if opens_section or kind in _PACKET_BLOCKS or (kind == _INTERFACE_BLOCK and self._has_room()):
+                    records.append(self._read(buffer[position:end], kind))
+                position, self._lost = end, False
+            else:
+                self._tally.dropped["damaged"] += not self._lost
+                found = buffer.find(struct.pack(self._scanner.endianness + "I", _ENHANCED_PACKET), position + 1)
+                position, self._lost = found if found >= 0 else len(buffer) - 3, True
         self._held = buffer[position:]
-        if boundary and self._held:
-            self._held = b""
-            self._tally.dropped["damaged"] += 1
+        if boundary:
+            self._tally.dropped["damaged"] += bool(self._held) and not self._lost
+            self._held, self._lost = b"", False
         return b"".join(records)
 
     def _has_room(self) -> bool:

@@ -3,14 +3,18 @@
 from collections import Counter
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..samples import Rows, Tally
 from .levels import Leveller
-from .packets import NO_SENDER, CsiPackets, Mode, places, spell_mac
+from .packets import NO_SENDER, CsiPackets, Mode, spell_mac
+from .rssi import RssiFilter
 from .senders import Follower, Link, Origin, count_sender
+
+_Number = TypeVar("_Number", bound=np.number)
 
 
 @dataclass(slots=True)
@@ -22,6 +26,7 @@ class _Measured:
     power: NDArray[np.float32]  # [packet, antenna * tone]
     clock: NDArray[np.float64] | None
     rssi: NDArray[np.float32] | None
+    legacy: NDArray[np.int64] | None
     complete: bool  # Every antenna is known to be in every packet.
 
     def only(self, keep: NDArray[np.bool_]) -> "_Measured":
@@ -31,6 +36,7 @@ class _Measured:
             self.power[keep],
             None if self.clock is None else self.clock[keep],
             None if self.rssi is None else self.rssi[keep],
+            None if self.legacy is None else self.legacy[keep],
             self.complete,
         )
 
@@ -57,11 +63,12 @@ class SteadySignal:
         for link, kept, restart in self._follower.select(batch.origins, batch.clock):
             device = link.device
             if restart or self._leveller is None:
-                self._leveller = Leveller(device)
+                self._leveller, self._rssi = Leveller(device), RssiFilter()
             width = device.antennas * len(device.tones)
             values = self._leveller.decibels(batch.power[kept, :width], complete=batch.complete)
             if device.has_rssi and batch.rssi is not None:
-                values = np.concatenate((values, batch.rssi[kept, None]), axis=1)
+                rssi = self._rssi.steady(batch.rssi[kept], None if batch.legacy is None else batch.legacy[kept])
+                values = np.concatenate((values, rssi[:, None]), axis=1)
             clock = None if batch.clock is None else batch.clock[kept]
             rows.append(Rows(device.channels, values, clock, device.clock_period, restart))
         return rows
@@ -77,7 +84,7 @@ class SteadySignal:
         power = _power(group)
         first_tones = power[:, :: len(mode.device.tones)]  # Nearly always, these alone show that no antenna is silent.
         complete = bool(np.count_nonzero(first_tones) == first_tones.size)
-        part = _Measured(group.order, self._origins(group), power, clock, group.rssi, complete)
+        part = _Measured(group.order, self._origins(group), power, clock, group.rssi, group.legacy, complete)
         if self._mac is not None:
             if group.sender is None:
                 self._tally.note("These packets do not name their sender, so `mac` has no effect.")
@@ -130,20 +137,25 @@ def _power(group: CsiPackets) -> NDArray[np.float32]:
 
 
 def _merge(parts: list[_Measured]) -> _Measured:
-    count = sum(len(part.order) for part in parts)
-    order, which = np.empty(count, np.int64), np.empty(count, np.intp)
-    power = np.zeros((count, max(part.power.shape[1] for part in parts)), np.float32)
-    clock, rssi = np.zeros(count), np.zeros(count, np.float32)
-    origins: list[Origin] = []
-    for part, at in zip(parts, places([part.order for part in parts]), strict=True):
-        order[at], which[at] = part.order, np.arange(len(origins), len(origins) + len(at))
-        origins += part.origins
-        power[at, : part.power.shape[1]] = part.power
-        if part.clock is not None:
-            clock[at] = part.clock
-        if part.rssi is not None:
-            rssi[at] = part.rssi
-    in_order = [origins[index] for index in which.tolist()]
+    order = np.concatenate([part.order for part in parts])
+    ranks, width = order.argsort(kind="stable"), max(part.power.shape[1] for part in parts)
+
+    def merged(columns: list[NDArray[_Number] | None]) -> NDArray[_Number] | None:
+        if (known := next((column for column in columns if column is not None), None)) is None:
+            return None
+        pairs = zip(parts, columns, strict=True)
+        return np.concatenate([np.zeros_like(part.order, known.dtype) if c is None else c for part, c in pairs])[ranks]
+
+    origins = [origin for part in parts for origin in part.origins]
+    powers = [part.power for part in parts]
+    if any(power.shape[1] < width for power in powers):  # From different devices.
+        powers = [np.pad(power, [(0, 0), (0, width - power.shape[1])]) for power in powers]
     return _Measured(
-        order, in_order, power, None if parts[0].clock is None else clock, rssi, all(part.complete for part in parts)
+        order[ranks],
+        [origins[index] for index in ranks.tolist()],
+        np.concatenate(powers)[ranks],
+        merged([part.clock for part in parts]),
+        merged([part.rssi for part in parts]),
+        merged([part.legacy for part in parts]),
+        all(part.complete for part in parts),
     )

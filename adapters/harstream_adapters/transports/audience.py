@@ -46,12 +46,16 @@ class Audience:
         if self._strangers:
             self._strangers.clear()
 
-    def refuse(self, host: str) -> None:
-        self.intake.reader.tally.dropped["not_allowed"] += 1
+    def follows(self, sender: Sender) -> bool:
+        return self._followed == ((sender[0], 0) if self._any_port else sender)
+
+    def refuse(self, host: str, messages: int = 1) -> None:
+        self.intake.reader.tally.dropped["not_allowed"] += messages
         if not self._followed:
             self.intake.problem = f"data comes from {host}, which `allow` does not list"
 
     def close(self) -> None:
+        self.intake.release()
         if self._timer:
             self._timer.cancel()
 

@@ -3,68 +3,92 @@
 import asyncio
 import os
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
+from harstream_adapters.formats import FORMATS
 from harstream_adapters.reader import Reader
 from harstream_adapters.samples import Samples, SensorError
 from harstream_adapters.settings import SourceSettings
+from harstream_adapters.transports.patience import Patience
 
 RETRY_S = 0.5
 READ_BYTES = 32 * 1024  # At one wake-up, so that other streams get their turn.
 _BARREN_BYTES = 2048
 
+# It may return the sensor time of the next sample that it needs at once. Earlier ones then come in batches.
+Consumer = Callable[[Samples], float | None]
+
 
 class Intake:
     def __init__(
-        self,
-        settings: SourceSettings,
-        on_samples: Callable[[Samples], None],
-        new_reader: Callable[[SourceSettings], Reader],
+        self, settings: SourceSettings, on_samples: Consumer, new_reader: Callable[[SourceSettings], Reader]
     ) -> None:
         self.settings = settings
         self.new_reader = new_reader
         self.reader = new_reader(settings)
         self.problem: str | None = None  # The transport's own.
+        self.holding: asyncio.TimerHandle | None = None  # Set while bytes are left undecoded.
         self._on_samples = on_samples
         self._restart = self._delivered = False
         self._barren_bytes = 0  # Since the last samples.
         self._refusal: str | None = None
+        self._patience = Patience()
+        self._held: list[bytes] = []
+        self._held_end: tuple[float | None, bool] = None, False  # The last one's arrival, and whether it is a datagram.
 
     def receive(self, data: bytes, arrival: float | None, boundary: bool = False) -> bool:
-        """Whether the bytes completed any samples."""
+        """Whether the source is giving samples."""
         self._barren_bytes += len(data)
-        try:
-            runs = self.reader.feed(data, arrival=arrival, boundary=boundary)
-        except SensorError as error:
-            self._refusal = str(error)
-            self.switch(self.new_reader(self.settings))
-            return False
-        self.deliver(runs, arrival or time.time())
-        return bool(runs)
+        if not self.holding:
+            return self._decode(data, arrival, boundary, may_hold=True)
+        self._held.append(data)
+        self._held_end = arrival, boundary
+        if self._barren_bytes > READ_BYTES:
+            self.release(may_hold=True)
+        return True
 
-    def deliver(self, runs: list[Samples], arrival: float | None = None) -> None:
+    def release(self, may_hold: bool = False) -> None:
+        """Decode what is held. A transport calls this before it stops."""
+        if self.holding:
+            self.holding.cancel()
+        held, self._held, self.holding = self._held, [], None
+        if held:
+            arrival, boundary = self._held_end
+            self._decode(self.joined(held) if boundary else b"".join(held), arrival, boundary, may_hold=may_hold)
+
+    def joined(self, datagrams: Iterable[bytes]) -> bytes:
+        """Datagrams of a known format, as one."""
+        if FORMATS[self.reader.format or ""].textual:
+            return b"\n".join([datagram.removesuffix(b"\n") for datagram in datagrams])
+        return b"".join(datagrams)
+
+    def deliver(self, runs: list[Samples], arrival: float | None = None) -> float | None:
+        """Returns what the consumer last did."""
+        due = None
         for samples in runs:
             samples.restart |= self._restart
             samples.arrival = arrival or samples.arrival or time.time()
             self._restart, self._delivered, self._barren_bytes, self._refusal = False, True, 0, None
-            self._on_samples(samples)
+            due = self._on_samples(samples)
+        return due
 
-    def interrupt(self, problem: str) -> None:
-        """The connection broke. What was learnt, such as a header, holds for the next one."""
+    def interrupt(self, problem: str | None) -> None:
+        """Bytes were lost. What was learnt, such as a header, holds for those that follow."""
+        self.release()
         self.problem = problem
         self._barren_bytes = 0
         self.deliver(self.reader.interrupt())
 
     def switch(self, reader: Reader) -> None:
         """The bytes start anew, from another file or sender."""
+        self.release()
         reader.tally.absorb(self.reader.tally)
         self.reader, self._restart = reader, self._delivered
 
     def why_barren(self) -> str | None:
         tally = self.reader.tally
-        if self._refusal or self._barren_bytes < (_BARREN_BYTES if self._delivered else 1):
+        if self._refusal or self.holding or self._barren_bytes < (_BARREN_BYTES if self._delivered else 1):
             return self._refusal
         if not self.reader.format:
             return "data arrives, but in no format known so far"
@@ -74,6 +98,20 @@ class Intake:
             f": {tally.first_fault}" if tally.first_fault else ""
         )
 
+    def _decode(self, data: bytes, arrival: float | None, boundary: bool, *, may_hold: bool) -> bool:
+        try:
+            runs = self.reader.feed(data, arrival=arrival, boundary=boundary)
+        except SensorError as error:
+            self._refusal = str(error)
+            self.switch(self.new_reader(self.settings))
+            return False
+        due = self.deliver(runs, arrival)
+        if may_hold and due is not None and arrival and (times := runs[-1].time) is not None:
+            self._patience.observe(times.item(-1), arrival)
+            if (wait_s := self._patience.wait_s(due, time.time())) and not self.reader.timed_by_arrival:
+                self.holding = asyncio.get_running_loop().call_later(wait_s, self.release, True)
+        return bool(runs)
+
 
 def absolute(path: str, base: Path) -> Path:
     if not path:
@@ -81,31 +119,31 @@ def absolute(path: str, base: Path) -> Path:
     return (base / os.path.expanduser(path)).absolute()  # noqa: PTH111  Path.expanduser raises for an unknown user.
 
 
-@contextmanager
-def watching(descriptor: int, on_readable: Callable[[], None]) -> Iterator[None]:
-    loop = asyncio.get_running_loop()
-    loop.add_reader(descriptor, on_readable)
-    try:
-        yield
-    finally:
-        loop.remove_reader(descriptor)
-
-
-async def pump(descriptor: int, receive: Callable[[bytes], object]) -> None:
-    """Pass on what the descriptor gives, until it ends or fails."""
-    ended = asyncio.Event()
+async def pump(descriptor: int, receive: Callable[[bytes], object], pause_s: Callable[[], float] = lambda: 0.0) -> None:
+    """Pass on what the descriptor gives, until it ends or fails. After a read it is left alone for `pause_s`."""
+    loop, ended = asyncio.get_running_loop(), asyncio.Event()
+    timer: asyncio.TimerHandle | None = None
 
     def read() -> None:
+        nonlocal timer
         try:
             data = os.read(descriptor, READ_BYTES)
         except BlockingIOError:
             return
         except OSError:
             data = b""
-        if data:
-            receive(data)
-        else:
+        if not data:
             ended.set()
+            return
+        receive(data)
+        if pause := pause_s():
+            loop.remove_reader(descriptor)
+            timer = loop.call_later(pause, loop.add_reader, descriptor, read)
 
-    with watching(descriptor, read):
+    loop.add_reader(descriptor, read)
+    try:
         await ended.wait()
+    finally:
+        loop.remove_reader(descriptor)
+        if timer:
+            timer.cancel()

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -87,6 +88,6 @@ class _Pacer:
             end = min(int(np.searchsorted(due, time.monotonic(), "right")), start + _MAX_ROWS)
             if end > start:
                 restart, part = samples.restart and not start, slice(start, end)
-                played = Samples(samples.channels, samples.values[part], samples.time[part], time.time(), restart)
-                self._intake.deliver([played])
+                played = replace(samples, values=samples.values[part], time=samples.time[part], restart=restart)
+                self._intake.deliver([played], time.time())
                 start = end

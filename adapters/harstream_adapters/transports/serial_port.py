@@ -20,6 +20,7 @@ BAUD_RATES = (115200, 921600, 2000000, 9600, 230400, 460800, 57600, 38400, 10000
 _TRIAL_S = 0.5
 _TRIAL_BYTES = 64
 _SILENT_TRIALS = 4
+_PAUSE_BYTES = 2048  # Linux stops taking bytes from an adapter when about 4096 wait.
 _PRINTABLE = bytes(range(32, 127)) + b"\t\r\n\x1b"
 
 
@@ -36,8 +37,9 @@ async def serve(address: str, intake: Intake) -> None:
                 line = _Line(port, intake)
                 tuning = asyncio.create_task(line.tune(fixed))
                 try:
-                    await pump(port.fileno(), line.receive)
+                    await pump(port.fileno(), line.receive, line.pause_s)
                 finally:
+                    intake.release()
                     tuning.cancel()
             intake.interrupt(f"{address} was unplugged; waiting for it")
         except (OSError, ValueError, termios.error) as error:
@@ -86,6 +88,12 @@ class _Line:
             self._active.set()
         self._intake.receive(data, time.time())
 
+    def pause_s(self) -> float:
+        """A USB adapter delivers a line in many pieces. While none is urgent, they can gather in the kernel."""
+        if not (timer := self._intake.holding):
+            return 0.0
+        return max(0.0, min(timer.when() - asyncio.get_running_loop().time(), 10 * _PAUSE_BYTES / self._port.baudrate))
+
     async def tune(self, fixed: bool) -> None:
         """At a wrong rate, bytes come that are neither packets nor text."""
         intake, port = self._intake, self._port
@@ -98,7 +106,8 @@ class _Line:
             await asyncio.sleep(_TRIAL_S)
             self._active.clear()
             heard, noise = len(self._heard), len(self._heard.translate(None, _PRINTABLE))
-            if intake.reader.tally.packets > packets or (heard >= _TRIAL_BYTES and noise < heard / 10):
+            is_text = heard >= _TRIAL_BYTES and noise < heard / 10
+            if intake.holding or intake.reader.tally.packets > packets or is_text:
                 intake.settings, intake.problem = replace(intake.settings, baud=port.baudrate), None
                 searching, doubts = False, 0
                 self._heard.clear()
@@ -119,4 +128,4 @@ class _Line:
                 searching, doubts = True, 0
                 with suppress(OSError, ValueError, termios.error):  # Not every adapter has every rate.
                     port.baudrate = next(rates)
-                intake.deliver(intake.reader.interrupt())
+                intake.interrupt(intake.problem)

@@ -20,12 +20,15 @@ async def serve(address: str, intake: Intake) -> None:
         intake.receive(data, None)
 
     try:
+        blocking = os.get_blocking(_STDIN)
         try:
             await pump(_STDIN, receive)
         except PermissionError:  # A redirected file cannot be waited on, and need not be.
             while data := os.read(_STDIN, READ_BYTES):
                 receive(data)
                 await asyncio.sleep(0)
+        finally:
+            os.set_blocking(_STDIN, blocking)  # uvloop clears the flag, which the shell shares.
     except OSError as error:
         raise SensorError(f"standard input cannot be read: {error.strerror}") from error
     intake.deliver(intake.reader.finish())

@@ -28,11 +28,14 @@ async def serve(address: str, intake: Intake) -> None:
                     raise SensorError(f'{address} is not an ordinary file; for a pipe, use the source "-"')
                 intake.problem = None
                 await _follow(address, file.fileno(), intake, _skip_old(file.fileno(), intake) if existed else 0)
-            intake.deliver(intake.reader.interrupt())
-            intake.switch(intake.new_reader(intake.settings))
+            intake.interrupt(None)
+            if intake.reader.format != "text":  # Whose writer may carry on without repeating the header.
+                intake.switch(intake.new_reader(intake.settings))
         except OSError as error:
             intake.problem = f"waiting for {address}: {error.strerror}"
             await asyncio.sleep(_IDLE_POLL_S)
+        finally:
+            intake.release()
         existed = False
 
 
@@ -41,8 +44,7 @@ def _skip_old(descriptor: int, intake: Intake) -> int:
     size = os.fstat(descriptor).st_size
     head = min(size, _PRIMER_BYTES)
     end = max(head, (size - _PRIMER_BYTES) // 4 * 4)  # Keeps UTF-16 in step.
-    intake.reader.feed(os.pread(descriptor, head, 0))
-    intake.reader.feed(os.pread(descriptor, size - end, end))
+    intake.reader.skip(os.pread(descriptor, head, 0) + os.pread(descriptor, size - end, end))
     return size
 
 

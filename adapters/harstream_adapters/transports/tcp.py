@@ -26,7 +26,10 @@ async def serve(address: str, intake: Intake) -> None:
         try:
             with await _connect(host, port) as sock:
                 intake.problem = None
-                await pump(sock.fileno(), lambda data: intake.receive(data, time.time()))
+                try:
+                    await pump(sock.fileno(), lambda data: intake.receive(data, time.time()))
+                finally:
+                    intake.release()
             intake.interrupt(f"{address} closed the connection; connecting again")
         except OSError as error:
             cause = os.strerror(error.errno) if (error.errno or 0) > 0 and error.errno else error.strerror

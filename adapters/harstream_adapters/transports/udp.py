@@ -5,23 +5,28 @@ import socket
 import struct
 import sys
 import time
+from bisect import bisect_right
+from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
-from harstream_adapters.formats import FORMATS
 from harstream_adapters.settings import SourceSettings
 from harstream_adapters.transports.addresses import Admission, Sender, host_and_port, listen
 from harstream_adapters.transports.audience import Audience
 from harstream_adapters.transports.intake import READ_BYTES, Intake
 
 RECEIVE_BUFFER_BYTES = 4 << 20  # Linux grants no more than net.core.rmem_max.
-_MAX_DATAGRAMS = 64  # At one wake-up, so that a flood leaves other streams their turn.
+_MAX_DATAGRAM_BYTES = 65535
+_DATAGRAM_COST = 256  # Counted as bytes, so that a flood of empty ones leaves other streams their turn too.
 _MAX_ROUTES = 4096
-_JOIN_S = 0.1  # Waiting lines are decoded together if they arrived this close.
+_JOIN_S = 0.25  # Waiting datagrams are decoded together if they arrived this close,
+_JOIN_UNCLOCKED_S = 0.05  # or this close, where arrival is their only clock.
 _SO_TIMESTAMP = 29  # Linux's; the socket module does not name it.
 _TIMEVAL = struct.Struct("@ll")
 _STAMP_SPACE = socket.CMSG_SPACE(_TIMEVAL.size)
 
+_Datagram = tuple[bytes, list[tuple[int, int, bytes]], int, Any]  # As recvmsg gives it.
 _ports: dict[tuple[asyncio.AbstractEventLoop, str, int], "_Port"] = {}
 
 
@@ -65,25 +70,26 @@ class _Port:
         self._routes.clear()
 
     def drain(self) -> None:
-        waiting: dict[Sender, list[tuple[bytes, float]]] = {}
-        budget = READ_BYTES
-        for _ in range(_MAX_DATAGRAMS):
-            try:
-                data, stamps, _, sender = self.socket.recvmsg(65535, _STAMP_SPACE)
-            except OSError:
-                break
-            seconds, microseconds = _TIMEVAL.unpack(stamps[0][2]) if stamps else (time.time(), 0)
-            waiting.setdefault(sender[:2], []).append((data, seconds + microseconds * 1e-6))
-            if (budget := budget - len(data)) <= 0:
-                break
-        for sender, datagrams in waiting.items():
+        """Empty the socket before decoding: under load, many datagrams cost little more to decode than one."""
+        waiting: dict[Any, list[_Datagram]] = defaultdict(list)
+        receive, budget = self.socket.recvmsg, READ_BYTES * len(self.audiences)
+        try:
+            while budget > 0:
+                datagram = receive(_MAX_DATAGRAM_BYTES, _STAMP_SPACE)
+                waiting[datagram[3]].append(datagram)
+                budget -= len(datagram[0]) + _DATAGRAM_COST
+        except OSError:
+            pass
+        for address, datagrams in waiting.items():
+            sender = address[:2]
             admitted, refusing = self._routes.get(sender) or self._route(sender)
             for audience in admitted:
-                for data, arrival in _joined(datagrams, audience) if len(datagrams) > 1 else datagrams:
-                    audience.hear(sender, data, arrival)
+                if len(datagrams) == 1:
+                    audience.hear(sender, datagrams[0][0], _arrival(datagrams[0]))
+                else:
+                    _hand_over(datagrams, sender, audience)
             for audience in refusing:
-                for _ in datagrams:
-                    audience.refuse(sender[0])
+                audience.refuse(sender[0], len(datagrams))
 
     def _route(self, sender: Sender) -> tuple[list[Audience], list[Audience]]:
         """Streams that name this sender keep it from those that name none."""
@@ -96,15 +102,18 @@ class _Port:
         return route
 
 
-def _joined(datagrams: list[tuple[bytes, float]], audience: Audience) -> list[tuple[bytes, float]]:
-    """Under load, many lines cost little more to decode than one."""
-    name = audience.intake.reader.format
-    if not name or not FORMATS[name].textual:
-        return datagrams
-    groups: list[list[tuple[bytes, float]]] = []
-    for datagram in datagrams:
-        if groups and datagram[1] - groups[-1][0][1] <= _JOIN_S:
-            groups[-1].append(datagram)
-        else:
-            groups.append([datagram])
-    return [(b"\n".join([data.removesuffix(b"\n") for data, _ in group]), group[-1][1]) for group in groups]
+def _arrival(datagram: _Datagram) -> float:
+    seconds, microseconds = _TIMEVAL.unpack(datagram[1][0][2]) if datagram[1] else (time.time(), 0)
+    return float(seconds + microseconds * 1e-6)
+
+
+def _hand_over(datagrams: list[_Datagram], sender: Sender, audience: Audience) -> None:
+    start = 0
+    while start < len(datagrams):
+        end, data, reader = start + 1, datagrams[start][0], audience.intake.reader
+        if reader.format and audience.follows(sender):
+            span_s = _JOIN_UNCLOCKED_S if reader.timed_by_arrival else _JOIN_S
+            end = bisect_right(datagrams, _arrival(datagrams[start]) + span_s, end, key=_arrival)
+            data = audience.intake.joined([datagram[0] for datagram in datagrams[start:end]])
+        audience.hear(sender, data, _arrival(datagrams[end - 1]))
+        start = end

@@ -1,4 +1,4 @@
-"""Simulated CSI, written as each tool writes it. The encoders are plain and slow, and share nothing with the decoders."""
+"""Simulated CSI, written as each tool writes it. The encoders are plain, and share nothing with the decoders."""
 
 import base64
 import struct
@@ -115,10 +115,10 @@ def pcapng_record(datagram, time=0, order="<"):
     return _block(6, struct.pack(order + "5I", 0, *divmod(1000 * time, 2**32), len(frame), len(frame)) + frame, order)
 
 
-def esp32(csi, time=0, *, tool="esp-csi", mac=SENDER, channel=6, secondary=1, state=0, length=None):
+def esp32(csi, time=0, *, tool="esp-csi", mac=SENDER, channel=6, secondary=1, state=0, length=None, rssi=-55, ht=1):
     values = [int(part) for value in csi.ravel() for part in (value.imag, value.real)]
     length = length or len(values)
-    radio = f"{mac},-55,11,1,7,1,1,1,0,0,0,1,-95,0,{channel},{secondary},{time},0,44,{state}"
+    radio = f"{mac},{rssi},11,{ht},7,1,1,1,0,0,0,1,-95,0,{channel},{secondary},{time},0,44,{state}"
     commas, spaces = ",".join(map(str, values)), " ".join(map(str, values))
     radar = f"1,2025-08-26 09:30:16.322,0,unknown,{radio},20,9,{length},0"
     line = {

@@ -155,6 +155,12 @@ def test_esp32_values_come_back_from_every_tool(csi, tool):
     assert (found.clock[0], found.rssi[0], found.sender[0], found.channel[0]) == (0.005, -55, SENDER, 6)
 
 
+def test_esp32_values_printed_as_unsigned_bytes_are_signed():
+    csi = channel(64)
+    found, _ = read(esp32, simulated.esp32(csi.real % 256 + 1j * (csi.imag % 256), tool="csi-tool"))
+    assert np.array_equal(found.csi[0], csi)
+
+
 def test_esp32_time_printed_as_negative_is_unsigned():
     assert read(esp32, simulated.esp32(channel(64), -1))[0].clock[0] == pytest.approx(2**32 / 1e6)
 

@@ -41,6 +41,16 @@ def test_channels_are_decibels_against_the_packets_mean_and_then_the_rssi():
     assert values == pytest.approx([*(10 * np.log10(power / power.mean())), -34], abs=1e-4)
 
 
+@pytest.mark.parametrize("tool", ["csi-tool", "esp-csi", "radar"])
+@pytest.mark.parametrize("size", [700, 10**6])
+def test_louder_legacy_frames_and_lone_dips_leave_the_rssi_steady(tool, size):
+    frames = [(-55, 1), (-51, 0), (-51, 0), (-55, 1), (-64, 1), (-55, 1), (-55, 1)] * 4
+    frames += [(-58, 1), (-58, 1), (-54, 0)]
+    content = b"".join(simulated.esp32(channel(64), tool=tool, rssi=rssi, ht=ht) for rssi, ht in frames)
+    rows = decode(esp32.Decoder(SourceSettings()), cut(content, [size]))
+    assert [values[-1] for _, values, *_ in rows] == [-55] * 29 + [-58] * 2
+
+
 def test_gain_and_phase_are_removed():
     assert is_still(signal(intel5300, [simulated.intel5300(ROOM * gain) for gain in (1, 2, 3j, -1)])[0])
 

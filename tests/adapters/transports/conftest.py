@@ -1,0 +1,78 @@
+import asyncio
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+import uvloop
+
+from harness import PATIENCE_S
+from harstream_adapters import Source, SourceSettings, check_source
+from harstream_adapters.transports import serial_port, tcp
+
+
+class Listener:
+    """A real source on the daemon's kind of loop, which turns only while the test waits."""
+
+    def __init__(self, loop, source, /, due=lambda samples: None, **settings):
+        self.runs, self._loop, self._due = [], loop, due
+        self.source = Source(check_source(SourceSettings(source=str(source), **settings), Path()), self._take)
+        self.task = loop.create_task(self.source.run())
+        self.idle(0)
+
+    def _take(self, samples):
+        self.runs.append(samples)
+        return self._due(samples)
+
+    @property
+    def numbers(self):
+        """The first channel, in which the simulated rows carry their numbers."""
+        return [round(value) for run in self.runs for value in run.values[:, 0].tolist()]
+
+    @property
+    def restarts(self):
+        return [round(run.values[0, 0]) for run in self.runs if run.restart]
+
+    def idle(self, seconds):
+        self._loop.run_until_complete(asyncio.sleep(seconds))
+
+    def until(self, look, while_doing=lambda: None):
+        deadline = time.monotonic() + PATIENCE_S
+        while not look():
+            assert time.monotonic() < deadline, f"it never happened: {self.source.problem}"
+            assert not self.task.done(), self.task.result()
+            while_doing()
+            self.idle(0.003)
+
+    def until_number(self, number, **options):
+        self.until(lambda: number in self.numbers, **options)
+
+    def until_problem(self, words, **options):
+        self.until(lambda: words in (self.source.problem or ""), **options)
+
+    def to_the_end(self):
+        self._loop.run_until_complete(asyncio.wait_for(self.task, PATIENCE_S))
+
+    def stop(self):
+        if self.task.cancel():
+            with suppress(asyncio.CancelledError):
+                self._loop.run_until_complete(self.task)
+
+
+@pytest.fixture
+def listen(monkeypatch):
+    for transport in (serial_port, tcp):
+        monkeypatch.setattr(transport, "RETRY_S", 0.02)
+    loop, listeners, failures = uvloop.new_event_loop(), [], []
+    loop.set_exception_handler(lambda _, context: failures.append(context))
+
+    def start(source, **settings):
+        listeners.append(Listener(loop, source, **settings))
+        return listeners[-1]
+
+    yield start
+    for listener in listeners:
+        listener.stop()
+    loop.run_until_complete(loop.shutdown_default_executor())
+    loop.close()
+    assert not failures

@@ -1,0 +1,156 @@
+import socket
+import time
+from contextlib import ExitStack
+
+import numpy as np
+import pytest
+
+from adapters.csi import simulated
+from adapters.simulated_streams import COUNT, STREAMS
+from adapters.transports.rows import COLUMNS, HEADER, rows
+from harness import free_port
+from harstream_adapters import SensorError, read_samples
+from harstream_adapters.transports import audience
+
+
+@pytest.fixture
+def port():
+    return free_port(socket.SOCK_DGRAM)
+
+
+@pytest.fixture
+def source(port):
+    return f"udp:127.0.0.1:{port}"
+
+
+@pytest.fixture
+def device(port, monkeypatch):
+    """Makes a sender with a loopback address of its own."""
+    monkeypatch.setattr(audience, "_HOST_QUIET_S", 600)
+    with ExitStack() as stack:
+
+        def connect(host="127.0.0.1"):
+            sock = stack.enter_context(socket.socket(type=socket.SOCK_DGRAM))
+            sock.bind((host, 0))
+            sock.connect(("127.0.0.1", port))
+            return sock
+
+        yield connect
+
+
+@pytest.mark.parametrize("name", STREAMS)
+def test_every_format_gives_the_values_of_its_file_from_a_backlog_of_datagrams(listen, source, device, name):
+    stream, listener, board = STREAMS[name], listen(source, rate=100), device()
+    for record in [stream.header + stream.records[0], *stream.records[1:]]:
+        board.send(record)
+    listener.until(lambda: len(listener.numbers) == COUNT)
+    values = [np.concatenate([run.values for run in runs]) for runs in (listener.runs, read_samples(stream.content))]
+    assert np.array_equal(*values)
+    assert not +listener.source.tally.dropped
+
+
+def test_a_datagram_needs_no_line_end_and_its_first_row_is_not_held_back(listen, source, device):
+    listener, board = listen(source, columns=COLUMNS), device()
+    board.send(rows(0).strip())
+    listener.until_number(0)
+    for number in range(1, 50):
+        board.send(rows(number).strip())
+    listener.until_number(49)
+    assert listener.numbers == list(range(50))
+
+
+def test_arrival_is_when_the_datagram_came_and_not_when_it_was_read(listen, source, device):
+    listener, board = listen(source, columns=COLUMNS), device()
+    time.sleep(0.05)  # The kernel turns its time stamps on a moment after it is asked to.
+    before = time.time()
+    board.send(rows(0))
+    time.sleep(0.1)
+    busy_until = time.time()
+    listener.until_number(0)
+    assert before - 1e-3 <= listener.runs[0].arrival < busy_until
+
+
+def test_boards_on_one_port_are_separate_streams_by_address(listen, source, device):
+    listeners = [listen(source, columns=COLUMNS, sender=f"127.0.0.{host}") for host in (2, 3)]
+    listeners.append(listen(source, columns=COLUMNS))
+    boards = [device(f"127.0.0.{host}") for host in (2, 3, 4)]
+    for number in range(30):
+        boards[number % 3].send(rows(number))
+    listeners[0].until(lambda: sum(len(listener.numbers) for listener in listeners) == 30)
+    assert [listener.numbers for listener in listeners] == [list(range(first, 30, 3)) for first in range(3)]
+
+
+def test_links_through_one_receiver_are_separate_streams_by_mac(listen, source, device):
+    macs, receiver = (simulated.SENDER, simulated.OTHER), device()
+    listeners = [listen(source, mac=mac) for mac in macs]
+    for number in range(40):
+        receiver.send(simulated.esp32(simulated.channel(64, seed=number % 2), 5000 * number, mac=macs[number % 2]))
+    listeners[0].until(lambda: all(len(listener.numbers) == 20 for listener in listeners))
+    for listener in listeners:
+        assert len(np.unique(np.concatenate([run.values for run in listener.runs]), axis=0)) == 1
+    assert listeners[0].runs[0].values[0].tolist() != listeners[1].runs[0].values[0].tolist()
+
+
+def test_a_second_device_is_never_mixed_in_and_is_named(listen, source, device):
+    listener, first, second = listen(source, columns=COLUMNS), device("127.0.0.2"), device("127.0.0.3")
+    for number in range(0, 10, 2):
+        first.send(rows(number))
+        second.send(rows(number + 1))
+        listener.until_number(number)
+    assert listener.numbers == [0, 2, 4, 6, 8]
+    assert "follows 127.0.0.2" in listener.source.tally.notes[0]
+    assert listener.source.tally.dropped["other_sender"] >= 3
+
+
+def test_a_board_that_restarts_on_a_new_port_takes_over_and_loses_nothing(listen, source, device, monkeypatch):
+    monkeypatch.setattr(audience, "_PORT_QUIET_S", 0.05)
+    listener = listen(source)
+    device().send(HEADER + rows(100, 103))
+    listener.until_number(102)
+    restarted = device()
+    for datagram in (HEADER, rows(0), rows(1)):
+        restarted.send(datagram)
+    listener.until_number(1)
+    assert (listener.numbers, listener.restarts) == ([100, 101, 102, 0, 1], [0])
+    assert listener.source.tally.packets == 5
+
+
+def test_a_stray_datagram_does_not_keep_the_sensor_waiting(listen, source, device):
+    listener = listen(source)
+    device("127.0.0.9").send(b"M-SEARCH * HTTP/1.1\r\n")
+    listener.until_problem("no format known")
+    device().send(HEADER + rows(0, 3))
+    listener.until_number(2)
+
+
+def test_a_script_that_opens_a_port_for_each_row_is_one_sender(listen, source, device):
+    listener = listen(source, columns=COLUMNS)
+    for number in range(40):
+        device().send(rows(number))
+    listener.until_number(39)
+    assert listener.numbers[-39:] == list(range(1, 40))
+
+
+def test_only_allowed_addresses_are_heard(listen, source, device):
+    listener = listen(source, columns=COLUMNS, allow=("127.0.1.0/24",))
+    stranger = device("127.0.0.2")
+    stranger.send(rows(0))
+    stranger.send(rows(1))
+    listener.until_problem("127.0.0.2, which `allow` does not list")
+    device("127.0.1.7").send(rows(2))
+    listener.until_number(2)
+    assert (listener.numbers, listener.source.problem) == ([2], None)
+    assert listener.source.tally.dropped == {"not_allowed": 2}
+
+
+def test_the_port_is_free_once_its_last_stream_has_stopped(listen, source, port, device):
+    first, second = (listen(source, columns=COLUMNS) for _ in range(2))
+    first.stop()
+    device().send(rows(0))
+    second.until_number(0)
+    second.stop()
+    with socket.socket(type=socket.SOCK_DGRAM) as other_program:
+        other_program.bind(("127.0.0.1", port))
+        with pytest.raises(SensorError, match="stop the program that uses it"):
+            listen(source).to_the_end()
+    assert first.numbers == []
