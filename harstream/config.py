@@ -3,22 +3,32 @@
 import difflib
 import re
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeVar, get_args
 
 import msgspec
 from msgspec import Meta
 from msgspec.structs import replace
 
-from harstream import addresses, limits, locations, names
+from harstream import addresses, keys, limits, locations, names
+from harstream.broker import Broker
 from harstream.errors import HarstreamError
 from harstream.store.writer import KEPT_VERSIONS
 from harstream_adapters import SourceSettings, check_source
+from harstream_adapters.charsets import to_text
 from harstream_models.recipe import BUILT_IN, load_recipe
 
 T = TypeVar("T", bound=msgspec.Struct)
+_TYPES = {
+    "str": 'text in quotes, such as "hall"',
+    "int": "a whole number, without quotes",
+    "float": "a number, without quotes",
+    "bool": "true or false, without quotes",
+    "array": 'a list, such as ["one", "two"]',
+    "object": 'a table, such as { key = "value" }',
+}
 
 
 class Table(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -54,6 +64,7 @@ class Config(Table, frozen=True, kw_only=True):
     endpoints: Endpoints = msgspec.field(default_factory=Endpoints)
     security: Security = Security()
     learning: Learning = Learning()
+    mqtt: Broker | None = None
     streams: dict[str, StreamConfig] = {}
 
     def models(self) -> dict[Path, str | None]:
@@ -68,7 +79,7 @@ def load_config(path: Path) -> Config:
     with _at(str(path)):
         if path.stat().st_size > limits.CONFIG_BYTES:
             raise ValueError(f"a configuration holds at most {limits.CONFIG_BYTES >> 20} MB")
-        tables = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        tables = _parse(to_text(path.read_bytes()))
         streams, base = tables.pop("streams", None), path.absolute().parent
         config = _convert(tables, Config)
         if not streams or not isinstance(streams, dict) or not all(isinstance(one, dict) for one in streams.values()):
@@ -84,8 +95,26 @@ def load_config(path: Path) -> Config:
             endpoints=_endpoints(config.endpoints, security, base),
             streams={name: _stream(name, table, base, Path(state_dir)) for name, table in streams.items()},
         )
+        if config.mqtt:
+            with _at("mqtt"):
+                config = replace(config, mqtt=config.mqtt.checked(base))
+        if security.keys:
+            with _at("security.keys"):
+                keys.server_secret(Path(security.keys))
         _check_models(config)
         return config
+
+
+def _parse(text: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        number = re.search(r"at line (\d+)", str(error))
+        line = (text.split("\n")[int(number[1]) - 1] if number else text.rstrip().rpartition("\n")[2]).strip()
+        # Only the key is shown, since the value may be a secret.
+        key, equals, _ = line.partition("=")
+        fix = 'write each key once, as key = value, and put text in straight quotes: source = "udp:0.0.0.0:5005"'
+        raise ValueError(f"{key.strip()[:60]}: {error}" + f"; {fix}" * (bool(equals) or "[" not in key)) from None
 
 
 def _endpoints(endpoints: Endpoints, security: Security, base: Path) -> Endpoints:
@@ -103,6 +132,9 @@ def _endpoints(endpoints: Endpoints, security: Security, base: Path) -> Endpoint
 def _stream(name: str, table: dict[str, Any], base: Path, state_dir: Path) -> StreamConfig:
     with _at(f"streams.{names.printable(name)}"):
         names.topic_name(name)
+        for source, own in sources.items() if isinstance(sources := table.get("sources"), dict) else ():
+            with _at(f"sources.{names.printable(source)}"):
+                _convert(own, SourceSettings)
         stream = _convert(table, StreamConfig)
         stream = replace(stream, **msgspec.structs.asdict(check_source(stream, base)))
         if not stream.model and name in (".", ".."):
@@ -133,14 +165,27 @@ def _convert(table: dict[str, Any], kind: type[T]) -> T:
     try:
         return msgspec.convert(table, kind)
     except msgspec.ValidationError as error:
-        cause, _, place = str(error).removesuffix("`").partition(" - at `$.")
-        if unknown := re.fullmatch(r"Object contains unknown field `(.*?)`?", cause, re.DOTALL):
+        cause, _, place = str(error).partition(" - at `$.")
+        place = place.removesuffix("`")
+        if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", cause, re.DOTALL):
             inner = {field.name: field.type for field in msgspec.structs.fields(kind)}.get(place, kind)
-            keys = getattr(inner, "__struct_fields__", kind.__struct_fields__)
-            close = difflib.get_close_matches(unknown[1].lower(), keys, 1)
-            fix = f"did you mean `{close[0]}`?" if close else f"the keys here are {', '.join(keys)}"
-            cause = f"unknown key `{unknown[1]}`; {fix}"
+            cause = _unknown_key(unknown[1], (*get_args(inner), inner)[0].__struct_fields__)
+        elif missing := re.fullmatch(r"Object missing required field (.*)", cause):
+            cause = f"add the key {missing[1]}"
+        elif wrong := re.fullmatch(r"Expected `(\w+).*`, got `\w+`", cause):
+            cause = f"write it as {_TYPES.get(wrong[1], wrong[1])}"
         raise ValueError(f"{place}: {cause}" if place else cause) from None
+
+
+def _unknown_key(key: str, known: Sequence[str]) -> str:
+    if close := difflib.get_close_matches(key.lower(), known, 1, cutoff=0.7):
+        return f"unknown key `{key}`; did you mean `{close[0]}`?"
+    homes: dict[str, type[msgspec.Struct]]
+    homes = {"the top of the file, above the first table": Config, "a [streams.NAME] table": StreamConfig}
+    homes |= {f"[{kind.__name__.lower()}]": kind for kind in (Endpoints, Security, Learning)}
+    if home := next((home for home, kind in homes.items() if key in kind.__struct_fields__), None):
+        return f"`{key}` does not belong here; move it to {home}"
+    return f"unknown key `{key}`; the keys here are {', '.join(known)}"
 
 
 def _absolute(path: str, base: Path) -> str:

@@ -6,10 +6,11 @@ transport -> Reader (detect the format, decode, steady the clock) -> Samples
 from harstream_adapters.arrays import Recording, read
 from harstream_adapters.exports import is_recording_folder, is_stray
 from harstream_adapters.files import read_samples
+from harstream_adapters.opening import check_source, open_source
 from harstream_adapters.reader import Reader
 from harstream_adapters.samples import Samples, SensorError, Tally
 from harstream_adapters.settings import SourceSettings
-from harstream_adapters.source import Source, check_source
+from harstream_adapters.source import Source
 
 __all__ = [
     "Reader",
@@ -22,6 +23,7 @@ __all__ = [
     "check_source",
     "is_recording_folder",
     "is_stray",
+    "open_source",
     "read",
     "read_samples",
 ]

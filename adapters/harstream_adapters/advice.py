@@ -1,5 +1,6 @@
 """What a survey's figures mean for the user."""
 
+import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -17,12 +18,13 @@ if TYPE_CHECKING:
 MIN_RATE_HZ = {"imu": 10, "csi": 20}  # Below these, movements of a few hertz are lost.
 MAX_DAMAGED_SHARE = 0.05
 MAX_GAP_SHARE = 0.1
+HIDDEN_TOKEN = "YOUR-TOKEN"
 _GRAVITY_IN = {"g": 1.0, "m/s^2": STANDARD_GRAVITY, "mg": 1000.0} | {f"g/{2**n}": 2.0**n for n in range(11, 15)}
 _FASTER = {"imu": "raise the sensor's output rate", "csi": "make the sender transmit more often, such as by ping"}
 
 
-def _kind(channels: Sequence[str]) -> str:
-    if channels and channels[0].startswith("rx0_tx0_tone"):
+def kind_of(channels: Sequence[str]) -> str:
+    if any("rx0_tx0_tone" in name for name in channels):
         return "csi"
     unnamed = len(channels) in (3, 6, 9) and all(name.startswith("column_") for name in channels)
     return "imu" if unnamed or any(parse_name(name).role == "axis" for name in channels) else "table"
@@ -34,7 +36,7 @@ def verdict_on(survey: "Survey", *, stuck: bool, problem: str | None) -> tuple[b
             False,
             f"No usable data: {problem or ('every packet was dropped' if survey.packets else 'nothing arrived')}.",
         )
-    kind, faults = _kind(survey.channels), []
+    kind, faults = kind_of(survey.channels), []
     if stuck:
         faults.append("its values never change; check the wiring")
     if kind != "table" and survey.rate_hz is None:
@@ -54,6 +56,19 @@ def verdict_on(survey: "Survey", *, stuck: bool, problem: str | None) -> tuple[b
     return True, f"Good enough: {len(survey.channels)} channels{rate}."
 
 
+def verdict_on_sources(survey: "Survey") -> tuple[bool, str]:
+    """A fused stream is as good as its worst source."""
+    for name, source in survey.sources.items():
+        assert source.alignment
+        if not source.good:
+            return False, f"Source {name}: {source.verdict}"
+        if source.alignment.complaint:
+            return False, f"Source {name} {source.alignment.complaint}."
+        if survey.seconds and (share := source.alignment.absent_s / survey.seconds) > MAX_GAP_SHARE:
+            return False, f"Source {name} is absent for {share:.0%} of the time."
+    return survey.good, survey.verdict
+
+
 def notes_on(channels: Sequence[str], values: NDArray[np.float64]) -> list[str]:
     """Gravity is always there, so its size checks an accelerometer's unit."""
     axes = [
@@ -70,21 +85,34 @@ def notes_on(channels: Sequence[str], values: NDArray[np.float64]) -> list[str]:
     return []
 
 
-def config_for(survey: "Survey", settings: SourceSettings) -> str:
+def config_for(survey: "Survey", settings: SourceSettings, name: str | None = None) -> str:
     """A block to paste into the configuration."""
-    kind, defaults = _kind(survey.channels), SourceSettings()
-    name = {"csi": "room", "imu": "wearable", "table": "table"}[kind]
-    keys = {key: value for key, value in msgspec.structs.asdict(settings).items() if value != getattr(defaults, key)}
+    kind = kind_of(survey.channels)
+    name = name or {"csi": "room", "imu": "wearable", "table": "table"}[kind]
+    title = f"streams.{_key(name)}"
+    lines = [f"[{title}]", *_keys(survey, settings), f"model = {_toml(name)}", f'recipe = "{kind}"', ""]
+    for source, own in settings.sources.items():
+        lines += [f"[{title}.sources.{_key(source)}]", *_keys(survey.sources[source], own), ""]
+    return "\n".join(lines)
+
+
+def _keys(survey: "Survey", settings: SourceSettings) -> list[str]:
+    defaults = msgspec.structs.asdict(SourceSettings(sources=settings.sources))
+    keys = {key: value for key, default in defaults.items() if (value := getattr(settings, key)) != default}
     if survey.following and len(survey.senders) > 1:
         keys["mac"] = survey.following
     if "token" in keys:  # Reports get pasted into bug trackers.
-        keys["token"] = "YOUR-TOKEN"
-    lines = [f"[streams.{name}]", *(f"{key} = {_toml(value)}" for key, value in keys.items())]
-    if survey.samples and survey.rate_hz is None and kind != "table":
+        keys["token"] = HIDDEN_TOKEN
+    lines = [f"{key} = {_toml(value)}" for key, value in keys.items()]
+    if survey.samples and survey.rate_hz is None and kind_of(survey.channels) != "table":
         lines.append("# rate = 100  # Needed: the sensor's samples a second.")
     if any(channel.startswith("column_") for channel in survey.channels) and not settings.columns:
         lines.append('# columns = ["acc_x (g)", "acc_y (g)", "acc_z (g)"]  # One name for each value on a line.')
-    return "\n".join([*lines, f'model = "{name}"', f'recipe = "{kind}"', ""])
+    return lines
+
+
+def _key(name: str) -> str:
+    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else _toml(name)
 
 
 def _toml(value: object) -> str:

@@ -7,6 +7,7 @@ from pathlib import Path, PurePath
 from typing import Literal
 
 from harstream_adapters.charsets import to_text
+from harstream_adapters.fusion.folder import MANIFEST
 from harstream_adapters.imu.names import sensor_named
 
 _STRAY = re.compile(
@@ -27,8 +28,9 @@ def is_stray(path: PurePath) -> bool:
 
 
 def is_recording_folder(path: Path) -> bool:
-    """Whether this is one recording, such as a phone's export, and not a folder of recordings."""
-    return path.is_dir() and is_export([entry.name for entry in path.iterdir() if not is_stray(entry)])
+    """Whether this is one recording, such as a phone's export or a fused stream's, and not a folder of recordings."""
+    names = [entry.name for entry in path.iterdir() if not is_stray(entry)] if path.is_dir() else []
+    return MANIFEST in names or is_export(names)
 
 
 def is_export(names: list[str]) -> bool:

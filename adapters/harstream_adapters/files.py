@@ -1,4 +1,4 @@
-"""Samples from whatever holds a recording: bytes, a file, a compressed file, a zip archive or an export's folder."""
+"""Samples from whatever holds a recording: bytes, a file, a compressed file, a zip archive or a folder."""
 
 import io
 from collections.abc import Callable, Iterator
@@ -10,10 +10,14 @@ from msgspec.structs import replace
 
 from harstream_adapters import exports
 from harstream_adapters.archives import Part, chunks, open_file, zip_parts
+from harstream_adapters.charsets import to_text
 from harstream_adapters.formats import FORMATS
+from harstream_adapters.fusion import folder
+from harstream_adapters.fusion.fuser import FUSED, Fuser, Overhear, combined
 from harstream_adapters.imu.merge import Merger
 from harstream_adapters.imu.names import sensor_named
 from harstream_adapters.reader import Reader
+from harstream_adapters.recording import SUFFIX
 from harstream_adapters.samples import Samples, SensorError, Tally
 from harstream_adapters.settings import SourceSettings
 
@@ -40,8 +44,15 @@ class Stored:
     """A recording, and what reading it has shown so far."""
 
     def __init__(
-        self, recording: Path | bytes, settings: SourceSettings, reader: Callable[[SourceSettings], Reader] = Reader
+        self,
+        recording: Path | bytes,
+        settings: SourceSettings,
+        reader: Callable[[SourceSettings], Reader] = Reader,
+        overhear: Overhear | None = None,
     ) -> None:
+        self.fuser: Fuser | None = None  # For a fused stream's folder,
+        self.sources: dict[str, Reader] = {}  # with a reader for each of its files.
+        self._overhear = overhear
         self._recording, self._settings, self._new_reader = recording, settings, reader
         self._name = "" if isinstance(recording, bytes) else str(recording)
         self._readers: list[Reader] = []
@@ -51,10 +62,12 @@ class Stored:
 
     @property
     def format(self) -> str | None:
-        return self._readers[0].format if self._readers else None
+        return FUSED if self.fuser else self._readers[0].format if self._readers else None
 
     @property
     def tally(self) -> Tally:
+        if self.fuser:
+            return combined({name: reader.tally for name, reader in self.sources.items()})
         if len(self._readers) == 1 and not self._left_out:
             return self._readers[0].tally
         tally = Tally()
@@ -67,7 +80,7 @@ class Stored:
     def samples(self) -> Iterator[Samples]:
         try:
             with self._parts() as parts:
-                for run in self._read(parts[0]) if len(parts) == 1 else self._merge(parts):
+                for run in self._samples_of(parts):
                     self._count += len(run.values)
                     yield run
         except OSError as error:
@@ -118,12 +131,16 @@ class Stored:
                     yield self._choose(parts)
                 return
             name = recording.name if isinstance(recording, Path) else self._settings.source
+            if name.casefold().endswith(".labels.csv"):
+                raise SensorError("this is a labels file; name the recording that it belongs to")
             if isinstance(recording, Path) and b"seconds_elapsed" in file.peek(4)[:200].replace(b"\0", b"").lower():
                 with suppress(OSError):
                     self._read_metadata(Part("", partial(open_file, recording.with_name("Metadata.csv"))))
             yield [Part(name, lambda: file)]
 
     def _choose(self, parts: list[Part]) -> list[Part]:
+        if any(part.name == folder.MANIFEST for part in parts):
+            return parts
         by_name = {part.name: part for part in parts if not exports.is_stray(PurePosixPath(part.name))}
         files = [name for name in by_name if name.casefold() not in ("meta", "metadata.csv")]
         for name in by_name:
@@ -142,9 +159,25 @@ class Stored:
         platform = exports.platform_in(next(chunks(part), b"")[:4096])
         self._settings = replace(self._settings, platform=self._settings.platform or platform)
 
-    def _read(self, part: Part) -> Iterator[Samples]:
-        reader = self._new_reader(replace(self._settings, source=part.name))
-        self._readers.append(reader)
+    def _samples_of(self, parts: list[Part]) -> Iterator[Samples]:
+        by_name = {part.name: part for part in parts}
+        if folder.MANIFEST not in by_name:
+            return self._merge(parts) if len(parts) > 1 else self._read(parts[0], self._reader_for(parts[0]))
+        manifest, sources = folder.read_manifest(to_text(next(chunks(by_name[folder.MANIFEST]), b""))), {}
+        for name in manifest.sources:
+            if not (part := by_name.get(name + SUFFIX)):
+                raise SensorError(f"{folder.MANIFEST} lists the source {name}, but there is no {name}{SUFFIX}")
+            self.sources[name] = self._new_reader(SourceSettings(format="harstream"))
+            sources[name] = self._read(part, self.sources[name])
+        self._readers += self.sources.values()
+        self.fuser = Fuser(sources, manifest.rate, folder.STRIDE_S, self._overhear)
+        return folder.replay(self.fuser, sources)
+
+    def _reader_for(self, part: Part) -> Reader:
+        self._readers.append(self._new_reader(replace(self._settings, source=part.name)))
+        return self._readers[-1]
+
+    def _read(self, part: Part, reader: Reader) -> Iterator[Samples]:
         barren = 0
         for chunk in chunks(part):
             self._start = self._start or chunk[:512]
@@ -160,7 +193,7 @@ class Stored:
         streams: list[tuple[Part, Iterator[Samples]]] = []
         firsts: list[Samples] = []
         for part in parts:
-            first = next(stream := self._read(part), None)
+            first = next(stream := self._read(part, self._reader_for(part)), None)
             if first is None and (fault := self._readers[-1].tally.first_fault):
                 raise SensorError(f"{part.name}: {fault}")
             if first is None or any(set(first.channels) & set(other.channels) for other in firsts):

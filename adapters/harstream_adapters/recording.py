@@ -22,6 +22,7 @@ _HEADER = struct.Struct("<4sHHII")  # Magic, version, kind, length of the body, 
 _HEADER_BYTES = _HEADER.size + 4  # Then the header's own CRC-32, so that a damaged length is not waited for.
 _RUN = struct.Struct("<IId")  # CRC-32 of the channel list, flags, arrival.
 _CHANNELS, _SAMPLES = 1, 2
+_Names = tuple[tuple[str, ...], tuple[str, ...]]  # The channels, and a fused stream's absent sources.
 _TIMED, _RESTART = 1, 2
 
 
@@ -38,15 +39,15 @@ class Encoder:
     """What `encode` returns, joined in order, is a recording."""
 
     def __init__(self) -> None:
-        self._channels: tuple[str, ...] | None = None
+        self._names: _Names | None = None
         self._channels_crc = 0
 
     def encode(self, samples: Samples) -> bytes:
         blocks = []
-        if samples.channels != self._channels:
-            names = msgspec.json.encode(samples.channels)
-            self._channels, self._channels_crc = samples.channels, crc32(names)
-            blocks.append(_block(_CHANNELS, names))
+        if (names := (samples.channels, samples.absent)) != self._names:
+            body = msgspec.json.encode(names)
+            self._names, self._channels_crc = names, crc32(body)
+            blocks.append(_block(_CHANNELS, body))
         arrival = math.nan if samples.arrival is None else samples.arrival
         rows = (MAX_BLOCK_BYTES - _RUN.size) // (8 + 4 * len(samples.channels))
         for start in range(0, len(samples.values), rows):
@@ -63,6 +64,7 @@ class Decoder:
         self._buffer = bytearray()
         self._in_step = True
         self._channels: tuple[str, ...] = ()
+        self._absent: tuple[str, ...] = ()
         self._channels_crc = 0
         self._last_time = -math.inf
 
@@ -103,7 +105,7 @@ class Decoder:
 
     def _read(self, kind: int, body: bytearray) -> list[Samples]:
         if kind == _CHANNELS:
-            self._channels, self._channels_crc = msgspec.json.decode(body, type=tuple[str, ...]), crc32(body)
+            (self._channels, self._absent), self._channels_crc = msgspec.json.decode(body, type=_Names), crc32(body)
             return []
         if kind != _SAMPLES or len(body) <= _RUN.size or not self._channels:
             raise ValueError("no samples, or no channels for them")
@@ -124,4 +126,6 @@ class Decoder:
             restart |= first < self._last_time  # The block that said so was lost, or two recordings were joined.
             self._last_time = last
         self.tally.packets += count
-        return [Samples(self._channels, values, time, arrival if math.isfinite(arrival) else None, restart)]
+        return [
+            Samples(self._channels, values, time, arrival if math.isfinite(arrival) else None, restart, self._absent)
+        ]

@@ -22,3 +22,4 @@ class SourceSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_f
     baud: Annotated[int, msgspec.Meta(gt=0, le=20_000_000)] | None = None  # Searched for when left out.
     speed: Positive = 1.0
     loop: bool = False
+    sources: "dict[str, SourceSettings]" = {}  # Instead of `source`: those that a fused stream is made of, by name.

@@ -8,13 +8,12 @@ from msgspec.structs import replace
 from harstream_adapters import formats, transports
 from harstream_adapters.imu.units import check_units
 from harstream_adapters.reader import Reader
-from harstream_adapters.samples import Samples, SensorError, Tally
+from harstream_adapters.samples import SensorError, Tally
 from harstream_adapters.settings import SourceSettings
-from harstream_adapters.transports.intake import Intake
+from harstream_adapters.transports.intake import Consumer, Intake
 
 
-def check_source(settings: SourceSettings, base: Path) -> SourceSettings:
-    """Validate without opening any device, and make a path absolute from `base`."""
+def check_single(settings: SourceSettings, base: Path) -> SourceSettings:
     if settings.format:
         formats.load(settings.format).Decoder(settings)
     if settings.chip:
@@ -38,7 +37,7 @@ class Source:
     def __init__(
         self,
         settings: SourceSettings,
-        on_samples: Callable[[Samples], None],
+        on_samples: Consumer,
         *,
         reader: Callable[[SourceSettings], Reader] = Reader,
     ) -> None:

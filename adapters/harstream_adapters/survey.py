@@ -1,6 +1,7 @@
 """Is this sensor working, and is it good enough? Measured in flat memory, on a recording or a live source."""
 
 import asyncio
+from collections import defaultdict
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,7 +12,10 @@ from numpy.typing import NDArray
 
 from harstream_adapters import advice
 from harstream_adapters.files import Stored
+from harstream_adapters.fusion.fuser import Alignment, Fuser
+from harstream_adapters.fusion.live import FusedSource
 from harstream_adapters.reader import Reader
+from harstream_adapters.recording import SUFFIX
 from harstream_adapters.samples import Samples, Tally
 from harstream_adapters.settings import SourceSettings
 from harstream_adapters.source import Source
@@ -55,33 +59,63 @@ class Survey(msgspec.Struct, kw_only=True):
     verdict: str = ""
     config: str = ""
     excerpt: Excerpt | None = None
+    sources: "dict[str, Survey]" = {}  # Of a fused stream.
+    alignment: Alignment | None = None  # Of one of its sources.
 
 
 def survey_path(path: Path, settings: SourceSettings | None = None) -> Survey:
     """Raises SensorError if the recording holds no packet at all."""
     settings, surveyor = msgspec.structs.replace(settings or SourceSettings(), source=str(path)), Surveyor()
-    stored = Stored(path, settings, partial(Reader, on_packets=surveyor.add_packets))
+    stored = Stored(path, settings, partial(Reader, on_packets=surveyor.add_packets), surveyor.overhear)
     for samples in stored.samples():
         surveyor.add(samples)
     stored.check(need_samples=False)
-    return surveyor.report(settings, stored.format, stored.tally)
+    parts = {
+        name: surveyor.sources[name].report(SourceSettings(source=name + SUFFIX), reader.format, reader.tally)
+        for name, reader in stored.sources.items()
+    }
+    whole = surveyor.report(settings, stored.format, stored.tally)
+    return _with_sources(whole, parts, stored.fuser, settings) if stored.fuser else whole
 
 
 async def survey_source(settings: SourceSettings, seconds: float) -> Survey:
     """Listen for `seconds`, or until the input ends."""
     surveyor = Surveyor()
-    source = Source(settings, surveyor.add, reader=partial(Reader, on_packets=surveyor.add_packets))
+    source: Source | FusedSource
+    if settings.sources:
+        source = FusedSource(settings, surveyor.add, surveyor.overhear)
+    else:
+        source = Source(settings, surveyor.add, reader=partial(Reader, on_packets=surveyor.add_packets))
     try:
         await asyncio.wait_for(source.run(), seconds)
     except TimeoutError:
         source.finish()
-    return surveyor.report(source.settings, source.format, source.tally, source.problem)
+    whole = surveyor.report(source.settings, source.format, source.tally, source.problem)
+    if isinstance(source, Source):
+        return whole
+    parts = {
+        name: surveyor.sources[name].report(one.settings, one.format, one.tally, source.problem_of(name))
+        for name, one in source.sources.items()
+    }
+    found = msgspec.structs.replace(settings, sources={name: one.settings for name, one in source.sources.items()})
+    return _with_sources(whole, parts, source.fuser, found)
+
+
+def _with_sources(whole: Survey, parts: dict[str, Survey], fuser: Fuser, settings: SourceSettings) -> Survey:
+    for name, part in parts.items():
+        part.alignment, part.excerpt, part.config = fuser.alignment(name), None, ""
+    whole.sources, whole.source = parts, whole.source or " + ".join(parts)
+    whole.good, whole.verdict = advice.verdict_on_sources(whole)
+    whole.config = advice.config_for(whole, settings)
+    return whole
 
 
 class Surveyor:
     def __init__(self) -> None:
         self._channels: tuple[str, ...] = ()
-        self._other_channels = False
+        self.sources: defaultdict[str, Surveyor] = defaultdict(Surveyor)  # Of a fused stream.
+        self._other_channels = self._partial = False
+        self._absent: set[str] = set()
         self._count = self._restarts = 0
         self._last: float | None = None
         self._timed = True
@@ -99,8 +133,13 @@ class Surveyor:
         self._amplitude += (mean_raw_amplitude(groups) or 0.0) * count
         self._raw_values += count
 
+    def overhear(self, source: str, samples: Samples) -> None:
+        self.sources[source].add(samples)
+
     def add(self, samples: Samples) -> None:
-        if not self._count:
+        self._absent.update(samples.absent)
+        if not self._count or (self._partial and not samples.absent):
+            self._partial, self._excerpt = bool(samples.absent), []
             self._channels, self._lowest, self._highest = samples.channels, samples.values[0], samples.values[0]
         self._restarts += samples.restart and self._count > 0
         elapsed = self._time(samples)
@@ -108,7 +147,7 @@ class Surveyor:
             self._lowest = np.minimum(self._lowest, samples.values.min(axis=0))
             self._highest = np.maximum(self._highest, samples.values.max(axis=0))
             self._keep(np.arange(self._count, self._count + len(elapsed)), elapsed, samples.values)
-        else:
+        elif not samples.absent:
             self._other_channels = True
         self._count += len(samples.values)
 
@@ -171,6 +210,7 @@ class Surveyor:
         )
         survey.notes += [f"First fault: {tally.first_fault}."] if tally.first_fault else []
         survey.notes += ["The channels change part-way. These are the first."] if self._other_channels else []
+        survey.notes += [f"Source {name} was absent at times." for name in sorted(self._absent)]
         stuck = self._count > 1 and bool((self._lowest == self._highest).all())
         survey.good, survey.verdict = advice.verdict_on(survey, stuck=stuck, problem=problem or tally.first_fault)
         survey.config = advice.config_for(survey, settings)

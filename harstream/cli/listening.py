@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Generator
 from pathlib import Path
 
 import msgspec
@@ -11,55 +11,77 @@ import msgspec
 from harstream.cli.display import progress_bar
 from harstream.cli.options import Streaming
 from harstream_adapters import Reader, Samples, Source, SourceSettings, Tally, read_samples, transports
+from harstream_adapters.fusion.live import FusedSource
 from harstream_adapters.survey import Survey, Surveyor, survey_path, survey_source
 
-TICK_S = 0.1
+TICK_S = 0.05
+
+Heard = list[tuple[str, Samples]]  # Each with the name of its source in a fused stream, or else with "".
 
 
 class Listener:
-    """Iterates over samples, and gives None at each tick so that the caller keeps control while the sensor is silent."""
+    """`batches` gives what has arrived at each tick, so that the caller keeps control while the sensor is silent."""
 
     def __init__(self, settings: SourceSettings | None, where: Streaming) -> None:
         self._settings, self._where = settings, where
-        self.live = settings is None or transports.find(settings.source)[0].live
+        self.live = settings is None or bool(settings.sources) or transports.find(settings.source)[0].live
         self.problem: str | None = None
 
-    def __iter__(self) -> Iterator[Samples | None]:
+    def batches(self) -> Generator[Heard, None, None]:
         if self._settings is None:
-            return self._tapped()
-        if path := _path_of(self._settings):
-            return read_samples(path, self._settings)
-        return self._heard(self._settings)
+            yield from self._tapped()
+        elif path := _path_of(self._settings):
+            yield from ([("", samples)] for samples in read_samples(path, self._settings))
+        else:
+            yield from self._heard(self._settings)
 
-    def _tapped(self) -> Iterator[Samples | None]:
+    def _tapped(self) -> Generator[Heard, None, None]:
         reader = Reader(SourceSettings(format="harstream"))
         with self._where.client() as client:
             for piece in client.tap(self._where.stream):
-                yield from (*reader.feed(piece), None)
+                yield [("", samples) for samples in reader.feed(piece)]
                 time.sleep(TICK_S)
 
-    def _heard(self, settings: SourceSettings) -> Iterator[Samples | None]:
-        arrived: list[Samples] = []
-        source = Source(settings, arrived.append)
+    def _heard(self, settings: SourceSettings) -> Generator[Heard, None, None]:
+        arrived: Heard = []
+        source: Source | FusedSource
+        if settings.sources:
+            source = FusedSource(settings, lambda _: None, lambda name, samples: arrived.append((name, samples)))
+        else:
+            source = Source(settings, lambda samples: arrived.append(("", samples)))
         with asyncio.Runner() as runner:
             task = runner.get_loop().create_task(source.run())
             while not task.done():
                 runner.run(asyncio.wait([task], timeout=TICK_S))
                 self.problem = source.problem
-                yield from (*arrived, None)
+                yield arrived
                 arrived.clear()
             task.result()
 
 
 def survey(settings: SourceSettings | None, where: Streaming, seconds: float) -> Survey:
-    if settings:
-        path = _path_of(settings)
-        return survey_path(path, settings) if path else asyncio.run(survey_source(settings, seconds))
+    if settings is None:
+        return _survey_stream(where, seconds)
+    if path := _path_of(settings):
+        return survey_path(path, settings)
+    return asyncio.run(_survey_source(settings, seconds))
+
+
+async def _survey_source(settings: SourceSettings, seconds: float) -> Survey:
+    task, started = asyncio.create_task(survey_source(settings, seconds)), time.monotonic()
+    with progress_bar() as advance:
+        while not task.done():
+            advance("listening", (time.monotonic() - started) / seconds)
+            await asyncio.wait([task], timeout=TICK_S)
+    return task.result()
+
+
+def _survey_stream(where: Streaming, seconds: float) -> Survey:
     surveyor, started, tally = Surveyor(), time.monotonic(), Tally()
     with where.client() as client, progress_bar() as advance:
         before = client.status().streams.get(where.stream or "")
-        for samples in Listener(None, where):
-            if samples:
+        for batch in Listener(None, where).batches():
+            for _, samples in batch:
                 surveyor.add(samples)
                 tally.packets += len(samples.values)
             if (share := (time.monotonic() - started) / seconds) >= 1:
@@ -70,8 +92,11 @@ def survey(settings: SourceSettings | None, where: Streaming, seconds: float) ->
     tally.dropped.update(after.dropped)
     tally.dropped -= Counter(before.dropped if before else {})
     found = surveyor.report(SourceSettings(source=f"stream {where.stream}"), after.format, tally, after.reason)
+    if found.good and after.state != "up":
+        found.good, found.verdict = False, f"Data comes, but the stream is {after.state}: {after.reason}."
     return msgspec.structs.replace(found, config="")  # It is configured already.
 
 
 def _path_of(settings: SourceSettings) -> Path | None:
-    return Path(settings.source) if transports.find(settings.source)[0].module == "replay" else None
+    replayed = not settings.sources and transports.find(settings.source)[0].module == "replay"
+    return Path(settings.source) if replayed else None

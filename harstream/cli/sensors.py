@@ -2,46 +2,71 @@
 
 import math
 import os
+import re
 import time
-from contextlib import suppress
-from datetime import datetime
+from contextlib import closing, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import msgspec
-from cyclopts import Parameter
+from cyclopts import Group, Parameter
 
 from harstream.cli.changing import enter_pressed
-from harstream.cli.display import progress_bar, say, say_json, say_table
-from harstream.cli.options import SENSOR, STREAMING, Json, Sensor, Streaming
+from harstream.cli.display import complain, progress_bar, say, say_json, say_table
+from harstream.cli.options import STREAMING, Json, Sensor, Streaming
 from harstream.errors import HarstreamError
 
 if TYPE_CHECKING:
     from harstream_adapters import SourceSettings
     from harstream_adapters.survey import Survey
 
-Origin = Annotated[
-    str | None,
+Source = Annotated[
+    str,
     Parameter(
-        help='A path, serial:/dev/ttyUSB0, udp:HOST:PORT, tcp:HOST:PORT, http:HOST:PORT, tail:PATH or "-".',
-        allow_leading_hyphen=True,
+        help='A path, serial:/dev/ttyUSB0, udp:HOST:PORT, tcp:HOST:PORT, http:HOST:PORT, tail:PATH or "-". '
+        "Several, each as NAME=SOURCE, are fused.",
     ),
 ]
-Baud = Annotated[int | None, Parameter(help="Of a serial port. Searched for when left out.")]
-Token = Annotated[str | None, Parameter(help="The secret that an HTTP push must carry.", env_var="HARSTREAM_TOKEN")]
+ConfigFile = Annotated[Path | None, Parameter(help="With --stream: open that stream's sources, with no daemon.")]
 SILENCE_S = 15  # A recording ends when its sensor has sent nothing for this long.
+COUNTDOWN_S = 3
+
+
+@Parameter(name="*", group=Group("Sensor", sort_key=2))
+@dataclass(frozen=True, kw_only=True)
+class Link(Sensor):
+    baud: int | None = None
+    """Of a serial port. Searched for when left out."""
+    token: Annotated[str | None, Parameter(env_var="HARSTREAM_TOKEN")] = None
+    """The secret that an HTTP push must carry."""
+
+    def checked(self, sources: tuple[str, ...]) -> "SourceSettings":
+        from harstream_adapters import SourceSettings, check_source
+
+        if len(sources) == 1:
+            return check_source(self._for(sources[0], self.baud), Path.cwd())
+        named = {match[1]: match[2] for text in sources if (match := re.fullmatch(r"([^=:/]+)=(.+)", text))}
+        if len(named) < len(sources):
+            example = "wrist=udp:0.0.0.0:5005 room=serial:/dev/ttyUSB0"
+            raise HarstreamError("bad_request", f"give one SOURCE, or fuse several under different names: {example}")
+        each = {name: self._for(one, self.baud if "/dev/" in one else None) for name, one in named.items()}
+        return check_source(SourceSettings(sources=each), Path.cwd())
+
+    def _for(self, source: str, baud: int | None) -> "SourceSettings":
+        return self.settings(source=source, baud=baud, token=self.token if source.startswith("http:") else None)
+
+
+LINK = Link()
 
 
 def inspect(
-    source: Origin = None,
-    /,
-    *,
+    *source: Source,
     seconds: float = 5,
     plot: Path | None = None,
-    baud: Baud = None,
-    token: Token = None,
+    config: ConfigFile = None,
     where: Streaming = STREAMING,
-    sensor: Sensor = SENSOR,
+    link: Link = LINK,
     json: Json = False,
 ) -> None:
     """Is the sensor working, and is it good enough? Reads a file, a live source or a running stream.
@@ -54,8 +79,13 @@ def inspect(
     from harstream.cli.listening import survey
 
     pictures.check(plot)
-    found = survey(_settings(source, where, sensor, baud, token), where, seconds)
-    say_json(msgspec.structs.replace(found, excerpt=None)) if json else _say_survey(found)
+    found = survey(_settings(source, config, where, link), where, positive(seconds))
+    if json:
+        say_json(msgspec.structs.replace(found, excerpt=None))
+    elif found.packets:
+        say_survey(found)
+        for line in ("", *found.config.splitlines()) if found.config else ():
+            say(line)
     if not found.packets:
         raise HarstreamError("failed", found.verdict)
     if plot:
@@ -63,16 +93,13 @@ def inspect(
 
 
 def record(
-    source: Origin = None,
-    /,
-    *,
+    *source: Source,
     out: Path,
     seconds: float = 30,
     delay: float | None = None,
-    baud: Baud = None,
-    token: Token = None,
+    config: ConfigFile = None,
     where: Streaming = STREAMING,
-    sensor: Sensor = SENSOR,
+    link: Link = LINK,
     json: Json = False,
 ) -> None:
     """Save a recording of a source or a running stream. Enter or Ctrl-C ends it early, and keeps it.
@@ -83,59 +110,65 @@ def record(
         delay: Seconds of countdown. Otherwise 3, when a person at a terminal records a live source.
     """
     from harstream.cli.listening import Listener
-    from harstream.store import disk
-    from harstream.windows.stopwatch import Stopwatch
-    from harstream_adapters.recording import SUFFIX, Encoder
+    from harstream.recorder import Recorder
 
-    if not seconds > 0:
-        raise HarstreamError("bad_request", "--seconds must be above 0")
-    listener = Listener(_settings(source, where, sensor, baud, token), where)
-    starts = time.monotonic() + (3 * (listener.live and os.isatty(0)) if delay is None else delay)
-    stopwatch, encoder, count, heard = Stopwatch(seconds), Encoder(), 0, starts
-    disk.make_folder(out)
-    path = out / f"{datetime.now():%Y%m%d-%H%M%S-%f}{SUFFIX}"
-    with disk.create(path) as file, progress_bar() as advance, suppress(KeyboardInterrupt):
-        try:
-            for samples in listener:
-                if (wait := starts - time.monotonic()) > 0:
-                    advance(f"get ready: {math.ceil(wait)}", 0)
-                    continue
-                if samples:
-                    samples, heard = stopwatch.trim(samples), time.monotonic()
-                    file.write(encoder.encode(samples))
-                    file.flush()  # So that a crash cuts off nothing that has arrived.
-                    count += len(samples.values)
-                advance("recording (Enter ends it)", stopwatch.progress)
-                if (
-                    stopwatch.progress == 1
-                    or time.monotonic() - heard > SILENCE_S
-                    or (listener.live and enter_pressed())
-                ):
-                    break
-        finally:
-            if not count:
-                path.unlink()
-    if not count:
-        raise HarstreamError("failed", f"nothing was recorded: {listener.problem or 'the sensor is silent'}")
-    lasted = round(stopwatch.progress * seconds, 2)
-    summary = {"file": str(path), "samples": count, "seconds": lasted}
-    say_json(summary) if json else say(f"saved {path}: {count} samples, {lasted:g} s")
+    settings = _settings(source, config, where, link)
+    listener, recorder = Listener(settings, where), Recorder(out, positive(seconds), settings)
+    delay = COUNTDOWN_S * os.isatty(0) if delay is None else delay
+    heard = starts = time.monotonic() + (delay if listener.live else 0)
+    with (
+        suppress(KeyboardInterrupt),
+        closing(recorder),
+        closing(listener.batches()) as batches,
+        progress_bar() as advance,
+    ):
+        for batch in batches:
+            if (wait := starts - time.monotonic()) > 0:
+                advance(f"get ready: {math.ceil(wait)}", 0)
+                continue
+            for name, samples in batch:
+                recorder.write(name, samples)
+                heard = time.monotonic()
+            advance("recording (Enter ends it)" if recorder.samples else "waiting for data", recorder.progress)
+            if recorder.progress == 1 or (listener.live and enter_pressed()):
+                break
+            if listener.live and time.monotonic() - heard > SILENCE_S:
+                complain(f"warning: the sensor has been silent for {SILENCE_S} s")
+                break
+    if not recorder.samples:
+        raise HarstreamError("failed", f"nothing was recorded: {listener.problem or 'no samples arrived'}")
+    count, lasted = recorder.samples.total(), round(recorder.progress * seconds, 2)
+    summary = {"file": str(recorder.path), "samples": count, "seconds": lasted}
+    say_json(summary) if json else say(f"saved {recorder.path}: {count} samples, {lasted:g} s")
+    if settings and (silent := [name for name in settings.sources if not recorder.samples[name]]):
+        raise HarstreamError("failed", f"the recording lacks {', '.join(silent)}: {listener.problem or 'no samples'}")
 
 
-def _settings(
-    source: str | None, where: Streaming, sensor: Sensor, baud: int | None, token: str | None
-) -> "SourceSettings | None":
-    from harstream_adapters import check_source
+def positive(seconds: float) -> float:
+    if not 0 < seconds < math.inf:
+        raise HarstreamError("bad_request", "--seconds must be a number above 0")
+    return seconds
 
-    if (source is None) == (where.stream is None):
+
+def _settings(sources: tuple[str, ...], config: Path | None, where: Streaming, link: Link) -> "SourceSettings | None":
+    """None stands for a running daemon's stream."""
+    if bool(sources) == bool(where.stream or config):
         raise HarstreamError("bad_request", "give a SOURCE, or --stream to tap a running daemon")
-    if source is None:
+    if sources:
+        return link.checked(sources)
+    if link != Link(token=link.token):
+        raise HarstreamError("bad_request", "a stream has its sensor's settings from the configuration; leave them out")
+    if config is None:
         return None
-    token = token if source.startswith("http:") else None
-    return check_source(sensor.settings(source=source, baud=baud, token=token), Path.cwd())
+    from harstream.config import load_config
+
+    streams = load_config(config).streams
+    if (name := where.stream or (next(iter(streams)) if len(streams) == 1 else "")) not in streams:
+        raise HarstreamError("not_found", f"choose one of the streams of {config} with --stream: {', '.join(streams)}")
+    return streams[name]
 
 
-def _say_survey(found: "Survey") -> None:
+def say_survey(found: "Survey") -> None:
     from harstream.windows.channels import listed
 
     senders = [f"{name} ({count}{', followed' * (name == found.following)})" for name, count in found.senders.items()]
@@ -152,7 +185,18 @@ def _say_survey(found: "Survey") -> None:
         "dropped": ", ".join(f"{count} {reason}" for reason, count in found.dropped.items()) or "none",
     }
     say_table(("source", found.source), [(name, fact) for name, fact in facts.items() if fact])
+    if found.sources:
+        say()
+        rows = [(name, *_about(source)) for name, source in found.sources.items()]
+        say_table(("", "format", "packets", "rate", "clock drift", "absent"), rows)
     for note in found.notes:
         say(f"note: {note}")
-    for line in ("", found.verdict, "", *found.config.splitlines()):
-        say(line)
+    say()
+    say(found.verdict)
+
+
+def _about(source: "Survey") -> tuple[object, ...]:
+    assert source.alignment
+    drift_ppm, absent_s = source.alignment.drift_ppm, source.alignment.absent_s
+    rate, drift = source.rate_hz and f"{source.rate_hz:.2f} Hz", f"{drift_ppm:+.0f} ppm" if drift_ppm else None
+    return source.format, source.packets, rate, drift, f"{absent_s:.1f} s"

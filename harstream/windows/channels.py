@@ -9,16 +9,24 @@ from numpy.typing import NDArray
 from harstream.errors import HarstreamError
 
 NAMED_IN_FULL = 12
+ABSENT = -1
 
 
 @lru_cache(maxsize=64)
-def pick(offered: tuple[str, ...], wanted: tuple[str, ...], *, exactly: bool) -> NDArray[np.intp] | None:
-    """The columns that hold the wanted channels, or None if the two are already the same."""
+def pick(
+    offered: tuple[str, ...], wanted: tuple[str, ...], *, exactly: bool, absent: tuple[str, ...] = ()
+) -> NDArray[np.intp] | None:
+    """The columns that hold the wanted channels, or None if the two are already the same.
+
+    Those of a fused stream's `absent` sources are ABSENT.
+    """
     if offered == wanted:
         return None
     place = {name.casefold(): column for column, name in enumerate(offered)}
+    prefixes = tuple(f"{source}_" for source in absent)
+    place = {name.casefold(): ABSENT for name in wanted if name.casefold().startswith(prefixes)} | place
     missing = [name for name in wanted if name.casefold() not in place]
-    if missing or (exactly and len(offered) != len(wanted)):
+    if missing or (exactly and len(place) != len({name.casefold() for name in wanted})):
         message = f"the model has the channels {listed(wanted)}, but the data has {listed(offered)}"
         if missing and len(wanted) > NAMED_IN_FULL:
             message += f"; it lacks {listed(missing)}"

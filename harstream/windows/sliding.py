@@ -14,7 +14,7 @@ from harstream_models.version import Floats
 
 
 class Window(NamedTuple):
-    values: Floats  # [sample, channel]. A view that holds until the next block.
+    values: Floats  # [sample, channel]. A view that holds until the next block. NaN where a source was absent.
     end: float  # Sensor seconds since the first sample.
     first: bool  # Of its stretch.
     stuck: bool  # The sensor repeated one row throughout.
@@ -39,7 +39,7 @@ class Ring:
             self._buffer[:size] = self._buffer[self._end - size : self._end]
             self._end = size
         self._buffer[self._end : self._end + added] = step.values
-        self._end, self._count = self._end + added, step.count
+        self._end, self._count = self._end + added, step.total
         self._frozen = self._frozen + added if step.frozen else 0
         return self._window(self._buffer[self._end - size : self._end]) if step.ends_window else None
 

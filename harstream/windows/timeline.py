@@ -1,6 +1,6 @@
 """Turns a source's samples into stretches: unbroken runs of a model's channels, at its rate."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from harstream import limits
 from harstream.errors import HarstreamError
-from harstream.windows.channels import pick
+from harstream.windows.channels import ABSENT, pick
 from harstream.windows.resampler import Block, Resampler
 from harstream_adapters import Samples
 from harstream_models.recipe import Recipe
@@ -33,45 +33,67 @@ class Timeline:
         if recipe.window_samples * len(channels) > limits.WINDOW_VALUES:
             raise HarstreamError("limit", f"a window holds at most {limits.WINDOW_VALUES} values; shorten it")
         self._recipe, self._wanted = recipe, channels
+        self._max_gap_s, self._clocked = recipe.max_gap_s, recipe.kind != "table"
         self._offered: tuple[str, ...] = ()
+        self._absent: tuple[str, ...] = ()
         self._columns: NDArray[np.intp] | None = None
         self._resampler: Resampler | None = None
         self._zero = self._last = -1.0
 
-    def push(self, samples: Samples) -> Iterator[Start | Block]:
-        time, values, max_gap = self._clock(samples), samples.values, self._recipe.max_gap_s
-        changed = samples.channels is not self._offered and samples.channels != self._offered
-        if changed:
-            # CSI is scaled by the mean over all its tones, so a subset of another radio's tones is another signal.
-            self._columns = pick(samples.channels, self._wanted, exactly=self._recipe.kind == "csi")
-        if self._columns is not None:
-            values = values[:, self._columns]
-        first, last = float(time[0]), float(time[-1])
-        if not self._offered:
-            self._zero = first
-        elif samples.restart or first < self._last:
-            self._zero += first - self._last - 1 / self._recipe.rate_hz
-        self._offered = samples.channels
-        broken = changed or samples.restart or not 0 <= first - self._last <= max_gap
-        gaps = (np.flatnonzero(np.diff(time) > max_gap) + 1).tolist() if last - first > max_gap else ()
+    @property
+    def due(self) -> float | None:
+        """The sensor time before which no sample can complete a window."""
+        return self._resampler.due if self._resampler and self._clocked else None
+
+    def push(self, samples: Samples) -> Sequence[Start | Block]:
+        time = samples.time if self._clocked and samples.time is not None else self._row_numbers(samples)
+        broken = samples.restart
+        if samples.channels is not self._offered and samples.channels != self._offered:
+            broken |= self._change_channels(samples, time.item(0))
+        values = samples.values if self._columns is None else samples.values.take(self._columns, axis=1)
+        if self._absent:
+            values = np.where(self._columns == ABSENT, np.float32("nan"), values)
+        before, last = self._last, time.item(-1)
         self._last = last
-        for begin, end in pairwise((0, *gaps, len(time))):
-            if broken or begin or self._resampler is None:
-                yield from self.finish()
-                self._resampler = Resampler(self._recipe, float(time[begin]))
-                yield Start(float(time[begin]) - self._zero)
-            yield from self._resampler.push(time[begin:end], values[begin:end])
+        # Nearly every packet goes this way, and is only set aside until a block is due.
+        if self._resampler and not broken and last - before <= self._max_gap_s and time.item(0) >= before:
+            return self._resampler.push(time, values, last)
+        return self._split(time, values, before, broken=broken, restart=samples.restart)
 
     def finish(self) -> list[Block]:
         resampler, self._resampler = self._resampler, None
         return resampler.flush() if resampler else []
 
-    def _clock(self, samples: Samples) -> NDArray[np.float64]:
-        if self._recipe.kind == "table":
-            return self._last + np.arange(1, len(samples.values) + 1, dtype=np.float64) / self._recipe.rate_hz
-        if samples.time is None:
+    def _change_channels(self, samples: Samples, first: float) -> bool:
+        """Whether that ends the stretch. A fused stream's goes on when a source leaves or returns."""
+        # CSI is scaled by the mean over all its tones, so a subset of another radio's tones is another signal.
+        exactly = self._recipe.kind == "csi"
+        self._columns = pick(samples.channels, self._wanted, exactly=exactly, absent=samples.absent)
+        if not self._offered:
+            self._zero = self._last = first
+        broken = samples.absent == self._absent
+        self._offered, self._absent = samples.channels, samples.absent
+        return broken
+
+    def _split(
+        self, time: NDArray[np.float64], values: NDArray[np.float32], before: float, *, broken: bool, restart: bool
+    ) -> list[Start | Block]:
+        first, steps = time.item(0), list[Start | Block]()
+        if self._resampler and (restart or first < before):
+            self._zero += first - before - 1 / self._recipe.rate_hz
+        broken |= not 0 <= first - before <= self._max_gap_s
+        gaps = ((time[1:] - time[:-1] > self._max_gap_s).nonzero()[0] + 1).tolist()
+        for begin, end in pairwise((0, *gaps, len(time))):
+            if broken or begin or self._resampler is None:
+                steps += (*self.finish(), Start(time.item(begin) - self._zero))
+                self._resampler = Resampler(self._recipe, time.item(begin))
+            steps += self._resampler.push(time[begin:end], values[begin:end], time.item(end - 1))
+        return steps
+
+    def _row_numbers(self, samples: Samples) -> NDArray[np.float64]:
+        if self._clocked:
             raise HarstreamError("bad_input", "the data has no clock and states no rate; give it with `rate` (--rate)")
-        return samples.time
+        return self._last + np.arange(1, len(samples.values) + 1, dtype=np.float64) / self._recipe.rate_hz
 
 
 def walk(recording: Iterable[Samples], recipe: Recipe, channels: tuple[str, ...]) -> Iterator[Start | Block]:
@@ -82,10 +104,15 @@ def walk(recording: Iterable[Samples], recipe: Recipe, channels: tuple[str, ...]
 
 
 def stretches(recording: Iterable[Samples], recipe: Recipe, channels: tuple[str, ...]) -> list[Stretch]:
+    """What can be taught from, so only where every source of a fused stream is present."""
     found: list[tuple[float, list[NDArray[np.float32]]]] = []
+    start = 0.0
     for step in walk(recording, recipe, channels):
         if isinstance(step, Start):
-            found.append((step.elapsed, []))
+            start = step.elapsed
+            found.append((start, []))
+        elif np.isnan(step.values[0]).any():  # Resampling spreads a NaN over its block.
+            found.append((start + step.total / recipe.rate_hz, []))
         else:
             found[-1][1].append(step.values)
-    return [Stretch(start, np.concatenate(blocks)) for start, blocks in found]
+    return [Stretch(start, np.concatenate(blocks)) for start, blocks in found if blocks]

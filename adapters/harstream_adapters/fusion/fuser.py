@@ -1,0 +1,122 @@
+"""Joins the sources' tracks on one even grid. An absent source's channels are left out, never filled in."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import pairwise
+
+import numpy as np
+from msgspec import Struct
+
+from harstream_adapters.fusion.track import MARGIN_S, PATIENCE_S, Times, Track, Values
+from harstream_adapters.samples import Samples, Tally
+
+FUSED = "fused"
+RATE_HZ, MAX_RATE_HZ = 100.0, 2000.0
+MAX_SOURCES = 16
+STEP_BACK_S = 0.5  # An arrival this far before the last shows that the host's clock was set back.
+_MAX_ROWS = 1024  # In one run.
+
+Overhear = Callable[[str, Samples], None]  # Gets each source's own samples, with its name.
+
+
+class Alignment(Struct):
+    offset_s: float | None  # The host's clock minus the sensor's, with the shortest delay on the way.
+    drift_ppm: float | None  # Above zero, the sensor's clock is fast.
+    absent_s: float
+    complaint: str | None
+
+
+class Fuser:
+    """Joins once the sources have moved on by `stride_s`, which changes the cost and the delay but not the rows."""
+
+    def __init__(
+        self, names: Iterable[str], rate_hz: float | None, stride_s: float, overhear: Overhear | None = None
+    ) -> None:
+        self._overhear = overhear
+        self._names, self._rate_hz, self._stride_s = tuple(names), rate_hz or RATE_HZ, stride_s
+        self._absent_rows: Counter[str] = Counter()
+        self._restart = False
+        self._begin()
+
+    def _begin(self) -> None:
+        self._tracks = {name: Track(name) for name in self._names}
+        self._now = self._started = -math.inf
+        self._next = 0  # Of the grid's instants, counted from the Unix epoch.
+        self._whole = False  # Whether there has been a row from all sources.
+
+    def push(self, name: str, samples: Samples) -> list[Samples]:
+        if self._overhear:
+            self._overhear(name, samples)
+        runs, arrival = [], samples.arrival or 0.0
+        if arrival < self._tracks[name].heard - STEP_BACK_S:
+            runs, self._restart = self.finish(), True
+            self._begin()
+        if self._started == -math.inf:
+            self._started = arrival
+            for track in self._tracks.values():
+                track.known = arrival
+            self._next = math.floor((arrival - PATIENCE_S) * self._rate_hz)
+        self._now = max(self._now, arrival)
+        self._tracks[name].add(samples)
+        until = self._until()
+        return runs + list(self._join(until)) if until >= self._next / self._rate_hz + self._stride_s else runs
+
+    def finish(self) -> list[Samples]:
+        for track in self._tracks.values():
+            track.release()
+        return list(self._join(self._until())) if self._started > -math.inf else []
+
+    def absent(self, now: float) -> list[str]:
+        return [name for name, track in self._tracks.items() if now > track.known + PATIENCE_S + MARGIN_S]
+
+    def alignment(self, name: str) -> Alignment:
+        track, absent_s = self._tracks[name], self._absent_rows[name] / self._rate_hz
+        if not (envelope := track.envelope):
+            return Alignment(None, None, absent_s, track.complaint)
+        return Alignment(envelope.offset_s, 1e6 * (1 / (1 + envelope.drift) - 1), absent_s, track.complaint)
+
+    def _until(self) -> float:
+        """The host time up to which every source that is waited for has given its samples."""
+        given_up = self._now - PATIENCE_S - MARGIN_S
+        waited_for = [track.known for track in self._tracks.values() if track.known >= given_up]
+        return min(*waited_for, self._now) if waited_for else given_up
+
+    def _join(self, until: float) -> Iterator[Samples]:
+        rate_hz, tracks = self._rate_hz, list(self._tracks.values())
+        end = math.floor(until * rate_hz - 0.5)
+        while self._next < end:
+            if end - self._next > _MAX_ROWS:  # Perhaps after hours in which all were silent.
+                resumes = min(until, *(track.next_after(self._next / rate_hz) for track in tracks))
+                self._next = max(self._next, min(end - 1, math.floor(resumes * rate_hz)))
+            stop = min(end, self._next + _MAX_ROWS)
+            halves = np.arange(2 * self._next - 1, 2 * stop, dtype=np.float64) / (2 * rate_hz)
+            grid, self._next = halves[1::2], stop
+            values, real = zip(*(track.take(grid, halves[::2]) for track in tracks), strict=True)
+            present = np.array(real)
+            if not self._whole:  # Sources never start at the same instant, and that is no fault.
+                begun = np.logical_or.accumulate(present.all(0) | (grid > self._started + PATIENCE_S))
+                present, self._whole = present & begun, bool(begun[-1])
+            changes = () if present.all() else np.flatnonzero((present[:, 1:] != present[:, :-1]).any(0)) + 1
+            for first, last in pairwise((0, *changes, len(grid))):
+                if chosen := present[:, first].nonzero()[0].tolist():
+                    rows = np.concatenate([values[index][first:last] for index in chosen], axis=1)
+                    yield self._samples([tracks[index] for index in chosen], rows, grid[first:last])
+
+    def _samples(self, present: list[Track], values: Values, time: Times) -> Samples:
+        absent = tuple(name for name, track in self._tracks.items() if track not in present)
+        for name in absent:
+            self._absent_rows[name] += len(time)
+        # Rows that were still waiting when the last source fell silent must not pass for fresh ones.
+        arrival = self._now if self._now - time.item(-1) < 2 * PATIENCE_S else time.item(-1)
+        restart, self._restart = self._restart, False
+        return Samples(sum((track.channels for track in present), ()), values, time, arrival, restart, absent)
+
+
+def combined(tallies: Mapping[str, Tally]) -> Tally:
+    """The sources' counts added up, with each remark under its source's name."""
+    total = Tally()
+    for name, tally in tallies.items():
+        fault, notes = tally.first_fault and f"{name}: {tally.first_fault}", [f"{name}: {n}" for n in tally.notes]
+        total.absorb(Tally(tally.packets, tally.dropped, notes=notes, first_fault=fault))
+    return total
