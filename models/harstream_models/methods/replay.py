@@ -15,7 +15,7 @@ from harstream_models.methods import Step, backbone
 from harstream_models.methods.backbone import BATCH, Batches, Labeller
 from harstream_models.methods.descent import descend, stage
 from harstream_models.methods.memory import Memory, split
-from harstream_models.networks import export
+from harstream_models.networks import export, network_row
 from harstream_models.report import Progress
 from harstream_models.runtime import Extractor
 from harstream_models.statistics import Indices, take_rows
@@ -63,13 +63,10 @@ def learn(base: Version, examples: Examples, progress: Progress) -> Step:
     descend(loss, labeller.train().parameters(), settings.steps, settings.learning_rate, stage(progress, 0, 0.85))
     added = fisher(labeller.eval(), *new(settings.fisher_windows), stage(progress, 0.85, 1))
     graph = backbone.updated(base.graph, labeller.network, examples)
-    extract, extract_before = Extractor(graph), Extractor(base.graph)
+    extract = Extractor(graph)
     seen = [(Features.of(examples, extract), *split(examples))]
     seen += [(Features.of(remembered, extract), ~held, held)] if len(remembered) else []
-    knowledge = Knowledge.from_parts(base.arrays)
-    witness = seen[-1][0]
-    before = np.concatenate([extract_before(windows) for windows in witness.examples.batches()])
-    knowledge = knowledge.moved(drift(knowledge.taught.means, before, witness.plain, witness.examples.label))
+    knowledge = _carried(base, seen[-1][0], remembered.shown)
     information = {name: information[name] + added[name] for name in added}
     parts = _parts(labeller, information, Memory.of(examples, memory))
     return _measured(Step(graph, knowledge, parts, seen[0][0]), seen, known=len(base.card.labels))
@@ -108,6 +105,17 @@ def drift(means: Floats, before: Floats, after: Floats, labels: Indices) -> Floa
         rows = own if len(own) else np.square(before - mean).sum(1).argsort()[:NEIGHBOURS]
         moved[label] = (after[rows] - before[rows]).mean(0)
     return moved
+
+
+def _carried(base: Version, witness: Features, remembered: Indices) -> Knowledge:
+    """What the model knew, in the new features. `witness` is of the memory, or of the lesson if that is empty."""
+    knowledge, extract = Knowledge.from_parts(base.arrays), Extractor(base.graph)
+    before = np.concatenate([extract(windows) for windows in witness.examples.batches()])
+    knowledge = knowledge.moved(drift(knowledge.taught.means, before, witness.plain, witness.examples.label))
+    if network_row(base.card.recipe).has_attention or not 0 < len(remembered) == len(base.card.labels):
+        return knowledge
+    # With no fixed descriptors among the features, the old covariance describes a network that is gone.
+    return replace(knowledge, taught=witness.statistics().for_labels(remembered))
 
 
 def _restored(base: Version, labels: int) -> tuple[Labeller, Named]:
