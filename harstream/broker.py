@@ -1,5 +1,6 @@
 """The `[mqtt]` table of the configuration."""
 
+import re
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Self
@@ -9,6 +10,7 @@ from msgspec import Meta
 
 Level = Annotated[str, Meta(pattern=r"\A[A-Za-z0-9_-]{1,64}\Z")]
 Prefix = Annotated[str, Meta(pattern=r"\A([\w-]+(/[\w-]+)*)?\Z", max_length=200)]
+_HOST = re.compile(r"[\w-]{1,63}(\.[\w-]{1,63})*\.?|[0-9a-fA-F]*:[0-9a-fA-F]*:[\w:.%]*", re.ASCII)
 _FILES = ("password_file", "ca_file", "cert_file", "key_file")
 
 
@@ -26,7 +28,7 @@ class Broker(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
 
     def checked(self, base: Path) -> Self:
         """With the defaults filled in, and with absolute paths. Raises ValueError."""
-        if not self.host or "/" in self.host or self.host.count(":") == 1 or self.host != self.host.strip():
+        if not _HOST.fullmatch(self.host):
             raise ValueError('host: give only a name or an address, such as "broker.local"; `port` and `tls` are keys')
         for key, needed in (("password_file", "username"), ("key_file", "cert_file")):
             if getattr(self, key) and not getattr(self, needed):

@@ -28,7 +28,7 @@ class Request:
 
     @property
     def host(self) -> str:
-        host = self.headers.get("host", "")
+        host = self.headers.get("host", "").lower()
         return host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
 
     @property
@@ -45,6 +45,11 @@ class Response:
 
 
 Respond = Callable[[Request], Awaitable[Response]]
+
+
+def unauthorised(advice: str) -> Response:
+    body = f"the token is missing or wrong; {advice}\n".encode()
+    return Response(HTTPStatus.UNAUTHORIZED, body, headers={"WWW-Authenticate": "Bearer"})
 
 
 @asynccontextmanager
@@ -78,9 +83,10 @@ class _Conversation:
         with suppress(OSError, h11.ProtocolError):
             while True:
                 async with asyncio.timeout(PATIENCE_S):
-                    response = await respond(await self._request())
+                    request = await self._request()
+                    response = await respond(request)
                 self.welcome |= response.status == HTTPStatus.OK
-                await self._answer(response)
+                await self._answer(response, with_body=request.method != "HEAD")
                 async with asyncio.timeout(PATIENCE_S):
                     while self._protocol.their_state is h11.SEND_BODY:  # Closing on unread bytes would lose the reply.
                         await self._next()
@@ -103,18 +109,19 @@ class _Conversation:
             body += event.data
         return bytes(body) if len(body) <= limit else None
 
-    async def _answer(self, response: Response) -> None:
+    async def _answer(self, response: Response, *, with_body: bool) -> None:
         status, body = HTTPStatus(response.status), response.body
         headers = [("Content-Type", response.content_type), *response.headers.items()]
         if isinstance(body, bytes):
             headers.append(("Content-Length", str(len(body))))
-            await self._send(h11.Response(status_code=status, reason=status.phrase, headers=headers), h11.Data(body))
-        else:
-            async with aclosing(body):
-                await self._send(h11.Response(status_code=status, reason=status.phrase, headers=headers))
-                async for piece in body:
-                    await self._send(h11.Data(piece))
-        await self._send(h11.EndOfMessage())
+        head = h11.Response(status_code=status, reason=status.phrase, headers=headers)
+        if isinstance(body, bytes):
+            return await self._send(head, *[h11.Data(body)] * with_body, h11.EndOfMessage())
+        async with aclosing(body):
+            await self._send(head)
+            async for piece in body:
+                await self._send(h11.Data(piece))
+        return await self._send(h11.EndOfMessage())
 
     async def _next(self) -> object:
         while (event := self._protocol.next_event()) is h11.NEED_DATA:

@@ -18,6 +18,7 @@ Output = Callable[[Plant], AbstractAsyncContextManager[Publish | None]]
 OUTPUTS: dict[str, Callable[[Config], object]] = {
     "zeromq": lambda config: config.endpoints.publish,
     "metrics": lambda config: config.endpoints.metrics,
+    "web": lambda config: config.endpoints.web,
 }
 
 

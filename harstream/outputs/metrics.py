@@ -2,6 +2,7 @@
 
 import asyncio
 import hmac
+import re
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager
 from itertools import accumulate
@@ -20,23 +21,29 @@ from harstream_adapters import http_server as http
 from harstream_adapters.transports.addresses import is_loopback
 from harstream_models import UNKNOWN
 
+TOKEN = re.compile(rb"[!-~]{16,}")
+
 
 @asynccontextmanager
 async def serve(plant: Plant) -> AsyncIterator[None]:
     address, token_file = plant.config.endpoints.metrics, plant.config.security.metrics_token_file
-    token = Path(token_file).read_bytes().strip() if token_file else None
-    if token == b"":
-        raise HarstreamError("bad_input", f"{token_file} is empty; put a long random token in it")
+    token = Path(token_file).read_text("utf-8-sig").strip().encode() if token_file else None
+    if token is not None and not TOKEN.fullmatch(token):
+        raise HarstreamError("bad_input", f"{token_file} must hold one word of 16 or more ASCII characters")
     local = is_loopback(addresses.host_and_port(address)[0])
+    one_at_a_time = asyncio.Lock()  # Every further thread would make a window wait longer for the interpreter.
 
     async def respond(request: http.Request) -> http.Response:
         if request.path == "/healthz":  # Answered by the serving loop itself, so an answer shows that it turns.
             return http.Response(200, b"ok\n")
         if request.path != "/metrics":
             return http.Response(404, b"try /metrics or /healthz\n")
+        if token and request.bearer and not hmac.compare_digest(request.bearer, token):
+            return http.unauthorised("send the content of metrics_token_file")
         # A web page can point its own name at loopback, but cannot hide that name.
-        trusted = hmac.compare_digest(request.bearer, token) if token else local and is_loopback(request.host)
-        page = await asyncio.to_thread(generate_latest, _Collector(plant, with_activity=trusted))
+        trusted = bool(request.bearer) if token else local and is_loopback(request.host)
+        async with one_at_a_time:
+            page = await asyncio.to_thread(generate_latest, _Collector(plant, with_activity=trusted))
         return http.Response(200, page, CONTENT_TYPE_PLAIN_0_0_4)
 
     async with http.serving(addresses.listen(address), respond):

@@ -1,0 +1,65 @@
+"""The web page: static files, the control commands, and a live feed."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from http import HTTPStatus
+from pathlib import Path
+
+from harstream import addresses, limits
+from harstream.outputs.web.door import Door
+from harstream.outputs.web.feed import Feeds
+from harstream.serving.commands import Commands
+from harstream.serving.narrator import Publish
+from harstream.serving.plant import Plant
+from harstream_adapters import http_server as http
+
+PAGE = Path(__file__).with_name("page")
+TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+        "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
+    ),
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+
+
+@asynccontextmanager
+async def serve(plant: Plant) -> AsyncIterator[Publish]:
+    with addresses.listen(plant.config.endpoints.web) as listener:
+        door = Door(plant.config.endpoints.web, Path(plant.config.state_dir))
+        commands, feeds = Commands(plant), Feeds(plant)
+        # Read now, so that no request waits for the disk or names a path.
+        files = {
+            f"/{path.name}".removesuffix("index.html"): http.Response(HTTPStatus.OK, path.read_bytes(), kind)
+            for suffix, kind in TYPES.items()
+            for path in PAGE.glob(f"*{suffix}")
+        }
+
+        async def route(request: http.Request) -> http.Response:
+            if refusal := door.refusal(request, needs_token=request.path not in files):
+                return refusal
+            match request.method, request.path:
+                case "GET" | "HEAD", path if path in files:
+                    return files[path]
+                case "GET", "/live":
+                    return http.Response(HTTPStatus.OK, feeds.follow(request.query.get("stream")), "application/jsonl")
+                case "POST", "/control":
+                    if (body := await request.read(limits.REQUEST_BYTES)) is None:
+                        return http.Response(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, b"the request is too long\n")
+                    reply = await commands.answer([body])
+                    return http.Response(HTTPStatus.OK, bytes(reply[0]), "application/json")
+            return http.Response(HTTPStatus.NOT_FOUND, b"there is nothing here\n")
+
+        async def respond(request: http.Request) -> http.Response:
+            response = await route(request)
+            return replace(response, headers={**HEADERS, **response.headers})
+
+        plant.web_address = door.address
+        async with http.serving(listener, respond):
+            yield feeds.hear

@@ -1,0 +1,55 @@
+// What the stream has shown while this page was watching. The daemon keeps no history of anybody.
+
+import { $, UNKNOWN, dot, fill, make, say, toned } from "./dom.js";
+
+const MINUTE_MS = 60_000;
+const SPANS = [1, 2, 5, 10, 30]; // Minutes. The shortest one that holds everything is used.
+const GAP_MS = 2500; // Longer than between two statuses.
+const MOST_SPELLS = 500;
+const LISTED = 4;
+
+let spells = []; // {label, start, end}, on the browser's clock: a box with no network may have the wrong time.
+
+export function clear() {
+  spells = [];
+}
+
+export function hear({ label }) {
+  const now = Date.now();
+  const last = spells.at(-1);
+  const unbroken = now - last?.end < GAP_MS;
+  if (unbroken) last.end = now;
+  if (!unbroken || last.label !== label) spells.push({ label, start: now, end: now });
+}
+
+export function show({ stream, model: { labels } }) {
+  if (stream.label !== null) hear(stream);
+  const now = Date.now();
+  const shown = spells.filter(({ label }) => label === UNKNOWN || labels.includes(label)); // Forgotten ones go.
+  spells = shown.filter(({ end }) => now - end < SPANS.at(-1) * MINUTE_MS).slice(-MOST_SPELLS);
+  const minutes = SPANS.find((span) => now - (spells[0]?.start ?? now) < span * MINUTE_MS) ?? SPANS.at(-1);
+  const share = (ms) => `${(100 * ms) / (minutes * MINUTE_MS)}%`;
+  say($("#strip-start"), `${minutes} min ago`);
+  $("#strip").replaceChildren(
+    ...spells.map(({ label, start, end }) => {
+      const block = toned(make("i", { title: label }), labels.indexOf(label));
+      Object.assign(block.style, { right: share(now - end), width: share(end - start) });
+      return block;
+    }),
+  );
+  const recent = spells.filter(({ label }) => label !== UNKNOWN).slice(-LISTED).reverse();
+  fill($("#recent"), recent, () =>
+    recent.map(({ label, start, end }) =>
+      make(
+        "li",
+        {},
+        dot(labels.indexOf(label)),
+        make("bdi.grow.clipped", {}, label),
+        make("span.aside", {}, new Date(start).toLocaleTimeString()),
+        make("span.aside", {}, lasting((end - start) / 1000)),
+      ),
+    ),
+  );
+}
+
+const lasting = (seconds) => (seconds < 100 ? `${Math.ceil(seconds)} s` : `${Math.round(seconds / 60)} min`);
