@@ -1,0 +1,12 @@
+# A starting point for one box. docs/fleet.md shows many.
+global:
+  scrape_interval: 15s
+  evaluation_interval: 15s
+
+rule_files:
+  - alerts.yml
+
+scrape_configs:
+  - job_name: harstream  # The dashboard and the rules look for this name.
+    static_configs:
+      - targets: ["127.0.0.1:9477"]
