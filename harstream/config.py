@@ -79,7 +79,14 @@ def load_config(path: Path) -> Config:
     with _at(str(path)):
         if path.stat().st_size > limits.CONFIG_BYTES:
             raise ValueError(f"a configuration holds at most {limits.CONFIG_BYTES >> 20} MB")
-        tables = _parse(to_text(path.read_bytes()))
+        text = to_text(path.read_bytes())
+    return parse_config(text, path)
+
+
+def parse_config(text: str, path: Path) -> Config:
+    """As if the file at `path` held this text."""
+    with _at(str(path)):
+        tables = _parse(text)
         streams, base = tables.pop("streams", None), path.absolute().parent
         config = _convert(tables, Config)
         if not streams or not isinstance(streams, dict) or not all(isinstance(one, dict) for one in streams.values()):
@@ -111,10 +118,11 @@ def _parse(text: str) -> dict[str, Any]:
     except tomllib.TOMLDecodeError as error:
         number = re.search(r"at line (\d+)", str(error))
         line = (text.split("\n")[int(number[1]) - 1] if number else text.rstrip().rpartition("\n")[2]).strip()
-        # Only the key is shown, since the value may be a secret.
-        key, equals, _ = line.partition("=")
+        if line.startswith("["):
+            raise ValueError(f"{line[:80]}: {error}") from None
+        key = re.split(r"[\s=:]", line)[0][:80]  # Not the value, which may be a secret.
         fix = 'write each key once, as key = value, and put text in straight quotes: source = "udp:0.0.0.0:5005"'
-        raise ValueError(f"{key.strip()[:60]}: {error}" + f"; {fix}" * (bool(equals) or "[" not in key)) from None
+        raise ValueError(f"{key}: {error}; {fix}") from None
 
 
 def _endpoints(endpoints: Endpoints, security: Security, base: Path) -> Endpoints:

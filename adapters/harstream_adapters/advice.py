@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 MIN_RATE_HZ = {"imu": 10, "csi": 20}  # Below these, movements of a few hertz are lost.
 MAX_DAMAGED_SHARE = 0.05
 MAX_GAP_SHARE = 0.1
-HIDDEN_TOKEN = "YOUR-TOKEN"
+NAMES = {"csi": "room", "imu": "wearable", "table": "table"}  # For a stream of each kind.
 _GRAVITY_IN = {"g": 1.0, "m/s^2": STANDARD_GRAVITY, "mg": 1000.0} | {f"g/{2**n}": 2.0**n for n in range(11, 15)}
 _FASTER = {"imu": "raise the sensor's output rate", "csi": "make the sender transmit more often, such as by ping"}
 
@@ -85,24 +85,37 @@ def notes_on(channels: Sequence[str], values: NDArray[np.float64]) -> list[str]:
     return []
 
 
-def config_for(survey: "Survey", settings: SourceSettings, name: str | None = None) -> str:
+def config_for(
+    survey: "Survey",
+    settings: SourceSettings,
+    name: str | None = None,
+    recipe: str | None = None,
+    *,
+    with_secrets: bool = False,
+) -> str:
     """A block to paste into the configuration."""
     kind = kind_of(survey.channels)
-    name = name or {"csi": "room", "imu": "wearable", "table": "table"}[kind]
+    name = name or NAMES[kind]
     title = f"streams.{_key(name)}"
-    lines = [f"[{title}]", *_keys(survey, settings), f"model = {_toml(name)}", f'recipe = "{kind}"', ""]
+    lines = [
+        f"[{title}]",
+        *_keys(survey, settings, with_secrets),
+        f"model = {_toml(name)}",
+        f"recipe = {_toml(recipe or kind)}",
+        "",
+    ]
     for source, own in settings.sources.items():
-        lines += [f"[{title}.sources.{_key(source)}]", *_keys(survey.sources[source], own), ""]
+        lines += [f"[{title}.sources.{_key(source)}]", *_keys(survey.sources[source], own, with_secrets), ""]
     return "\n".join(lines)
 
 
-def _keys(survey: "Survey", settings: SourceSettings) -> list[str]:
+def _keys(survey: "Survey", settings: SourceSettings, with_secrets: bool) -> list[str]:
     defaults = msgspec.structs.asdict(SourceSettings(sources=settings.sources))
     keys = {key: value for key, default in defaults.items() if (value := getattr(settings, key)) != default}
     if survey.following and len(survey.senders) > 1:
         keys["mac"] = survey.following
-    if "token" in keys:  # Reports get pasted into bug trackers.
-        keys["token"] = HIDDEN_TOKEN
+    if "token" in keys and not with_secrets:  # Reports get pasted into bug trackers.
+        keys["token"] = "YOUR-TOKEN"
     lines = [f"{key} = {_toml(value)}" for key, value in keys.items()]
     if survey.samples and survey.rate_hz is None and kind_of(survey.channels) != "table":
         lines.append("# rate = 100  # Needed: the sensor's samples a second.")

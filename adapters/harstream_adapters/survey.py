@@ -1,6 +1,7 @@
 """Is this sensor working, and is it good enough? Measured in flat memory, on a recording or a live source."""
 
 import asyncio
+import time
 from collections import defaultdict
 from functools import partial
 from pathlib import Path
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from harstream_adapters.csi import CsiPackets
 
 EXCERPT_ROWS = 1000
+_TICK_S = 0.05
 _GAP_S, _GAP_STEPS = 1.0, 5  # A gap is longer than both this and so many usual steps.
 _STEP_EDGES_S = np.append(0, 2 ** np.arange(-20, 30, 0.25))
 
@@ -39,6 +41,7 @@ class Excerpt(msgspec.Struct):
 class Survey(msgspec.Struct, kw_only=True):
     source: str
     format: str | None
+    baud: int | None
     packets: int  # Valid ones, before any filter.
     samples: int  # In the steady signal.
     seconds: float | None
@@ -78,16 +81,19 @@ def survey_path(path: Path, settings: SourceSettings | None = None) -> Survey:
     return _with_sources(whole, parts, stored.fuser, settings) if stored.fuser else whole
 
 
-async def survey_source(settings: SourceSettings, seconds: float) -> Survey:
-    """Listen for `seconds`, or until the input ends."""
+async def survey_source(settings: SourceSettings, seconds: float, wait_s: float = 0) -> Survey:
+    """Wait up to `wait_s` for the first samples, then listen for `seconds`, or until the input ends."""
     surveyor = Surveyor()
     source: Source | FusedSource
     if settings.sources:
         source = FusedSource(settings, surveyor.add, surveyor.overhear)
     else:
         source = Source(settings, surveyor.add, reader=partial(Reader, on_packets=surveyor.add_packets))
+    running, deadline = asyncio.create_task(source.run()), time.monotonic() + wait_s
+    while not (surveyor.whole or running.done()) and time.monotonic() < deadline:
+        await asyncio.sleep(_TICK_S)
     try:
-        await asyncio.wait_for(source.run(), seconds)
+        await asyncio.wait_for(running, seconds)
     except TimeoutError:
         source.finish()
     whole = surveyor.report(source.settings, source.format, source.tally, source.problem)
@@ -114,7 +120,8 @@ class Surveyor:
     def __init__(self) -> None:
         self._channels: tuple[str, ...] = ()
         self.sources: defaultdict[str, Surveyor] = defaultdict(Surveyor)  # Of a fused stream.
-        self._other_channels = self._partial = False
+        self.whole = False  # Whether there have been samples with no source absent.
+        self._other_channels = False
         self._absent: set[str] = set()
         self._count = self._restarts = 0
         self._last: float | None = None
@@ -138,8 +145,8 @@ class Surveyor:
 
     def add(self, samples: Samples) -> None:
         self._absent.update(samples.absent)
-        if not self._count or (self._partial and not samples.absent):
-            self._partial, self._excerpt = bool(samples.absent), []
+        if not self._count or not (self.whole or samples.absent):
+            self.whole, self._excerpt = not samples.absent, []
             self._channels, self._lowest, self._highest = samples.channels, samples.values[0], samples.values[0]
         self._restarts += samples.restart and self._count > 0
         elapsed = self._time(samples)
@@ -190,6 +197,7 @@ class Surveyor:
         survey = Survey(
             source=settings.source,
             format=format,
+            baud=settings.baud,
             packets=tally.packets,
             samples=self._count,
             seconds=self._seconds if timed else None,

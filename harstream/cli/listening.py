@@ -15,6 +15,7 @@ from harstream_adapters.fusion.live import FusedSource
 from harstream_adapters.survey import Survey, Surveyor, survey_path, survey_source
 
 TICK_S = 0.05
+BAUD_SEARCH_S = 10
 
 Heard = list[tuple[str, Samples]]  # Each with the name of its source in a fused stream, or else with "".
 
@@ -59,16 +60,18 @@ class Listener:
             task.result()
 
 
-def survey(settings: SourceSettings | None, where: Streaming, seconds: float) -> Survey:
+def survey(settings: SourceSettings | None, where: Streaming, seconds: float, wait_s: float = 0) -> Survey:
     if settings is None:
         return _survey_stream(where, seconds)
     if path := _path_of(settings):
         return survey_path(path, settings)
-    return asyncio.run(_survey_source(settings, seconds))
+    if any(one.source.startswith("serial:") and not one.baud for one in (settings, *settings.sources.values())):
+        wait_s = wait_s or BAUD_SEARCH_S
+    return asyncio.run(_survey_source(settings, seconds, wait_s))
 
 
-async def _survey_source(settings: SourceSettings, seconds: float) -> Survey:
-    task, started = asyncio.create_task(survey_source(settings, seconds)), time.monotonic()
+async def _survey_source(settings: SourceSettings, seconds: float, wait_s: float) -> Survey:
+    task, started = asyncio.create_task(survey_source(settings, seconds, wait_s)), time.monotonic()
     with progress_bar() as advance:
         while not task.done():
             advance("listening", (time.monotonic() - started) / seconds)

@@ -43,7 +43,6 @@ class Fuser:
         self._tracks = {name: Track(name) for name in self._names}
         self._now = self._started = -math.inf
         self._next = 0  # Of the grid's instants, counted from the Unix epoch.
-        self._whole = False  # Whether there has been a row from all sources.
 
     def push(self, name: str, samples: Samples) -> list[Samples]:
         if self._overhear:
@@ -56,7 +55,6 @@ class Fuser:
             self._started = arrival
             for track in self._tracks.values():
                 track.known = arrival
-            self._next = math.floor((arrival - PATIENCE_S) * self._rate_hz)
         self._now = max(self._now, arrival)
         self._tracks[name].add(samples)
         until = self._until()
@@ -65,7 +63,7 @@ class Fuser:
     def finish(self) -> list[Samples]:
         for track in self._tracks.values():
             track.release()
-        return list(self._join(self._until())) if self._started > -math.inf else []
+        return list(self._join(self._until()))
 
     def absent(self, now: float) -> list[str]:
         return [name for name, track in self._tracks.items() if now > track.known + PATIENCE_S + MARGIN_S]
@@ -84,6 +82,11 @@ class Fuser:
 
     def _join(self, until: float) -> Iterator[Samples]:
         rate_hz, tracks = self._rate_hz, list(self._tracks.values())
+        if until <= self._started:
+            return
+        if not self._next:  # Sources never start at the same instant, so start with the last that is on time.
+            firsts = [first for track in tracks if (first := track.next_after(0)) <= self._started + PATIENCE_S]
+            self._next = math.floor(max(firsts, default=self._started) * rate_hz) + 1
         end = math.floor(until * rate_hz - 0.5)
         while self._next < end:
             if end - self._next > _MAX_ROWS:  # Perhaps after hours in which all were silent.
@@ -94,9 +97,6 @@ class Fuser:
             grid, self._next = halves[1::2], stop
             values, real = zip(*(track.take(grid, halves[::2]) for track in tracks), strict=True)
             present = np.array(real)
-            if not self._whole:  # Sources never start at the same instant, and that is no fault.
-                begun = np.logical_or.accumulate(present.all(0) | (grid > self._started + PATIENCE_S))
-                present, self._whole = present & begun, bool(begun[-1])
             changes = () if present.all() else np.flatnonzero((present[:, 1:] != present[:, :-1]).any(0)) + 1
             for first, last in pairwise((0, *changes, len(grid))):
                 if chosen := present[:, first].nonzero()[0].tolist():

@@ -51,28 +51,27 @@ class Track:
             return
         if samples.channels is not self._offered and samples.channels != self._offered:
             self._rename(samples.channels)
-        envelope = None if samples.restart or silence_s > PATIENCE_S else self.envelope
-        if envelope and not self._held:
-            if arrival <= self.known + PATIENCE_S and envelope.host_time(last) <= arrival + AHEAD_S:
-                envelope.observe(last, arrival)
-                self._follow(envelope, time, values)
+        if samples.restart or silence_s > PATIENCE_S:
+            self._held = []
+        elif self.envelope and not self._held:
+            if arrival <= self.known + PATIENCE_S and self.envelope.host_time(last) <= arrival + AHEAD_S:
+                self.envelope.observe(last, arrival)
+                self._follow(self.envelope, time, values)
                 return
             self.complaint = self.complaint or "does not keep pace with the wall clock; check its `rate` and time unit"
-            envelope = None
-        if envelope is None:
-            envelope = self.envelope = Envelope(last, arrival, self.envelope.drift if self.envelope else 0.0)
-            self._held = []
-        envelope.observe(last, arrival)
         self._held.append((time, values, arrival))
         if arrival - self._held[0][2] >= WARM_UP_S:
             self.release()
 
     def release(self) -> None:
         """End the warm-up. What follows is never joined to what went before, nor put where others have gone on."""
-        if not self._held or not self.envelope:
+        if not self._held:
             return
         times, values, arrivals = zip(*self._held, strict=True)
         time, self._held = np.concatenate(times), []
+        # Only the quickest arrival counts, since the first may be those of a backlog.
+        delay, at = min((arrival - part.item(-1), part.item(-1)) for part, arrival in zip(times, arrivals, strict=True))
+        self.envelope = Envelope(at, at + delay, self.envelope.drift if self.envelope else 0.0)
         if arrivals[-1] > self.known + PATIENCE_S:
             self._floor = arrivals[-1] + MARGIN_S
         if self._times:
@@ -138,7 +137,8 @@ class Track:
         self._offered, self.channels = offered, tuple(prefix + name.removeprefix(prefix) for name in offered)
         if self._times:
             self._floor = self.known
-        self.envelope, self._bridge_s, self._times, self._values = None, 0.0, [], []
+        self.envelope, self._bridge_s = None, 0.0
+        self._held, self._times, self._values = [], [], []
 
     def _is_stuck(self, values: Values, time: float) -> bool:
         """Fewer than three channels, such as a switch's, may well stay the same."""

@@ -1,0 +1,195 @@
+"""From a sensor on the desk to a configuration that works, and a service."""
+
+import shlex
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from harstream import names, unit
+from harstream.cli.display import complain, say
+from harstream.cli.options import STREAMING
+from harstream.cli.sensors import LINK, Link, Source, positive, say_survey
+from harstream.errors import HarstreamError
+
+if TYPE_CHECKING:
+    from harstream_adapters import SourceSettings
+    from harstream_adapters.survey import Survey
+
+PUBLIC_MODE = 0o644
+GLANCE_S = 1.2  # Long enough for a serial port's baud rate to be confirmed.
+
+
+def init(
+    *source: Source,
+    config: Path | None = None,
+    name: str | None = None,
+    recipe: str | None = None,
+    seconds: float = 3,
+    wait: float = 20,
+    add: bool = False,
+    force: bool = False,
+    yes: bool = False,
+    print_unit: bool = False,
+    install_unit: bool = False,
+    root: Path = Path("/"),
+    link: Link = LINK,
+) -> None:
+    """Find a sensor, listen to it, and write a configuration that works.
+
+    Args:
+        config: The file to write. Otherwise harstream.toml here, or in /etc/harstream with --install-unit.
+        name: Of the stream and its model. Otherwise one that fits the sensor.
+        recipe: imu, imu-gesture, csi, csi-gesture, table, or the path of your own. Otherwise one that fits the sensor.
+        seconds: How long to listen.
+        wait: How long to wait for the first data.
+        add: Add the stream to the file that is there.
+        force: Replace files that are there.
+        yes: Ask nothing, even at a terminal.
+        print_unit: Only print the systemd unit for this installation and configuration.
+        install_unit: Also install that unit. With no SOURCE, a configuration that is there is used as it is.
+        root: The system to install it in.
+    """
+    path = (config or (root / unit.CONFIG if install_unit else Path("harstream.toml"))).absolute()
+    if print_unit:
+        if source or install_unit:
+            raise HarstreamError("bad_request", "--print-unit only prints; give it nothing but --config")
+        return print(unit.files_for(_valid(path))[unit.UNIT], end="")
+    asking = sys.stdin.isatty() and not yes
+    if source or not (install_unit and path.exists()):
+        before = _text_to_keep(path, add=add, force=force, asking=asking)
+        settings, found = _listen(link.checked(source or (_choose_source(asking),)), positive(seconds), wait, asking)
+        _write(path, before + _table(found, settings, name, recipe, asking))
+        say(f"wrote {path}")
+    if install_unit:
+        return _install(_valid(path), root.absolute(), force=force)
+    say(f"Start the daemon:   harstream run --config {shlex.quote(str(path))}")
+    return say("Then teach it:      harstream learn LABEL")
+
+
+def serial_ports() -> dict[str, str]:
+    """USB serial ports, under names that outlast unplugging where there are such, with what each says it is."""
+    from serial.tools.list_ports import comports
+
+    lasting = {str(link.resolve()): str(link) for link in Path("/dev/serial/by-id").glob("*")}
+    return {f"serial:{lasting.get(port.device, port.device)}": port.description for port in comports() if port.vid}
+
+
+def _ask(question: str, default: str = "") -> str:
+    try:
+        return input(f"{question} [{default}]: " if default else f"{question}: ").strip() or default
+    except EOFError:
+        raise KeyboardInterrupt from None
+
+
+def _text_to_keep(path: Path, *, add: bool, force: bool, asking: bool) -> str:
+    from harstream_adapters.charsets import to_text
+
+    if not path.exists() or (force and not add):
+        return ""
+    answer = "add" if add else _ask(f"{path} exists. Add a stream, replace it, or stop?", "add") if asking else ""
+    if answer.casefold() in ("a", "add"):
+        return "".join(f"{line}\n" for line in to_text(path.read_bytes()).rstrip().splitlines()) + "\n"
+    if answer.casefold() in ("r", "replace"):
+        return ""
+    raise HarstreamError("bad_request", f"{path} exists; --add adds a stream to it, and --force replaces it")
+
+
+def _choose_source(asking: bool) -> str:
+    ports = serial_ports()
+    if not asking:
+        if len(ports) == 1:
+            return next(iter(ports))
+        seen = f"there are several serial ports: {', '.join(ports)}" if ports else "no USB serial port was found"
+        raise HarstreamError("bad_request", f"{seen}; name a SOURCE, such as serial:/dev/ttyAMA0 or udp:0.0.0.0:5005")
+    numbered = {str(number): port for number, port in enumerate(ports, 1)}
+    for number, port in numbered.items():
+        say(f"{number}  {port}  {ports[port]}")
+    question = "Give a port's number, or a" if ports else "No USB serial port was found. Give a"
+    while not (answer := _ask(f"{question} source such as udp:0.0.0.0:5005", "1" if ports else "")):
+        pass
+    return numbered.get(answer, answer)
+
+
+def _listen(settings: "SourceSettings", seconds: float, wait: float, asking: bool) -> tuple["SourceSettings", "Survey"]:
+    """Opens the source twice, so that what is judged is what a daemon will get: no search, and no one-off header."""
+    from harstream.cli.listening import survey
+
+    if settings.source == "-":
+        raise HarstreamError("bad_request", "a daemon cannot come back to this input; name the sensor itself")
+    complain(f"Listening to {settings.source or ', '.join(settings.sources)} ...")
+    found = survey(settings, STREAMING, min(seconds, GLANCE_S), wait)
+    if found.samples:
+        settings = _settled(settings, found)
+        found = survey(settings, STREAMING, seconds, wait)
+    while asking and found.samples and all(channel.startswith("column_") for channel in found.channels):
+        example = "time (ms), acc_x (g), acc_y (g), acc_z (g)"
+        if not (answer := _ask(f"Name the {len(found.channels)} values on a line, as in {example}; or press Enter")):
+            break
+        named = msgspec.structs.replace(settings, columns=tuple(name.strip() for name in answer.split(",")))
+        if len(named.columns or ()) == len(found.channels):
+            settings, found = named, survey(named, STREAMING, seconds, wait)
+    for one in (*found.sources.values(), found):
+        if not one.samples:
+            raise HarstreamError("failed", f"{one.source}: {one.verdict} Nothing was written.")
+    say_survey(found)
+    return settings, found
+
+
+def _settled(settings: "SourceSettings", found: "Survey") -> "SourceSettings":
+    if settings.sources:
+        each = {name: _settled(one, found.sources[name]) for name, one in settings.sources.items()}
+        return msgspec.structs.replace(settings, sources=each)
+    return msgspec.structs.replace(settings, baud=found.baud, format=None if found.sources else found.format)
+
+
+def _table(found: "Survey", settings: "SourceSettings", name: str | None, recipe: str | None, asking: bool) -> str:
+    from harstream_adapters import advice
+    from harstream_models.recipe import BUILT_IN
+
+    kind = advice.kind_of(found.channels)
+    if name is None:
+        name = _ask("A name for the stream", advice.NAMES[kind]) if asking else advice.NAMES[kind]
+    if recipe is None and asking and kind != "table":
+        recipe = _ask(f"Recipe: {kind} for activities that go on, or {kind}-gesture for single movements", kind)
+    if recipe and recipe not in BUILT_IN:
+        recipe = str(Path(recipe).absolute())
+    return advice.config_for(found, settings, names.topic_name(name), recipe, with_secrets=True)
+
+
+def _write(path: Path, text: str) -> None:
+    """Only what the daemon would accept replaces anything."""
+    from harstream.config import parse_config
+    from harstream.store import disk
+
+    parse_config(text, path)
+    path = path.resolve()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    mode = path.stat().st_mode if path.exists() else PUBLIC_MODE
+    disk.replace(path, text.encode())
+    path.chmod(mode & disk.FILE_MODE if "token" in text else mode)
+
+
+def _valid(path: Path) -> Path:
+    from harstream.config import load_config
+
+    load_config(path)
+    return path
+
+
+def _install(config: Path, root: Path, *, force: bool) -> None:
+    inside = "/" / config.relative_to(root) if config.is_relative_to(root) else config
+    files = {root / place: text for place, text in unit.files_for(inside).items()}
+    for path, text in files.items():
+        if path.exists() and path.read_bytes() != text.encode() and not force:
+            raise HarstreamError("bad_request", f"{path} exists and differs; --force replaces it")
+    for path, text in files.items():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, encoding="utf-8")
+        say(f"wrote {path}")
+    say("To start the service, run as root:")
+    say("  systemd-sysusers")
+    say(f"  chgrp harstream {shlex.quote(str(inside))}")
+    say("  systemctl daemon-reload && systemctl enable --now harstream")
+    say("To use it as yourself: usermod -aG harstream YOUR-USER, and log in again.")
