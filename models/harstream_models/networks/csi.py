@@ -1,77 +1,161 @@
-"""Descriptors of WiFi CSI. They see only what changes within a window, because the room at rest gives labels away."""
+"""Descriptors of WiFi CSI. They see only what changes within a window, because the room at rest gives labels away.
+
+Signals are laid out as [windows, signals, samples]: the runtime is quickest along a long last axis.
+"""
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from harstream_models.channels import links, segments, tone_groups
 from harstream_models.networks.signals import Descriptors, bands, constant, fourier, joined
 from harstream_models.recipe import Recipe
 
-MOST_GROUPS = 18
-FREQUENCIES = 48
-NOISE = 1e-6
-OCTAVES = 9
+RSSI = "rssi (dBm)"
+MOST_GROUPS, MOST_GROUPS_PER_LINK = 12, 4
 EXPONENT = 1.5  # Between amplitude and power. In decibels, the noise of faded tones drowns the movement.
+NOISE = 1e-6  # Keeps the logarithms of a stuck sensor finite.
+OCTAVES = 9  # A direction with less than 2^-9 of a covariance's trace counts as noise.
+TOP_HZ, MOST_FREQUENCIES = 6, 48
 
 
 class CsiDescriptors(Descriptors):
-    steps = 12
+    """The strength of each group of tones, as a multiple of the window's mean, described as a gesture or a rhythm."""
 
     def __init__(self, recipe: Recipe, channels: tuple[str, ...]) -> None:
         super().__init__()
-        size, antennas = recipe.window_samples - 1, len(links(channels))
-        self.groups = constant(tone_groups(channels, per_link=int(np.clip(MOST_GROUPS // antennas, 1, 6))))
-        count = self.groups.shape[1]
-        self.step_size = min(antennas, 3)
-        self.sides = constant(segments(self.step_size, count).T)
-        frequencies = min(size // 2, FREQUENCIES)
-        self.fourier = constant(fourier(size, frequencies, taper=0.0 if recipe.gesture else 1.0))
-        self.bands = constant(bands(6, frequencies))
-        self.fine_bands = constant(bands(18, frequencies))
-        lags = np.linspace(0.016, 0.68, 32)
-        self.lags = constant(np.tile(np.cos(2 * np.pi * np.outer(lags, np.arange(1, frequencies + 1))), 2))
-        self.time = constant((np.arange(size) / size)[None])
-        self.offsets = constant(np.linspace(-0.25, 0.25, self.steps)[:, None])
-        self.identity = torch.eye(count)
-        rows, columns = np.triu_indices(count)
-        self.triangle = torch.tensor(rows * count + columns)
-        self.gesture = recipe.gesture
+        antennas = len(links(channels))
+        mix = tone_groups(channels, per_link=int(np.clip(MOST_GROUPS // antennas, 1, MOST_GROUPS_PER_LINK)))
+        self.shape = groups, samples = mix.shape[1], recipe.window_samples
+        frequencies = int(np.clip(TOP_HZ * recipe.window_s, 3, min(MOST_FREQUENCIES, (samples - 1) // 2)))
+        self.describe = (
+            Gesture(groups, samples - 1, frequencies, sides=min(antennas, 3))
+            if recipe.gesture
+            else Rhythm(groups, samples - 1, frequencies)
+        )
+        self.steps, self.step_size = self.describe.steps, self.describe.step_size
+        # The tones come with each packet's gain removed, so a fade of the whole band shows in the RSSI alone.
+        mix[[name == RSSI for name in channels]] = self.describe.rssi_share
+        self.mix = constant(mix * EXPONENT * np.log(10) / 20)
 
     def forward(self, windows: Tensor) -> Tensor:
-        size, count = self.fourier.shape[1], self.groups.shape[1]
-        level = (windows * (EXPONENT * np.log(10) / 20)).exp() @ self.groups
-        step = level[:, 1:] - level[:, :-1]
-        level = level[:, 1:] - level.mean(1, keepdim=True)
-        energy = (step * step) @ self.sides + NOISE
-        envelope = energy.sqrt()
-        spectrum = self.fourier @ torch.cat([level, envelope - envelope.mean(1, keepdim=True)], 2)
-        power = spectrum * spectrum + NOISE / size
-        total = power[:, :, :count].mean(2, keepdim=True)
-        both = torch.stack([level, step], 1)
+        shares = (windows @ self.mix).transpose(1, 2).flatten(1).softmax(1)
+        strength = shares.reshape(-1, *self.shape) * float(np.prod(self.shape))
+        level = strength[:, :, 1:]
+        descriptors: Tensor = self.describe(level, level - strength[:, :, :-1])
+        return descriptors
+
+
+class Gesture(Descriptors):
+    """One movement: its course around its own centre in time, and which tones it moves together."""
+
+    steps = 12
+    rssi_share = 0.4  # More lets the RSSI's 1 dB steps cover a small gesture.
+
+    def __init__(self, groups: int, size: int, frequencies: int, sides: int) -> None:
+        super().__init__()
+        self.step_size, self.size, self.groups = sides, size, groups
+        self.sides = constant(segments(sides, groups))
+        self.time = constant((np.arange(size) / size)[None])
+        self.offsets = constant(np.linspace(-0.25, 0.25, self.steps)[:, None])
+        self.fourier = constant(fourier(size, frequencies, taper=0).T)
+        self.bands = constant(bands(6, frequencies).T)
+        self.fine_bands = constant(bands(14, frequencies).T)
+        self.covariances = Covariances(groups)
+
+    def forward(self, level: Tensor, step: Tensor) -> Tensor:
+        energy = self.sides @ (step * step) + NOISE
+        activity = energy.sum(1, keepdim=True)
+        activity = activity / activity.sum(2, keepdim=True)
+        time = self.time - activity @ self.time.T
+        focus = (time * time * -25).softmax(2)
+        level = (level - level @ focus.transpose(1, 2)) * (focus * self.size).sqrt()
+        distance = time - self.offsets
+        # Without the clamp, far samples get subnormal weights, which are many times slower to multiply.
+        timeline = (distance * distance * -800).clamp(min=-30).softmax(2) @ energy.transpose(1, 2)
+        spectrum = torch.cat([level, energy.sqrt()], 1) @ self.fourier
+        power = spectrum * spectrum + NOISE / self.size
+        pairs = [(level, level / self.size), (step, step / self.size), (step, step * activity)]
+        covariances = torch.stack([left @ right.transpose(1, 2) for left, right in pairs], 1)
         return joined(
-            self._timeline(energy).log() / 2,
-            (self.bands @ power).log() / 2,
-            (self.fine_bands @ total + NOISE).log() / 2,
-            self.lags @ total / total.sum(1, keepdim=True),
-            self._logarithm(both.transpose(2, 3) @ both / size).flatten(2)[:, :, self.triangle],
+            timeline.log() / 2,
+            (power[:, : self.groups] @ self.bands + NOISE / self.size).log() / 2,
+            (power[:, self.groups :] @ self.fine_bands + NOISE / self.size).log() / 2,
+            self.covariances.logarithm(*self.covariances.series(covariances)),
         )
 
-    def _timeline(self, energy: Tensor) -> Tensor:
-        """Motion energy at fixed times around the movement's centre, wherever in the window that is."""
-        weight = energy.sum(2, keepdim=True)
-        weight = weight * weight
-        distance = self.time - self.offsets - self.time @ weight / weight.sum(1, keepdim=True)
-        return (distance * distance * -800).softmax(2) @ energy
 
-    def _logarithm(self, covariance: Tensor) -> Tensor:
-        """The matrix logarithm in base 2, up to a constant and a floor, without an eigendecomposition.
+class Rhythm(Descriptors):
+    """An activity that goes on: how fast the channel changes, and after what time it comes back.
 
-        For x between 2^-n and 1, the n terms (1 - x)^(2^k) are near 1 until 2^k reaches 1 / x and near 0 after,
-        so they sum to about -log2(x). Each term is the square of the one before.
-        """
-        trace = (covariance * self.identity).sum((2, 3), keepdim=True) + NOISE
+    Which tones move depends on where the person stands to within centimetres, so most of this is pooled over them.
+    It describes three signals: the groups, the groups whitened, and the speed at which they change.
+    """
+
+    steps, step_size = 14, 3
+    rssi_share = 1.0
+    pairs = 64  # Of samples, for each lag.
+
+    def __init__(self, groups: int, size: int, frequencies: int) -> None:
+        super().__init__()
+        lags = np.round(np.linspace(1, np.sqrt(0.42 * size), self.steps) ** 2).astype(int)
+        earlier = np.linspace(0, size - 1 - lags, self.pairs).T.round().astype(int)
+        self.earlier, self.later = torch.tensor(earlier.ravel()), torch.tensor((earlier + lags[:, None]).ravel())
+        self.pool = constant(segments(3, 3 * groups)[:, : 2 * groups + 1] * [[1], [1], [groups]])
+        self.fourier = constant(fourier(size, frequencies, taper=0.3).T)
+        self.bands = constant(bands(18, frequencies).T)
+        self.covariances = Covariances(groups)
+
+    def forward(self, level: Tensor, step: Tensor) -> Tensor:
+        level = level - level.mean(2, keepdim=True)
+        speed = ((step * step).mean(1, keepdim=True) + NOISE).sqrt()
+        slow = level @ self.fourier
+        trace, terms = self.covariances.series(slow @ slow.transpose(1, 2))
+        whitened = self.covariances.inverse_root(trace, terms) @ level
+        signals = torch.cat([level, whitened, speed - speed.mean(2, keepdim=True)], 1)
+        by_time = signals.transpose(1, 2)
+        change = by_time[:, self.later] - by_time[:, self.earlier]
+        # A mean of logarithms, which a single burst of interference hardly moves.
+        apart = ((change * change) @ self.pool.T + 100 * NOISE).log()
+        spectrum = signals @ self.fourier
+        return joined(
+            apart.reshape(-1, self.steps, self.pairs, self.step_size).mean(2) / 2,
+            (self.pool @ (spectrum * spectrum) @ self.bands + NOISE / 100).log() / 2,
+            self.covariances.logarithm(trace, terms),
+            self.covariances.triangle(terms[0]) * 4,
+        )
+
+
+class Covariances(nn.Module):
+    """Functions of covariance matrices without an eigendecomposition, which the runtime lacks.
+
+    Take an eigenvalue x as a share of the trace. The terms (1 - x)^(2^k) are near 1 until 2^k reaches 1 / x and near
+    0 after, so about -log2(x) of them count. Each term is the square of the one before.
+    """
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.identity = torch.eye(size)
+        rows, columns = np.triu_indices(size)
+        self.upper = torch.tensor(rows * size + columns)
+
+    def series(self, covariance: Tensor) -> tuple[Tensor, list[Tensor]]:
+        trace = (covariance * self.identity).sum((-2, -1), keepdim=True) + NOISE
         terms = [self.identity - covariance / trace]
         for _ in range(OCTAVES):
             terms.append(terms[-1] @ terms[-1])
-        return trace.log2() * self.identity - sum(terms[1:], terms[0])
+        return trace, terms
+
+    def logarithm(self, trace: Tensor, terms: list[Tensor]) -> Tensor:
+        """In base 2, up to a constant."""
+        return self.triangle(trace.log2() * self.identity - sum(terms[1:], terms[0]))
+
+    def inverse_root(self, trace: Tensor, terms: list[Tensor]) -> Tensor:
+        """Each term that counts multiplies by the root of 2. The last ones would only raise the noise."""
+        root = self.identity / trace.sqrt()
+        for term in terms[:-3]:
+            root = root + (2**0.5 - 1) * (root @ term)
+        return root
+
+    def triangle(self, matrices: Tensor) -> Tensor:
+        return matrices.reshape(-1, *map(int, matrices.shape[1:-2]), len(self.identity) ** 2)[..., self.upper]
