@@ -7,9 +7,12 @@ _CANDIDATES = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "gb18030",
 def charset_of(data: bytes) -> str:
     from charset_normalizer import from_bytes  # Slow to import, and most sensors never need it.
 
-    match = from_bytes(data, cp_isolation=_CANDIDATES).best()
+    match = from_bytes(data, cp_isolation=_CANDIDATES, threshold=1).best()
     return match.encoding if match else "utf_8"
 
 
 def to_text(line: bytes) -> str:
-    return line.decode() if line.isascii() else line.decode(charset_of(line), "replace").lstrip("\ufeff")
+    try:
+        return line.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        return line.decode(charset_of(line), "replace")

@@ -25,10 +25,11 @@ _LINE_START = re.compile(_MARK + rb"\"?[,;\t][^\n]{0,100}?" + _MAC.pattern)
 _CLOSE = re.compile(rb"[\]\r\n]")
 _HEADER_END = re.compile(rb"[\w,;\t\" ]{0,40}[\r\n]")  # ESP32-CSI-Tool calls its last column CSI_DATA.
 _FAULT = (
-    "a CSI_DATA line has missing or extra values: the serial line cannot keep up with the packets, "
-    "or the firmware prints amplitudes or phases in place of raw CSI"
+    "a CSI_DATA line is not as the firmware prints it: the serial line cannot keep up with the packets, "
+    "a spreadsheet has reformatted its numbers, or it holds amplitudes or phases in place of raw CSI"
 )
-_LF, _CR = b"\n\r"
+_PLAIN = bytes(range(33, 127))
+_FLOATS = (b".0,", b'.0,"')  # As pandas saves whole numbers, once any is missing.
 _HARMLESS = bytes(range(128)) + codecs.BOM_UTF8  # Between packets.
 _CSI_TOOL = 26
 
@@ -78,7 +79,8 @@ class Decoder(CsiDecoder):
             text, closed, gap = rest.partition(b"]")
             fields = head.split(b",")
             try:
-                if not closed or fields[0] or _LF in head or _CR in head or len(piece) > MAX_LINE:
+                rewritten = fields[0] or head.translate(None, _PLAIN) or head.endswith(_FLOATS)
+                if rewritten or not closed or len(piece) > MAX_LINE:
                     fields, text, gap = _unusual(piece)
                 varying, settling = _COLUMNS[width := len(fields)]
                 mac, rssi, time, sig_mode = varying(fields)
@@ -127,7 +129,7 @@ def _unusual(piece: bytes) -> tuple[list[bytes], bytes, bytes]:
     if end > MAX_LINE or line[:1] not in (b",", b";", b"\t"):
         raise ValueError
     head, bracket, text = line.partition(b"[")
-    fields = head.split(line[:1])
+    fields = [field.strip().removesuffix(b".0") for field in head.split(line[:1])]
     if not bracket:
         values = np.frombuffer(binascii.a2b_base64(fields[-1], strict_mode=True), np.int8)
         if not len(values):

@@ -4,14 +4,17 @@ import csv
 import math
 import re
 import unicodedata
+from collections.abc import Sequence
 from datetime import UTC, datetime
+from itertools import chain
 
 SEPARATORS = ("\t", ";", "|", ",", " ")  # The comma comes late, because it may be the decimal mark.
 DAY_S = 86_400.0
 
 _MISSING = frozenset(("", "na", "n/a", "#n/a", "null", "none", "-", "--", "?", "ovf"))  # Arduino prints "ovf".
 # A serial monitor's time, ESP-IDF's log prefix, and colour codes.
-_DECORATION = re.compile(r"\x1b\[[\d;]*m|^\d\d:\d\d:\d\d[.:]\d{3} -> |^(?:\x1b\[[\d;]*m)?[IWD] \(\d+\) [\w.-]+: ")
+_DECORATION = re.compile(r"^\d\d:\d\d:\d\d[.:]\d{3} -> |^(?:\x1b\[[\d;]*m)?[IWD] \(\d+\) [\w.-]+: |\x1b\[[\d;]*m")
+_LISTED = re.compile(r"\s*[(\[{]([-+\d\s.,eE]++)[)\]}],?\s*")  # As Python prints a tuple or a list.
 _NUMERIC = re.compile(r"[-+]?[\d.,]*\d(?:[eE][-+]?\d+)?")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([., '])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
 _TIME_OF_DAY = re.compile(r"(?:\S+(?: \w+ \d{4})?,?[ T_])?(\d\d?):(\d\d)(?::(\d\d)(?:[.,:](\d{1,9}))?)? ?([AaPp][Mm])?")
@@ -19,7 +22,8 @@ _ISO = re.compile(r"\d{4}([-/])\d\d\1\d\d[ T]\d")
 
 
 def undecorate(line: str) -> str:
-    return _DECORATION.sub("", line)
+    line = _DECORATION.sub("", line)
+    return listed[1] if (listed := _LISTED.fullmatch(line)) else line
 
 
 def split(line: str, separator: str) -> list[str]:
@@ -59,13 +63,19 @@ def number(cell: str, decimal_mark: str | None = None) -> float | None:
     return None
 
 
-def decimal_mark_of(cells: list[str], separator: str) -> str | None:
-    """The mark that some cell shows beyond doubt, which "1,234" does not."""
-    marks = [(cell, found) for cell in cells if (found := re.findall("[.,]", cell)) and _NUMERIC.fullmatch(cell)]
-    for cell, found in marks:
-        if len(set(found)) > 1 or not _GROUPED.fullmatch(cell):
+def decimal_mark_of(rows: Sequence[Sequence[str]], separator: str) -> str | None:
+    """The mark that the cells show beyond doubt, which "1,234" alone does not."""
+    for cell in chain.from_iterable(rows):
+        found = re.findall("[.,]", cell)
+        if found and _NUMERIC.fullmatch(cell) and (len(set(found)) > 1 or not _GROUPED.fullmatch(cell)):
             return str(found[-1])
-    return "." if separator == "," else None
+    if separator == ",":
+        return "."
+    for column in zip(*rows, strict=False):  # Beside 768, a count of 1.024 has its thousands marked.
+        grouped = next(filter(None, map(_GROUPED.fullmatch, column)), None)
+        if grouped and grouped[1] in ".," and any(re.fullmatch(r"-?[1-9]\d\d", cell) for cell in column):
+            return "," if grouped[1] == "." else "."
+    return None
 
 
 def moment(cell: str) -> tuple[float, float | None] | None:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from harstream_adapters.imu import cells
+from harstream_adapters.imu import cells, tools
 from harstream_adapters.imu.names import parse_name, sensor_named
 from harstream_adapters.imu.pairs import Pairs, named_values
 from harstream_adapters.imu.plan import Cell, Plan, needs_more_rows
@@ -46,6 +46,7 @@ class Finder:
         self._rows: list[_Line] = []  # The latest lines that look like rows of one table.
         self._header: list[str] | None = None
         self._preamble: list[str] = []
+        self._shape = "", 0  # The separator and width of the table last found.
         self.sceptical = False  # Another layout has held so far, and damage must not pass for a new one.
 
     def clear(self) -> None:
@@ -80,17 +81,19 @@ class Finder:
     def _find_table(self, ended: bool) -> Found | None:
         first, configured = self._rows[0], self._settings.columns
         width = len(self._header or first.cells)
-        names = list(configured or self._header or ())
+        if self.sceptical and not self._header and (first.separator, width) == self._shape:
+            return None  # These are bad rows of the same table.
+        names = list(configured or self._header or tools.names_from_tag(first.cells))
         if complaint := self._complaint(first, width):
             self._tally.first_fault = self._tally.first_fault or f"line {first.number}: {complaint}"
             return None
-        mark = cells.decimal_mark_of([cell for row in self._rows for cell in row.cells], first.separator)
+        mark = cells.decimal_mark_of([row.cells for row in self._rows], first.separator)
         rows = [[*(_value(cell, mark) for cell in row.cells), *[""] * (width - len(row.cells))] for row in self._rows]
         counts = not names and width % 3 == 1 < width and _only_counts([row[0] for row in rows])
         familiar = _is_familiar(self._header or ())
         if counts or (self.sceptical and not familiar):
             needed = _CONVINCING_ROWS
-        elif not (configured or familiar) or (not mark and "," in "".join(first.cells)):
+        elif not (configured or familiar) or (not mark and re.search("[.,]", "".join(first.cells))):
             needed = _SAMPLE_ROWS
         else:
             needed = _SAMPLE_ROWS if needs_more_rows(names, rows[0], self._settings) else 1
@@ -108,6 +111,7 @@ class Finder:
         plan = Plan(names, rows, self._preamble, self._settings, self._tally)
         if not plan.channels:
             return None
+        self._shape = first.separator, width
         lines = [(line.number, line.text) for line in self._lines if line.number >= first.number]
         return Found(Table(plan, first.separator, mark, first.text), lines)
 
@@ -173,15 +177,16 @@ def _classify(number: int, text: str, configured_width: int) -> _Line:
         return _Line(number, text)
     if any(map(str.isdigit, text)) and (named := named_values(text)):
         return _Line(number, text, named=named)
+    mostly_data = None
     for separator in cells.SEPARATORS:
         if separator in text.strip() and 1 < len(found := cells.split(text, separator)) <= MAX_COLUMNS:
             data, filled = _count_data(found), sum(map(bool, found))
-            if (
-                data == filled
-                or (data >= 2 and 2 * data >= filled + (separator == " ") * data)
-                or (data > 2 and separator != " ")
-            ):
+            if data == filled:
                 return _Line(number, text, separator, tuple(found))
+            if separator != " " and (data > 2 or (data == 2 and filled <= 4)):
+                mostly_data = mostly_data or _Line(number, text, separator, tuple(found))
+    if mostly_data:
+        return mostly_data
     if configured_width <= 1 and cells.number(text.strip()) is not None:
         return _Line(number, text, ",", (text.strip(),))
     return _Line(number, text)
@@ -230,10 +235,10 @@ def _header_above(above: list[str], row: _Line) -> tuple[list[str] | None, list[
         if 0 < len(upper) <= len(names) and not _count_data(upper):
             upper += [""] * (len(names) - len(upper))
             bare = [name.strip("()[]") for name in names]
-            if all(upper[1:]) and (2 * sum(map(is_unit, bare)) >= len(names) or all(n[:1] in "([" for n in names)):
-                return [f"{a} ({unit})" if unit.strip("-") else a for a, unit in zip(upper, bare, strict=True)], above[
-                    : at - 1
-                ]
+            units = sum(is_unit(name) or name == "-" for name in bare)
+            if all(upper[1:]) and (2 * units >= len(names) or all(name[:1] in "([" for name in names)):
+                names = [f"{top} ({unit})" if unit.strip("-") else top for top, unit in zip(upper, bare, strict=True)]
+                return names, above[: at - 1]
             if any(upper[1:]) and sum(parse_name(name)[1:4:2] == ("axis", "") for name in names) >= 3:
                 return _join_groups(upper, names), above[: at - 1]
         return names, above[:at]
@@ -244,5 +249,6 @@ def _join_groups(groups: list[str], names: list[str]) -> list[str]:
     joined, group = [], ""
     for upper, name in zip(groups, names, strict=True):
         group = upper or group
-        joined.append(f"{group} {name}".strip() if parse_name(name).role == "axis" else name or upper)
+        both = f"{group} {name}".strip()
+        joined.append(both if parse_name(name).role == parse_name(both).role == "axis" else name or upper)
     return joined

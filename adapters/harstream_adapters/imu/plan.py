@@ -102,9 +102,10 @@ def _is_numeric(column: Column, values: Sequence[Cell]) -> bool:
     words = [value for value in values if isinstance(value, str)]
     if not words:
         return True
-    if len(words) == len(values):
-        return False
-    return column.role == "axis" or 2 * sum(not cells.is_missing(word) for word in words) <= len(values)
+    strange = sum(not cells.is_missing(word) for word in words)
+    if len(words) == len(values):  # An axis is kept, so that its rows are refused with the cause.
+        return column.role == "axis" and not column.abbreviated and strange > 0
+    return column.role == "axis" or 2 * strange <= len(values)
 
 
 @lru_cache(maxsize=64)  # A folder of recordings repeats one header.
@@ -177,6 +178,8 @@ def _choose_clock(
             tally.note(f"Column {name!r} states no unit. Only {unit} gives a likely rate. {advice} if that is wrong.")
             return _counted(index, _TIME_UNITS[unit])
         tally.note(f"Column {name!r} states no unit and its values do not tell, so it is not used. {advice}.")
+    for index in stamps.keys() - counts:
+        tally.note(f"Column {columns[index].name!r} is not used: {table[index][0]!r} is no number or time of day.")
     return None
 
 

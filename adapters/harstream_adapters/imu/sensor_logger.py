@@ -44,7 +44,7 @@ class _Message(msgspec.Struct, rename="camel"):
 
 
 _decode_message = msgspec.json.Decoder(_Message, strict=False).decode  # Some versions write the time as a string.
-_decode_axes = msgspec.json.Decoder(_Axes).decode
+_decode_axes = msgspec.json.Decoder(_Axes, strict=False).decode
 
 
 def recognises(head: bytes) -> bool:
@@ -69,7 +69,7 @@ class Decoder:
 
     def feed(self, data: bytes, *, boundary: bool = False) -> list[Rows]:
         runs = []
-        *ended, rest = (data + b"\n" * boundary).split(b"\n")
+        *ended, rest = (data.replace(b"\r", b"\n") + b"\n" * boundary).split(b"\n")
         for piece in ended:
             line, self._partial = self._partial + piece, bytearray()
             runs += self._read(line) if line.strip() else []
@@ -87,7 +87,11 @@ class Decoder:
             self.tally.first_fault = self.tally.first_fault or f"a message is not Sensor Logger's JSON: {cause}"
             return []
         if not (readings := [reading for reading in message.payload if reading.name.casefold() in _SENSORS]):
-            return []  # Such as the app's test message.
+            if not self.tally.packets:
+                self.tally.first_fault = "the messages hold no motion sensor; turn on the accelerometer and record"
+            return []
+        if not self.tally.packets:
+            self.tally.first_fault = None
         if message.session_id != self._session or self._unmerged > _MAX_WAITING:
             self._restart, self._session = self._session is not None, message.session_id
             self._begin()

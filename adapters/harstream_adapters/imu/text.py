@@ -1,5 +1,7 @@
 """The `text` format: one sample a line, from a sketch, an app or a spreadsheet."""
 
+import re
+
 import numpy as np
 
 from harstream_adapters.charsets import to_text
@@ -13,6 +15,8 @@ MAX_LINE_BYTES = 64 * 1024
 _BLOCK_BYTES = 32 * 1024  # Parsed at once. Larger blocks fall out of the cache, and could hide a line past the limit.
 _SMALL_BYTES = 512  # A block with an odd line is halved down to this, then read line by line.
 _DETECTION_LINES = 2048
+_JSON_ARRAY = re.compile(rb"\[\s*(?:\{|$)")
+_CONTROL = re.compile(rb"[\0-\x08\x0e-\x19]")
 
 
 def recognises(head: bytes) -> bool:
@@ -29,7 +33,8 @@ def recognises(head: bytes) -> bool:
 
 def _readable(line: bytes) -> str:
     """The line's text, or nothing if it is blank or only separators."""
-    text = cells.undecorate(to_text(line)) if len(line) <= MAX_LINE_BYTES else "\0"
+    noise = len(line) > MAX_LINE_BYTES or (not line.isascii() and _CONTROL.search(line))
+    text = "\0" if noise else cells.undecorate(to_text(line))
     return text if text.strip(' \t,;|"\xa0\x1a') else ""
 
 
@@ -99,6 +104,8 @@ class Decoder:
         else:
             for line in block.split(b"\n")[:-1]:
                 self._line_number += 1
+                if self._line_number == 1 and _JSON_ARRAY.match(line):
+                    self.tally.first_fault = "this is one JSON array; export CSV, or write one JSON object a line"
                 if text := _readable(line):
                     self._read_line(self._line_number, text)
 
@@ -119,9 +126,8 @@ class Decoder:
             if (row := layout.parse_line(text)) is not None:
                 self._loose.append(row)
         except ValueError as cause:
-            damaged = not text.lstrip().startswith(("#", "//")) and (
-                any(map(str.isdigit, text)) or not text.isprintable()
-            )
+            remark = text.lstrip().startswith(("#", "//")) or all(name in text for name in layout.plan.names)
+            damaged = not remark and (any(map(str.isdigit, text)) or not text.isprintable())
             self.tally.dropped["damaged" if damaged else "other_line"] += 1
             if damaged and not self.tally.first_fault:
                 self.tally.first_fault = f"line {number}: {cause}"

@@ -20,6 +20,13 @@ def stated_rate_hz(preamble: Sequence[str]) -> float | None:
     return rates.pop() or None if len(rates) == 1 else None
 
 
+def names_from_tag(row: Sequence[str]) -> list[str]:
+    """I2Cdevlib's sketches have no header, and open each row with "a/g:" or "a/g/m:"."""
+    sensors = row[0].removesuffix(":").split("/") if row[0] in ("a/g:", "a/g/m:") else []
+    names = ["-", *(sensor + axis for sensor in sensors for axis in "xyz")]
+    return names if sensors and len(names) == len(row) else []
+
+
 def sensor_logger_sensor(name: str, platform: str | None) -> tuple[str, str] | None:
     """The sensor and unit behind one of Sensor Logger's names.
 
@@ -35,7 +42,7 @@ def sensor_logger_sensor(name: str, platform: str | None) -> tuple[str, str] | N
 
 
 def is_sensor_logger(columns: Sequence[Column]) -> bool:
-    return any(column.name.casefold() == "seconds_elapsed" for column in columns)
+    return any(column.name.casefold().replace(" ", "_") == "seconds_elapsed" for column in columns)
 
 
 def apply_conventions(columns: list[Column], preamble: Sequence[str], settings: SourceSettings) -> list[Column]:
@@ -44,12 +51,12 @@ def apply_conventions(columns: list[Column], preamble: Sequence[str], settings: 
         columns = [_xsens(column, preamble) for column in columns]
     elif any("angular_velocity" in name for name in names) and any("linear_acceleration" in name for name in names):
         columns = [_ros(column) for column in columns]
-    elif {"gfx", "ax"} <= names:  # Physics Toolbox, whose "a" is without gravity.
-        columns = [c._replace(sensor="linacc") if c.name.casefold() in ("ax", "ay", "az") else c for c in columns]
+    elif "gfx" in names:
+        columns = [_physics_toolbox(column) for column in columns]
     if any(column.role == "axis" and not column.sensor for column in columns):
         columns = _name_bare_axes(columns, preamble, settings)
     if any(column.role == "axis" for column in columns):  # Beside axes, these only describe or repeat them.
-        derived = r"(?i)status|accuracy|n|absolute (?:acceleration|field)? ?\(.*"
+        derived = r"(?i)status|accuracy|n|tgf|gftotal|absolute (?:acceleration|field)? ?\(.*"
         columns = [c._replace(role="bookkeeping") if re.fullmatch(derived, c.name) else c for c in columns]
     return columns
 
@@ -79,6 +86,14 @@ def _ros(column: Column) -> Column:
     return column._replace(
         sensor=sensor, unit=column.unit or unit, place="" if column.place == "field" else column.place
     )
+
+
+def _physics_toolbox(column: Column) -> Column:
+    """Its "gF" is in g, and its "a" is without gravity."""
+    kinds = {"gf": ("acc", "g"), "a": ("linacc", "m/s^2"), "w": ("gyro", "rad/s"), "b": ("mag", "uT")}
+    if column.role != "axis" or not (kind := kinds.get(column.name.casefold().partition(column.axis)[0])):
+        return column
+    return column._replace(sensor=kind[0], unit=column.unit or kind[1])
 
 
 def _name_bare_axes(columns: list[Column], preamble: Sequence[str], settings: SourceSettings) -> list[Column]:

@@ -18,7 +18,8 @@ _ACCELERATION = {
     "ft/s2": 0.3048,
 }
 _TURNING = {
-    **dict.fromkeys(("rad/s", "rad/sec", "rads", "rad_s", "radps", "rads-1", "radians/second"), 1.0),
+    **dict.fromkeys(("rad/s", "rad/sec", "rads", "rad_s", "radps", "rads-1"), 1.0),
+    **dict.fromkeys(("radians/second", "radians/s", "radians/sec"), 1.0),
     **dict.fromkeys(("deg/s", "deg/sec", "°/s", "o/s", "°/sec", "dps", "deg_s", "degs"), math.pi / 180),
     **dict.fromkeys(("degrees/second", "degrees/s", "degrees/sec"), math.pi / 180),
     "mdps": math.pi / 180_000,

@@ -1,5 +1,7 @@
 """Each decoder gives back what a simulated tool wrote."""
 
+import re
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -174,6 +176,8 @@ def test_esp32_time_printed_as_negative_is_unsigned():
         lambda line: line.replace(b"\n", b",1700000000.25\n"),
         lambda line: line.replace(b",", b";").replace(b".", b","),
         lambda line: line.replace(b",", b"\t"),
+        lambda line: line.replace(b",", b", "),
+        lambda line: re.sub(rb"(,-?\d+)(?=,)", rb"\1.0", line),
         lambda line: b'"' + line.strip().replace(b",", b'","') + b'"\n',
         lambda line: line.replace(SENDER.encode(), SENDER.upper().encode()),
     ],
