@@ -9,7 +9,7 @@ from typing import Any, Self, TypeVar
 import msgspec
 import zmq
 
-from harstream import keys, locations, requests
+from harstream import keys, limits, locations, requests
 from harstream.errors import HarstreamError
 from harstream.messages import (
     OUTCOMES,
@@ -173,6 +173,8 @@ class Client:
         return msgspec.json.decode(self._exchange(request, frames)[0], type=kind)
 
     def _exchange(self, request: requests.Request, frames: Sequence[bytes] = ()) -> list[bytes]:
+        if sum(map(len, frames)) > limits.PAYLOAD_BYTES:  # ZeroMQ would drop the connection without a word.
+            raise HarstreamError("limit", f"a request carries at most {limits.PAYLOAD_BYTES >> 20} MB")
         # A REQ socket is stuck after a lost reply or a Ctrl-C, so it is kept only once its exchange is complete.
         socket, self._socket = self._socket or self._connect(zmq.REQ, self.address), None
         try:

@@ -4,6 +4,7 @@ from typing import Literal
 
 Code = Literal["bad_request", "bad_input", "not_found", "limit", "busy", "storage", "unreachable", "failed"]
 USERS_OWN: frozenset[Code] = frozenset({"bad_request", "bad_input", "not_found", "limit"})
+_NO_MEMORY = ("allocate memory", "failed to map segment", "bad_alloc")  # As torch, the loader and C++ say it.
 
 
 class HarstreamError(Exception):
@@ -24,8 +25,8 @@ def explained(error: BaseException) -> HarstreamError | None:
             return error
         case SensorError() | ModelError():
             return HarstreamError("bad_input", str(error))
-        case MemoryError():
-            return HarstreamError("failed", "out of memory; try less data at a time")
+        case _ if isinstance(error, MemoryError) or any(sign in str(error) for sign in _NO_MEMORY):
+            return HarstreamError("failed", "out of memory; try less data at a time, or the closed-form method")
         case OSError(filename=str(name), strerror=str(cause)):
             return HarstreamError("bad_input" if isinstance(error, FileNotFoundError) else "failed", f"{name}: {cause}")
     return None

@@ -41,7 +41,7 @@ class WindowVerdict(Struct):
 
 class Predictor:
     def __init__(self, bundle: Bundle, settings: SourceSettings) -> None:
-        self.card, self._classifier, self._settings = bundle.manifest.card, warmed(bundle), settings
+        self.card, self._classifier, self._settings = bundle.manifest.card, warmed(bundle, patient=True), settings
 
     def file(self, name: str, path: Path | bytes) -> FileVerdict:
         seen: Counter[bool] = Counter()

@@ -8,7 +8,7 @@ import subprocess
 import sys
 import time
 import urllib.request
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -18,7 +18,7 @@ from harstream import Client, HarstreamError
 from harstream.demo.wearer import COLUMNS, HEADER, Wearer
 
 EXECUTABLE = str(Path(sys.executable).with_name("harstream"))
-PATIENCE_S = 120  # Only a failing test waits this long.
+PATIENCE_S = float(os.environ.get("TEST_PATIENCE_S", 120))  # Only a failing test waits this long.
 KNOWN = ("resting", "walking", "running")  # What the `model` fixture has been taught.
 
 
@@ -175,7 +175,11 @@ class Daemon:
 
     def workers(self):
         tasks = Path(f"/proc/{self.process.pid}/task").glob("*/children")
-        return [int(pid) for children in tasks for pid in children.read_text().split()]
+        found = []
+        with suppress(OSError):  # Threads and processes come and go while we look.
+            for pid in (pid for children in tasks for pid in children.read_text().split()):
+                found += [int(pid)] * ("learning.worker" in Path(f"/proc/{pid}/cmdline").read_text())
+        return found
 
     def get(self, path="/metrics"):
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))

@@ -1,19 +1,20 @@
 """The command line. Commands import what they need when they run, so that `status` and `--help` answer at once."""
 
+import io
 import os
 import sys
 from importlib.metadata import version
 
 from cyclopts import App, CycloptsError, Group, Parameter
 
-from harstream.cli import judging, managing, running, sensors, teaching
+from harstream.cli import judging, managing, running, sensors, setup, teaching
 from harstream.cli.display import complain
 from harstream.errors import USERS_OWN, explained
 
 FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 
 COMMANDS = {
-    "Run": (running.demo, running.run, running.check, running.status, running.watch, running.keys),
+    "Run": (running.demo, setup.init, running.run, running.check, running.status, running.watch, running.keys),
     "Sensors": (sensors.inspect, sensors.record),
     "Teach": (teaching.train, teaching.learn, teaching.adapt, teaching.finish, teaching.cancel),
     "Judge": (judging.predict, judging.evaluate),
@@ -44,6 +45,8 @@ for order, (title, commands) in enumerate(COMMANDS.items()):
 def main() -> None:
     # The matrices are small. A pool of threads would only spin, and make results depend on the number of cores.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # Not every terminal can show every label.
     try:
         status = app(exit_on_error=False)
         sys.stdout.flush()

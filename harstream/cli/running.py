@@ -45,10 +45,8 @@ def check(*, config: ConfigFile, json: Json = False) -> None:
         complain(f"warning: {warning}")
     if json:
         return say_json({"ok": True, "streams": list(loaded.streams)})
-    rows = [
-        (name, stream.source, stream.model, stored.number if (stored := found[Path(stream.model)]) else "none yet")
-        for name, stream in loaded.streams.items()
-    ]
+    numbers = {str(path): stored.number if stored else "none yet" for path, stored in found.items()}
+    rows = [(name, s.source or " + ".join(s.sources), s.model, numbers[s.model]) for name, s in loaded.streams.items()]
     say_table(("stream", "source", "model", "version"), rows)
     return say(f"{config} is valid")
 

@@ -1,6 +1,7 @@
 """Runs the windows that fall due together through their model in one call."""
 
 import asyncio
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from harstream.serving.slot import Served
 from harstream.windows.sliding import Window
+from harstream_models.errors import ModelError
 
 BATCH_VALUES = 1 << 16  # A larger batch leaves the cache, and keeps its first window waiting.
 
@@ -21,7 +23,7 @@ class Answer(NamedTuple):
     moving: bool
 
 
-Reply = Callable[[Answer], None]
+Reply = Callable[[Answer | None], None]  # None if the model failed on the window, as an imported one may.
 
 
 class Batcher:
@@ -46,8 +48,14 @@ class Batcher:
 
     def flush(self) -> None:
         waiting, served, self._waiting = self._waiting, self._served, []
-        if waiting and served:
+        if not (waiting and served):
+            return
+        try:
             verdicts = served.classify(self._inputs[: len(waiting)], self._channels)
-            rows = zip(verdicts.probabilities.tolist(), verdicts.known.tolist(), verdicts.moving.tolist(), strict=True)
-            for (window, arrival, reply), row in zip(waiting, rows, strict=True):
-                reply(Answer(served, window, arrival, *row))
+        except ModelError:
+            for _, _, reply in waiting:
+                reply(None)
+            return
+        rows = zip(verdicts.probabilities.tolist(), verdicts.known.tolist(), verdicts.moving.tolist(), strict=True)
+        for (window, arrival, reply), row in zip(waiting, rows, strict=True):
+            reply(Answer(served, window, arrival, *row) if math.isfinite(sum(row[0])) else None)

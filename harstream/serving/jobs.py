@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from harstream import limits, requests
-from harstream.errors import HarstreamError
+from harstream.errors import USERS_OWN, HarstreamError
 from harstream.messages import JobState
 from harstream.serving.capture import Capture
 from harstream.serving.histogram import Histogram
@@ -136,6 +136,8 @@ class Jobs:
         if job.queued_at is not None:
             self.durations.observe(time.monotonic() - job.queued_at)
         # Labels stay out of the log, which `forget` cannot reach.
-        detail = f"version {job.version}" if job.version else job.problem.message if job.problem else "nothing changed"
+        detail = f"version {job.version}" if job.version else "nothing changed"
+        if job.problem:
+            detail = job.problem.code if job.problem.code in USERS_OWN else job.problem.message
         level = logging.ERROR if job.state == "failed" else logging.INFO
         log.log(level, "%s on %s: %s (%s)", requests.command(job.request), job.slot.name, job.state, detail)

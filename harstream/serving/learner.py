@@ -24,7 +24,10 @@ class Learner:
     def __init__(self, patience_s: float, on_change: Callable[[Job, JobState], None]) -> None:
         """`on_change` is called on the serving thread, which alone sets a job's state."""
         self._patience_s = patience_s
-        self._tell = partial(asyncio.get_running_loop().call_soon_threadsafe, on_change)
+        loop = asyncio.get_running_loop()
+        self._tell: Callable[[Job, JobState], object] = lambda job, state: loop.call_soon_threadsafe(
+            on_change, job, state
+        )
         self._queue: queue.SimpleQueue[Job | Literal["look", "stop"]] = queue.SimpleQueue()
         self._expected: Job | None = None
         self._running: Job | None = None
@@ -92,8 +95,7 @@ class Learner:
         classifier = warmed(result.bundle)  # First, so that a version which cannot run is never stored.
         if not job.decided.acquire(blocking=False):
             return "cancelled"
-        job.version = result.store(slot.writer)
-        slot.swap(job.version, card, classifier)
+        job.version = result.store(slot.writer, partial(slot.swap, card=card, classifier=classifier))
         return "done"
 
     def _stand_by(self, job: Job | None) -> None:

@@ -77,14 +77,20 @@ class Plant:
             for job in self.jobs.open:
                 if job.slot.writer.path in retired or (job.capture and job.capture.stream in leaving):
                     raise HarstreamError("busy", f"job {job.id} still needs its stream; wait for it, or cancel it")
-            for stream in leaving:
-                await self._stop(stream.name)
-                undo.push_async_callback(self._start, stream.name, stream.config)
-            for name, wanted in config.streams.items():
-                if name not in self.streams:
-                    await self._start(name, wanted)
-                    undo.push_async_callback(self._stop, name)
+            staying = self.streams.keys() - {stream.name for stream in leaving}
+            arriving = {name: self._new(name, wanted) for name, wanted in config.streams.items() if name not in staying}
+            # A stream stops early only to free its port, and as late as can be, so that an error seldom touches it.
+            for stream in sorted(arriving.values(), key=lambda new: any(_same_port(new, old) for old in leaving)):
+                for old in [old for old in leaving if _same_port(stream, old)]:
+                    leaving.remove(old)
+                    await self._stop(old.name)
+                    undo.push_async_callback(self._revive, old)
+                await stream.start()
+                undo.push_async_callback(stream.stop)
             undo.pop_all()
+        for stream in leaving:
+            await self._stop(stream.name)
+        self.streams |= arriving
         for path in retired:
             self._release(path)
         for path, recipe in config.models().items():
@@ -112,11 +118,17 @@ class Plant:
         del self._batchers[slot]
         slot.writer.close()
 
-    async def _start(self, name: str, config: StreamConfig) -> None:
+    def _new(self, name: str, config: StreamConfig) -> Stream:
         slot = self.slots[Path(config.model)]
-        stream = Stream(name, config, slot, self._batchers[slot], self.publish)
-        await stream.start()
-        self.streams[name] = stream
+        return Stream(name, config, slot, self._batchers[slot], self.publish)
+
+    async def _revive(self, stopped: Stream) -> None:
+        await (stream := self._new(stopped.name, stopped.config)).start()
+        self.streams[stream.name] = stream
 
     async def _stop(self, name: str) -> None:
         await self.streams.pop(name).stop()
+
+
+def _same_port(one: Stream, other: Stream) -> bool:
+    return one.config.source.rpartition(":")[2] == other.config.source.rpartition(":")[2]

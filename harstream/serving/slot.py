@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from harstream.messages import JobStatus, ModelState
-from harstream.store.bundle import SERVING, Bundle
+from harstream.store.bundle import MEMORY, SERVING, Bundle
 from harstream.store.writer import ModelWriter
+from harstream_models.absence import ForgivingClassifier
 from harstream_models.classifier import Classifier, Verdicts, moving
 from harstream_models.recipe import Recipe
 from harstream_models.version import Card, Floats
@@ -41,11 +42,14 @@ class Served:
         )
 
 
-def warmed(bundle: Bundle) -> Classifier:
+def warmed(bundle: Bundle, *, patient: bool = False) -> Classifier:
     """A classifier that has run once, because the first run allocates and is slow."""
+    rest = Bundle(bundle.manifest, {name: content for name, content in bundle.files.items() if name != MEMORY})
     version = Bundle(bundle.manifest, {name: bundle.files[name] for name in SERVING}).version()
     card = version.card
-    classifier = Classifier(card, version.graph, version.arrays["head"])
+    classifier = ForgivingClassifier(
+        card, version.graph, version.arrays["head"], lambda: rest.version().arrays, patient=patient
+    )
     classifier.classify(np.zeros((1, card.recipe.window_samples, len(card.channels)), np.float32))
     return classifier
 

@@ -16,7 +16,7 @@ from harstream.serving.slot import Served, Slot
 from harstream.serving.vitals import Vitals
 from harstream.windows.sliding import Ring
 from harstream.windows.timeline import Start, Timeline
-from harstream_adapters import Samples, Source
+from harstream_adapters import Samples, open_source
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +31,7 @@ class Stream:
         self.listeners: list[Callable[[Samples], None]] = []
         self.vitals = Vitals(time.monotonic())
         rows = slot.current.recipe.kind == "table" and not config.rate  # They need no clock, but a replay needs a pace.
-        self.source = Source(msgspec.structs.replace(config, rate=1) if rows else config, self._on_samples)
+        self.source = open_source(msgspec.structs.replace(config, rate=1) if rows else config, self.take)
         self._batcher, self._publish = batcher, publish
         self._served = slot.current
         self._narrator = Narrator(name, publish, self._served.recipe)
@@ -52,7 +52,8 @@ class Stream:
         self._task.cancel()
         await asyncio.wait([self._task])
         self._interrupt()
-        self._publish(msgspec.structs.replace(self.health(), state="down", rate_hz=0, reason="stopped"))
+        if self._announced:
+            self._publish(msgspec.structs.replace(self.health(), state="down", rate_hz=0, reason="stopped"))
 
     def review(self, *, announce: bool = False) -> None:
         """Publish the stream's health if it has changed."""
@@ -92,7 +93,8 @@ class Stream:
             dropped=dict(tally.dropped) | dict(self.vitals.dropped),
         )
 
-    def _on_samples(self, samples: Samples) -> None:
+    def take(self, samples: Samples) -> float | None:
+        """Returns the sensor time until which the source may gather samples, which costs far less than each alone."""
         now, served = time.monotonic(), self.slot.current
         self.vitals.heard(samples, now)
         self.channels = samples.channels
@@ -115,6 +117,7 @@ class Stream:
             self._interrupt()
         for listener in self.listeners:
             listener(samples)
+        return self._path[0].due if self._path and not self.listeners else None
 
     def _path_for(self, served: Served) -> tuple[Timeline, Ring]:
         """A swap keeps the samples already gathered, unless the new version cuts its windows differently."""
@@ -130,7 +133,11 @@ class Stream:
             self._path = Timeline(served.recipe, wanted), Ring(served.recipe, len(wanted))
         return self._path
 
-    def _on_answer(self, answer: Answer) -> None:
+    def _on_answer(self, answer: Answer | None) -> None:
+        if answer is None:
+            self._narrator.interrupt()
+            self.vitals.unanswered()
+            return
         self._narrator.tell(answer)
         self.vitals.answered(answer, max(0.0, time.time() - answer.arrival))
 

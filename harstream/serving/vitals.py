@@ -27,7 +27,7 @@ class Vitals:
         self.drifted = False
         self.fault: str | None = None  # Why the samples cannot be used.
         self._heard = self._skipped_at = -math.inf
-        self._stuck = False
+        self._stuck = self._unanswered = False
         self._since_window = 0
         self._mark = (0, now)
 
@@ -44,11 +44,15 @@ class Vitals:
 
     def answered(self, answer: Answer, latency_s: float) -> None:
         self.latency.observe(latency_s)
-        self._stuck, self._since_window = answer.window.stuck, 0
+        self._stuck, self._unanswered, self._since_window = answer.window.stuck, False, 0
         # A still room is `unknown` unless somebody taught it, and that is no drift.
         if answer.probabilities and not self._stuck and (answer.moving or answer.served.recipe.kind != "csi"):
             self.drift += (float(not answer.known) - self.drift) / DRIFT_WINDOWS
             self.drifted = self.drift > (SETTLED_BELOW if self.drifted else DRIFTED_ABOVE)
+
+    def unanswered(self) -> None:
+        self.dropped["model_failed"] += 1
+        self._unanswered, self._since_window = True, 0
 
     def skipped(self, now: float) -> None:
         self.dropped["late_window"] += 1
@@ -61,8 +65,8 @@ class Vitals:
     def judge(self, now: float, recipe: Recipe, problem: str | None) -> tuple[StreamState, str | None]:
         if self.silences(now) > 1:
             return "down", problem or ("the sensor is silent" if self.samples else "no data has arrived yet")
-        if self.fault:
-            return "down", self.fault
+        if self.fault or self._unanswered:
+            return "down", self.fault or "the model gives no answer on this signal; try `rollback`"
         if reason := problem or self._complaint(now, recipe):
             return "degraded", reason
         return "up", "the signal has drifted from what was taught; `adapt` the model" if self.drifted else None
