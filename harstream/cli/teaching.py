@@ -23,6 +23,7 @@ from harstream.cli.options import (
     Sensor,
     Target,
 )
+from harstream.cli.pretraining import read_pretrained
 from harstream.errors import HarstreamError
 from harstream.messages import JobStatus
 
@@ -38,16 +39,17 @@ def train(
     data: Path,
     /,
     *,
-    recipe: str,
     model: ModelDir,
+    recipe: str | None = None,
     window: float | None = None,
     hop: float | None = None,
     rate: float | None = None,
     source_rate: float | None = None,
     seed: int | None = None,
-    method: str = "supervised",
+    method: str | None = None,
     domains: Domains = False,
     unlabelled: Path | None = None,
+    pretrained: Path | None = None,
     layout: Layout = LAYOUT,
     json: Json = False,
 ) -> int:
@@ -55,25 +57,32 @@ def train(
 
     Args:
         data: Laid out as `DATA/<label>/<recording>`.
-        recipe: imu, imu-gesture, csi, csi-gesture, table, or the path of your own.
+        recipe: imu, imu-gesture, csi, csi-gesture, table, or the path of your own. Needed unless --pretrained.
         window: Seconds in a window, instead of the recipe's.
         hop: Seconds between windows, instead of the recipe's.
         rate: The model's samples a second, instead of the recipe's.
         source_rate: Samples a second of recordings that have no clock. Otherwise --rate.
         seed: For everything random in training.
-        method: supervised, affar, cosmo or replay-ewc.
+        method: supervised (the default), affar, cosmo or replay-ewc.
         unlabelled: A folder of recordings with no labels, for cosmo.
+        pretrained: A file that `pretrain` wrote, instead of --unlabelled.
     """
-    from harstream.learning.dataset import labelled, recordings_in
+    from harstream.learning.dataset import labelled, unlabelled_in
+    from harstream_models import methods
     from harstream_models.recipe import load_recipe
 
-    chosen = load_recipe(recipe, window_s=window, hop_s=hop, rate_hz=rate, seed=seed)
-    recordings = labelled(data, domains=domains)
-    spare = list(recordings_in([unlabelled])) if unlabelled else []
-    if unlabelled and not spare:
-        raise HarstreamError("bad_input", f"{unlabelled} holds no recordings; `record` collects them")
+    name = _training_method(method, domains=domains, unlabelled=bool(unlabelled), pretrained=bool(pretrained))
+    start = read_pretrained(pretrained) if pretrained else None
+    if recipe:
+        chosen = load_recipe(recipe, window_s=window, hop_s=hop, rate_hz=rate, seed=seed)
+    elif start and {window, hop, rate, seed} == {None}:
+        chosen = start.card.recipe
+    else:
+        raise HarstreamError("bad_request", "give --recipe: imu, imu-gesture, csi, csi-gesture, table, or a TOML file")
+    recordings, spare = labelled(data, domains=domains), unlabelled_in(unlabelled) if unlabelled else []
+    methods.load(name, "train", chosen)  # Refuses an unknown method before a long read.
     settings = layout.settings(rate=source_rate or rate)
-    job = on_folder("train", model, lambda editor: editor.train(recordings, method, spare), settings, chosen)
+    job = on_folder("train", model, lambda editor: editor.train(recordings, name, spare, start), settings, chosen)
     if job.report and not job.version:
         raise HarstreamError("bad_input", "; ".join(job.report.reasons + job.report.notes))
     return conclude(job, json=json)
@@ -125,6 +134,17 @@ def cancel(job: JobId = None, /, *, daemon: Daemon = DAEMON, json: Json = False)
     """Drop a job. The old version keeps serving."""
     with daemon.client() as client:
         _say_job(client.cancel(job), json=json)
+
+
+def _training_method(method: str | None, *, domains: bool, unlabelled: bool, pretrained: bool) -> str:
+    method = method or ("cosmo" if unlabelled or pretrained else "supervised")
+    if method == "affar" and not domains:
+        raise HarstreamError("bad_request", "affar needs --domains, and DATA/<person or room>/<label>/<recording>")
+    if method == "cosmo" and unlabelled == pretrained:
+        raise HarstreamError("bad_request", "cosmo needs either --unlabelled DIR or --pretrained FILE")
+    if method != "cosmo" and (unlabelled or pretrained):
+        raise HarstreamError("bad_request", f"only cosmo learns from unlabelled data, and {method} does not")
+    return method
 
 
 def _teach(

@@ -28,6 +28,14 @@ def recordings_in(paths: Iterable[Path]) -> Iterator[Path]:
             yield path
 
 
+def unlabelled_in(folder: Path) -> list[Path]:
+    if not folder.exists():
+        raise HarstreamError("bad_input", f"{folder} does not exist")
+    if not (found := list(recordings_in([folder]))):
+        raise HarstreamError("bad_input", f"{folder} holds no recordings; `record` collects them")
+    return found
+
+
 def labelled(data: Path, *, domains: bool = False) -> list[Recording]:
     """`DATA/<label>/<recording>`, or `DATA/<domain>/<label>/<recording>`. A labels file overrules the folder."""
     folders = {path.name: path for path in _entries(data) if path.is_dir()} if domains else {"": data}

@@ -1,20 +1,31 @@
-"""Reads labelled recordings into a lesson."""
+"""Reads labelled recordings into a lesson, in memory that stops growing once there is more than a model can use."""
 
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import chain
+from functools import partial
 from pathlib import Path
+
+import numpy as np
 
 from harstream import limits, names
 from harstream.errors import HarstreamError
 from harstream.learning.dataset import Recording
-from harstream.requests import Attachment
-from harstream.windows.timeline import Stretch, stretches
+from harstream.learning.shelf import Shelf
+from harstream.requests import Attachment, Span
+from harstream.windows.resampler import Block
+from harstream.windows.timeline import Start, walk
 from harstream_adapters import SensorError, SourceSettings, read_samples
 from harstream_models.lesson import Lesson, Take
 from harstream_models.recipe import Recipe
 from harstream_models.report import Progress
-from harstream_models.version import Card, Floats
+from harstream_models.version import Card
+
+ROOM_BYTES = 96 * limits.MEGABYTE  # For the labelled signals, and as much again for the unlabelled.
+PIECE_WINDOWS = 8
+FOR_EVER_S = 1e12
+
+Origin = tuple[str, int, str]  # A signal's label, recording and domain.
 
 
 def read_lesson(
@@ -29,32 +40,90 @@ def read_lesson(
         (model.recipe, model.channels, [*model.labels]) if isinstance(model, Card) else (model, (), [])
     )
     everything = [*recordings, *(Recording(Attachment(name=names.printable(str(path))), path) for path in unlabelled)]
-    takes, spare, skipped, shown = list[Take](), list[Floats](), list[str](), set[str]()
+    taught, spare = (Shelf[Origin](ROOM_BYTES, PIECE_WINDOWS * recipe.window_samples, recipe.seed) for _ in range(2))
+    skipped, overrun, shown = list[str](), list[str](), dict[str, str]()
+
+    def begin(shelf: Shelf[Origin], number: int, domain: str, span: Span) -> int:
+        label = shown.get(span.label, "")
+        return shelf.begin((label, domain), (label, number, domain))
+
     for number, (about, content, domain) in enumerate(everything):
+        for given in [span.label for span in about.spans] or [about.label]:
+            if given is not None and given not in shown:
+                labels.append(shown.setdefault(given, names.label(given, labels)))
+                if len(set(labels)) > limits.LABELS:
+                    raise HarstreamError("limit", f"a model holds at most {limits.LABELS} labels")
+        shelf = taught if about.spans or about.label is not None else spare
+        spans = about.spans or (Span(0, FOR_EVER_S, about.label or ""),)
+        cutter = Cutter(spans, recipe.rate_hz, shelf, partial(begin, shelf, number, domain))
         with naming(about.name):
-            samples = read_samples(content, settings)
-            first = next(samples, None)
-            channels = channels or (first.channels if first else ())
-            found = stretches(chain([first], samples), recipe, channels) if first else []
-        usable = False
-        for label, signal in _parts(found, about, recipe):
-            if label is not None and (label := names.label(label, labels)) not in shown:
-                shown.add(label)
-                labels.append(label)
-            if 2 * len(signal) >= recipe.window_samples:
-                usable = True
-                spare.append(signal) if label is None else takes.append(Take(label, signal, number, domain))
-        if not usable:
-            skipped.append(about.name)
-        if len(set(labels)) > limits.LABELS:
-            raise HarstreamError("limit", f"a model holds at most {limits.LABELS} labels")
+            whole = (run.channels for run in read_samples(content, settings) if not run.absent)
+            channels = channels or next(whole, ())
+            cutter.cut(walk(read_samples(content, settings), recipe, channels) if channels else ())
+        skipped += [about.name] * (2 * cutter.longest < recipe.window_samples)
+        overrun += [about.name] * bool(about.spans and cutter.ahead)
         progress((number + 1) / len(everything))
-    lesson, notes = Lesson(channels, takes, spare), []
+    least = recipe.window_samples / 2
+    takes = [Take(label, rows, at, domain) for (label, at, domain), rows in taught.empty() if len(rows) >= least]
+    lesson, notes = Lesson(channels, takes, [signal for _, signal in spare.empty() if len(signal) >= least]), []
     if skipped:
-        examples = ", ".join(skipped[:3]) + ", ..." * (len(skipped) > 3)
-        notes.append(f"skipped {len(skipped)} of {len(everything)} recordings, shorter than half a window: {examples}")
-    notes += [f"{label} was not taught: none of its recordings is long enough" for label in shown - set(lesson.labels)]
-    return lesson, notes
+        notes.append(
+            f"skipped {len(skipped)} of {len(everything)} recordings, "
+            f"shorter than half a window or broken into such parts: {_some(skipped)}"
+        )
+    if overrun:
+        notes.append(f"some labels start after their recording ends; times count from its start: {_some(overrun)}")
+    for shelf, kind in ((taught, "labelled"), (spare, "unlabelled")):
+        if shelf.kept_share < 1:
+            notes.append(f"learned from {shelf.kept_share:.0%} of the {kind} data, drawn from all over it")
+    missing = [label for label in dict.fromkeys(shown.values()) if label not in lesson.labels]
+    return lesson, notes + [f"{label} was not taught: none of its recordings is long enough" for label in missing]
+
+
+class Cutter:
+    """Shelves the part of one recording that lies in each span, as the recording passes."""
+
+    def __init__(
+        self, spans: Iterable[Span], rate_hz: float, shelf: Shelf[Origin], begin: Callable[[Span], int]
+    ) -> None:
+        self.ahead = deque(sorted(set(spans), key=lambda span: (span.start, span.end, span.label)))
+        self.longest = 0  # Rows of the longest unbroken part.
+        self._rate_hz, self._shelf, self._begin = rate_hz, shelf, begin
+        self._current: list[Span] = []
+        self._open: dict[Span, tuple[int, int]] = {}  # The signal's number on the shelf, and its rows so far.
+
+    def cut(self, steps: Iterable[Start | Block]) -> None:
+        zero = 0.0
+        for step in steps:
+            if isinstance(step, Start):
+                zero = step.elapsed
+            elif not np.isnan(step.values[0]).any():  # As where a source of a fused stream is absent.
+                self._take(step, zero)
+                continue
+            self._close(list(self._open))
+        self._close(list(self._open))
+
+    def _take(self, block: Block, zero: float) -> None:
+        def row(seconds: float) -> int:
+            return max(0, round((min(seconds, FOR_EVER_S) - zero) * self._rate_hz) - block.total + size)
+
+        size = len(block.values)
+        while self.ahead and row(self.ahead[0].start) < size:
+            self._current.append(self.ahead.popleft())
+        ends = {span: row(span.end) for span in self._current}
+        for span, end in ends.items():
+            if len(rows := block.values[row(span.start) : end]):
+                signal, length = self._open.get(span) or (self._begin(span), 0)
+                self._open[span] = signal, length + len(rows)
+                self._shelf.extend(signal, rows)
+        self._current = [span for span, end in ends.items() if end > size]
+        self._close([span for span in self._open if ends[span] <= size])
+
+    def _close(self, spans: list[Span]) -> None:
+        for span in spans:
+            signal, length = self._open.pop(span)
+            self._shelf.end(signal)
+            self.longest = max(self.longest, length)
 
 
 @contextmanager
@@ -67,10 +136,5 @@ def naming(recording: str) -> Iterator[None]:
         raise HarstreamError("bad_input", message) from None
 
 
-def _parts(found: list[Stretch], about: Attachment, recipe: Recipe) -> Iterator[tuple[str | None, Floats]]:
-    for start, signal in found:
-        if not about.spans:
-            yield about.label, signal
-        for span in about.spans:
-            first, last = (max(0, round((edge - start) * recipe.rate_hz)) for edge in (span.start, span.end))
-            yield span.label, signal[first:last].copy()  # A view would keep the whole recording in memory.
+def _some(recordings: list[str]) -> str:
+    return ", ".join(recordings[:3]) + ", ..." * (len(recordings) > 3)

@@ -38,6 +38,8 @@ METHODS = {
     "consense": Method("consense", ("learn",)),
     "closed-form": Method("closed_form", ("learn",), needs_torch=False),
     "replay-ewc": Method("replay", ("train", "learn")),
+    "affar": Method("affar", ("train",)),
+    "cosmo": Method("cosmo", ("train", "finish")),
 }
 
 
