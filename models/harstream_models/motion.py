@@ -1,51 +1,108 @@
-"""Whether anything moves. It needs no model, so a stream can tell before its first lesson."""
+"""Whether anything moves. It needs no model, so a stream can tell before its first lesson.
 
+Each measure is the mean squared change [windows, signals] from one short block of a window to the next, scaled so
+that 1 is the edge of stillness. Averaging over a block removes noise and leaves movement.
+"""
+
+from collections.abc import Callable
 from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
 
-from harstream_models.channels import segments, tone_groups, triads
+from harstream_models.channels import Triad, averages, links, segments, triads
 from harstream_models.recipe import Recipe
 from harstream_models.version import Floats
 
-BLOCK_S = {"imu": 0.15, "csi": 0.4, "table": 10}  # Averaging over a block removes noise and leaves movement.
-MAX_BLOCKS = 32
-STILL_DB = 0.5
-STILL_SHARE = 0.04  # Of an everyday movement: 0.4 m/s^2, or 0.08 rad/s.
+RADIO_BLOCK_S, WORN_BLOCK_S, MOST_BLOCKS = 0.2, 0.15, 48
+STILL_RADIO = 0.022  # Of the channel's amplitude: 0.2 dB.
+STILL_WORN = {"acc": 0.04, "linacc": 0.04, "gyro": 0.08}  # Of an everyday movement: 0.4 m/s^2, or 0.16 rad/s.
+STILL_NOISE = 4  # Times the change that white noise would leave, because sensors filter their own noise.
+TINY = np.float32(1e-30)
+
+Measure = Callable[[Floats], Floats]
 
 
 class Motion:
-    """Change from one short block of a window to the next, scaled so that 1 is the edge of stillness."""
-
     def __init__(self, recipe: Recipe, channels: tuple[str, ...]) -> None:
-        size = recipe.window_samples
-        blocks = int(np.clip(recipe.window_s / BLOCK_S[recipe.kind], 2, min(size, MAX_BLOCKS)))
-        self._changes = np.diff(segments(blocks, size), axis=0) / np.float32(np.sqrt(blocks - 1))
-        self._mix = tone_groups(channels, 3) / STILL_DB if recipe.kind == "csi" else _scaled_axes(channels)
+        worn = [triad for triad in triads(channels) if triad.typical and triad.sensor in STILL_WORN]
+        self._measures = [_worn(recipe, worn, len(channels))] if worn else []
+        if recipe.kind == "csi" or any("_tone" in name and name.endswith(" (dB)") for name in channels):
+            self._measures.append(_radio(recipe, channels))
+        self._measures = self._measures or [_without_units(recipe, channels)]
 
     def energies(self, windows: Floats) -> Floats:
-        """The mean squared change [windows, signals]."""
-        change = self._changes @ (windows @ self._mix)
-        energies: Floats = np.add.reduce(change * change, axis=1)
-        return energies
+        energies = [measure(windows) for measure in self._measures]
+        return energies[0] if len(energies) == 1 else np.concatenate(energies, axis=1)
 
     def level(self, windows: Floats) -> Floats:
         level: Floats = np.maximum.reduce(self.energies(windows), axis=1)
         return level
 
 
-def _scaled_axes(channels: tuple[str, ...]) -> Floats:
-    """Axes in known units where there are any. Otherwise every column, as if its everyday movement were 1."""
-    typical = {
-        column: triad.typical
-        for triad in triads(channels)
-        if triad.typical and triad.sensor != "mag"
-        for column in triad.columns
-    } or dict.fromkeys(range(len(channels)), 1.0)
-    mix = np.zeros((len(channels), len(typical)), np.float32)
-    mix[list(typical), range(len(typical))] = [1 / (STILL_SHARE * size) for size in typical.values()]
-    return mix
+def _radio(recipe: Recipe, channels: tuple[str, ...]) -> Measure:
+    """In amplitude, where a faded tone counts for little. In decibels it swings widely at a breath.
+
+    Odd and even tones see the same movement and separate noise, so the product of their changes holds only the
+    movement, however few or noisy the packets are.
+    """
+    antennas, blocks = links(channels), _blocks(recipe, RADIO_BLOCK_S)
+    per_link = np.clip(8 // len(antennas), 1, 4)
+    groups = [group for link in antennas for group in np.array_split(link, np.clip(len(link) // 2, 1, per_link))]
+    halves = [half for group in groups for half in (group[::2], group[1::2] if len(group) > 1 else group)]
+    mix = np.ascontiguousarray(averages(halves, len(channels)).T * np.float32(np.log(10) / 20))
+    width, size = len(halves), len(halves) * len(blocks)
+    scale = np.float32(2 * size / (size - width) / STILL_RADIO**2)
+
+    def measure(windows: Floats) -> Floats:
+        amplitude = np.exp(blocks @ (windows @ mix)).reshape(-1, 1, size)
+        change = amplitude[..., width:] - amplitude[..., :-width]
+        shared: Floats = np.abs(np.vecdot(change[..., ::2], change[..., 1::2]))
+        return shared * scale / np.vecdot(amplitude, amplitude)
+
+    return measure
+
+
+def _worn(recipe: Recipe, sensors: list[Triad], width: int) -> Measure:
+    edges = {column: STILL_WORN[triad.sensor] * (triad.typical or 1) for triad in sensors for column in triad.columns}
+    mix = np.zeros((width, len(edges)), np.float32)
+    mix[list(edges), range(len(edges))] = [1 / edge for edge in edges.values()]
+    change = _change(recipe)
+    return lambda windows: change(windows @ mix)
+
+
+def _without_units(recipe: Recipe, channels: tuple[str, ...]) -> Measure:
+    """Raw counts, say. Gravity sets the scale of an accelerometer; any column must also stand out from its noise."""
+    axes = [column for triad in triads(channels) if triad.sensor == "acc" for column in triad.columns]
+    columns, places = np.array(axes or range(len(channels))), max(1, len(axes) // 3)
+    change, noise_share = _change(recipe), len(_blocks(recipe, WORN_BLOCK_S)) / recipe.window_samples
+
+    def measure(windows: Floats) -> Floats:
+        signals = windows[:, :, columns]
+        gravity = np.square(signals.mean(1)).sum(1, keepdims=True) / places
+        noise = np.square(np.diff(signals, axis=1)).mean(1) * noise_share
+        edge: Floats = np.maximum(gravity * STILL_WORN["acc"] ** 2, noise * STILL_NOISE)
+        return change(signals - signals[:, :1]) / (edge + TINY)
+
+    return measure
+
+
+def _blocks(recipe: Recipe, seconds: float) -> Floats:
+    """At least three samples to a block, for slow sensors and for tables."""
+    count = min(recipe.window_s / seconds, recipe.window_samples / 3, MOST_BLOCKS)
+    return segments(max(2, int(count)), recipe.window_samples)
+
+
+def _change(recipe: Recipe) -> Measure:
+    blocks = _blocks(recipe, WORN_BLOCK_S)
+    differences = np.diff(blocks, axis=0) / np.float32(np.sqrt(len(blocks) - 1))
+
+    def measure(signals: Floats) -> Floats:
+        change = differences @ signals
+        energies: Floats = np.add.reduce(change * change, axis=1)
+        return energies
+
+    return measure
 
 
 motion_of = lru_cache(maxsize=64)(Motion)
