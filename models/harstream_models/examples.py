@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from harstream_models.lesson import Lesson, padded
 from harstream_models.motion import motion_of
 from harstream_models.recipe import Recipe
-from harstream_models.statistics import Indices, Statistics
+from harstream_models.statistics import Indices, Statistics, moments
 from harstream_models.variation import varied
 from harstream_models.version import Floats
 
@@ -104,8 +104,14 @@ class Features:
         return self.examples.label[self.source]
 
     def statistics(self, rows: NDArray[np.bool_] | None = None) -> Statistics:
-        chosen = slice(None) if rows is None else rows[self.source]
-        return Statistics.of(self.views[chosen], self.view_labels[chosen], len(self.examples.labels))
+        """Of the views of these examples. A few takes understate how much one sitting differs from the next."""
+        rows = np.ones(len(self.examples), bool) if rows is None else rows
+        examples, recipe, size = self.examples[rows], self.examples.recipe, len(self.examples.labels)
+        takes = np.bincount(examples.label[np.unique(examples.take, return_index=True)[1]], minlength=size)
+        # Of the plain windows, so that what the variations already stand in for is not widened twice.
+        extra = moments(self.plain[rows], examples.label, size)[-1] * recipe.head.caution
+        views = Statistics.of(self.views[rows[self.source]], self.view_labels[rows[self.source]], size)
+        return views.widened(extra / np.maximum(takes, 1, dtype=np.float32)[:, None])
 
 
 def choose(lesson: Lesson, recipe: Recipe, known: tuple[str, ...] = ()) -> Examples:

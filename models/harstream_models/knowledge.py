@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 
+from harstream_models import trelm
 from harstream_models.head import Head
 from harstream_models.recipe import Recipe
 from harstream_models.statistics import Indices, Statistics, take_rows
@@ -12,7 +13,9 @@ from harstream_models.version import Arrays, Floats
 
 FLOOR = 0.01  # No feature is trusted to vary less than this share of the typical variance.
 OWN_SHARE = 0.5  # A label's own variances against the pooled ones, in its reach.
-ADAPTED_SHARE = 0.7
+ADAPTED_SHARE = 0.7  # How far the centre of what is familiar moves to an adaptation's windows.
+# When a label is shown again, what came before counts for at most this many times as much.
+EARLIER_LESSONS, EARLIER_ADAPTATIONS = 4.0, 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,10 +59,10 @@ class Knowledge:
         return replace(self, taught=self.taught.moved(drift), adapted=self.adapted and self.adapted.moved(drift))
 
     def with_lesson(self, shown: Statistics) -> Self:
-        return replace(self, taught=self.taught + shown)
+        return replace(self, taught=_blend(self.taught, shown, EARLIER_LESSONS))
 
     def with_adaptation(self, shown: Statistics) -> Self:
-        return replace(self, adapted=shown if self.adapted is None else self.adapted + shown)
+        return replace(self, adapted=_blend(self.adapted, shown, EARLIER_ADAPTATIONS) if self.adapted else shown)
 
     def draw(self, count: int, rng: np.random.Generator) -> Floats:
         """Made-up features [K, count, D] with each label's mean and variances, and the pooled correlations."""
@@ -72,25 +75,32 @@ class Knowledge:
     def head(self, recipe: Recipe) -> Head:
         settings, taught, pooled = recipe.head, self.taught, self._pooled_variances()
         means = taught.means
-        if self.adapted:
-            means = means + ADAPTED_SHARE * (self.adapted.counts > 0)[:, None] * (self.adapted.means - means)
         centre = means.sum(0) / max(1, len(means))
         covariance = (1 - settings.shrinkage) * taught.covariance
         np.fill_diagonal(covariance, pooled * (1 + self.doubt))
         weights = np.linalg.solve(covariance, (means - centre).T) / settings.temperature
-        agreement = (means - centre) @ weights
-        own = agreement.diagonal()
+        bias = -np.vecdot(means + centre, weights.T) / 2
+        typical = means @ weights + bias  # [K, K]: the scores at each label's mean.
+        if self.adapted and self.adapted.counts.any():
+            # A label that was not shown asks for the scores that it has, and so holds its ground.
+            theirs = np.where(self.adapted.counts[:, None] > 0, self.adapted.means, means)
+            weights, bias = trelm.fitted(weights, typical, theirs, self.adapted.covariance, covariance, recipe.adapt)
+            means = means + ADAPTED_SHARE * (theirs - means)
         variances = (OWN_SHARE * taught.variances + (1 - OWN_SHARE) * pooled) * (1 + self.doubt)
         usual = np.maximum((taught.variances / variances).sum(1, keepdims=True), 0.1 * len(pooled))
         return Head(
             weights=weights,
-            bias=-centre @ weights - own / 2,
+            bias=bias,
             means=means,
             reach=1 / np.sqrt(variances * usual * settings.tolerance),
-            gaps=np.maximum((own[:, None] + own) / 2 - agreement, 0),
+            gaps=np.maximum(typical.diagonal()[:, None] - typical, 0),
         )
 
     def _pooled_variances(self) -> Floats:
         variances = self.taught.covariance.diagonal()
         floored: Floats = variances + FLOOR * np.median(variances) + np.float32(1e-6)
         return floored
+
+
+def _blend(earlier: Statistics, shown: Statistics, most: float) -> Statistics:
+    return earlier.capped(np.where(shown.counts > 0, most * shown.counts, earlier.counts)) + shown

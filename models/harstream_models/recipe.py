@@ -36,6 +36,14 @@ class Head(Section, frozen=True, kw_only=True):
     shrinkage: Annotated[float, Meta(ge=0.001, le=1)] = 0.2  # How far the covariance is pulled to its diagonal.
     temperature: Positive = 4.0  # Divides the scores, which are overconfident away from the lesson.
     tolerance: Positive = 4.0  # A window this many times as far from a label as its own windows is `unknown`.
+    caution: NotNegative = 0.0  # A label with n takes gets caution / n of its variances on top.
+
+
+class Adapt(Section, frozen=True, kw_only=True):
+    """TrELM's two constants."""
+
+    mu: Positive = 100.0  # How closely the head keeps to what was taught.
+    c: Positive = 50.0  # How closely it fits the windows shown.
 
 
 class ConSense(Section, frozen=True, kw_only=True):
@@ -64,6 +72,7 @@ class Recipe(Section, frozen=True, kw_only=True):
     smoothing: Smoothing = Smoothing()
     variation: Variation = Variation()
     head: Head = Head()
+    adapt: Adapt = Adapt()
     consense: ConSense = ConSense()
     replay: Replay = Replay()
     affar: Affar = Affar()

@@ -3,9 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from harstream_models.networks.csi import CsiDescriptors
-from harstream_models.networks.imu import ImuDescriptors
-from harstream_models.networks.signals import Descriptors
+from harstream_models.networks.mixed import descriptors_for
 from harstream_models.recipe import Recipe
 
 WIDTH, HEADS, GAUSSIANS = 16, 2, 10
@@ -68,7 +66,7 @@ class Network(nn.Module):
 
     def __init__(self, recipe: Recipe, channels: tuple[str, ...]) -> None:
         super().__init__()
-        self.describe: Descriptors = (CsiDescriptors if recipe.kind == "csi" else ImuDescriptors)(recipe, channels)
+        self.describe = descriptors_for(recipe, channels)
         self.size: int = self.describe(torch.zeros(1, recipe.window_samples, len(channels))).shape[1]
         self.centre = nn.Buffer(torch.zeros(self.size))
         self.scale = nn.Buffer(torch.ones(self.size))

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
+from torch.nn import functional
 
 from harstream_models.channels import Triad, averages, segments, triads
 from harstream_models.networks.signals import (
@@ -51,6 +52,7 @@ class ImuDescriptors(Descriptors):
         self.loose = [column for column, signal in enumerate(signals) if not signal.sensor]
         self.zero = nn.Buffer(torch.zeros(len(channels)))
         self.scale = nn.Buffer(torch.ones(len(channels)))
+        self.upright = nn.Buffer(torch.zeros(len(signals), len(channels)))  # Gravity's direction in the first lesson.
         self.members = constant(3 * averages([list(triad.columns) for triad in self.triads], len(channels)))
         self.gravity = constant(_gravity(self.triads, len(channels)))
         # At rest, an accelerometer reads 1 along gravity.
@@ -79,6 +81,9 @@ class ImuDescriptors(Descriptors):
         self.zero[self.loose] = samples.mean(0)[self.loose]
         sizes[self.loose] = (samples.std(0) + NOISE * self.zero.abs())[self.loose]
         self.scale.copy_(1 / torch.where(sizes > 1e-20, sizes, 1))
+        usual = windows.mean(1).median(0).values * self.scale
+        verticals = self.upright[len(usual) :][: len(self.triads)]
+        verticals.copy_(functional.normalize(self.members * usual, dim=1))
 
     def forward(self, windows: Tensor) -> Tensor:
         timeline, blocks = self._blocks(windows)
@@ -99,9 +104,12 @@ class ImuDescriptors(Descriptors):
         drift = ((tapered - self.rest) * (10 + 20 * self.rest)).tanh()  # Turning, or riding a lift.
         blocks = {
             "mean": mean,
+            # Lying is far from upright whichever way the wearer rolls, which no linear measure of gravity can say.
+            "tilt": (4 * self.upright @ mean[:, : len(self.scale)] - 1.8).tanh(),
             "log spread": spread.log(),
             "root spread": spread.sqrt(),
             "bands": ((spectrum * spectrum) @ self.bands + NOISE**2 / 100).log(),
+            "roughness": (change.diff(dim=2).square().mean(2, keepdim=True) + NOISE**2).log(),
             "trends": trends,
             "drift": drift,
             "drift size": drift.abs(),
@@ -173,15 +181,17 @@ def _wanted(signals: Sequence[Signal], detailed: bool, gesture: bool) -> dict[st
     derived, strength = inertial & ~column, ~inertial & (part == "length")
     together = (place == place.T) & inertial & inertial.T
     axes = together & column & column.T
+    alike = inertial & vertical & vertical.T & (sensor == sensor.T)  # How the limbs move together.
     wanted = {
         "mean": inertial | strength,
-        "log spread": inertial | strength,
+        "tilt": vertical & (sensor == "acc"),
+        "log spread": column | derived | strength,
         "root spread": derived | (~inertial & column),
-        "bands": derived | (sensor == "") | (inertial & detailed),
+        "bands": derived | strength | (sensor == "") | (inertial & detailed),
         "trends": (inertial & gesture) | (sensor == "") | (derived & detailed),
         "drift": vertical & inertial,
         "drift size": vertical & inertial,
-        "correlation": np.triu(together & (detailed | axes), 1),
+        "correlation": np.triu((together if detailed else axes) | alike, 1),
     }
     if detailed:
         wanted |= {
@@ -191,4 +201,6 @@ def _wanted(signals: Sequence[Signal], detailed: bool, gesture: bool) -> dict[st
             "short lag": together & (column | vertical) & (column | vertical).T,
             "long lag": axes,
         }
+    else:
+        wanted["roughness"] = inertial
     return wanted
