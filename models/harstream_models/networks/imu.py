@@ -57,6 +57,7 @@ class ImuDescriptors(Descriptors):
         self.gravity = constant(_gravity(self.triads, len(channels)))
         # At rest, an accelerometer reads 1 along gravity.
         self.rest = constant([[float(signal[:2] == ("vertical", "acc"))] for signal in signals])
+        self.sensitivity = 10 + 20 * self.rest
 
         self.detailed = sum(signal.sensor != "mag" for signal in signals) <= FEW_SIGNALS
         frequencies = min(size // 2, MOST_FREQUENCIES)
@@ -93,33 +94,33 @@ class ImuDescriptors(Descriptors):
     def _blocks(self, windows: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
         """The timeline, and measures [windows, signals, values]. Measuring every signal alike takes the fewest
         operators, and at these sizes their number sets the cost."""
-        signals = self._with_parts(((windows - self.zero) * self.scale).transpose(1, 2))
+        signals = self._with_parts((windows.transpose(1, 2) - self.zero[:, None]) * self.scale[:, None])
         mean, tapered, trends, stretches, smooth, spectrum = (signals @ self.filters).split(self.widths, 2)
         change = signals - mean
         energy = change * change
         spread = (energy @ self.average + NOISE**2).sqrt()
-        shape = change / spread
-        size, magnitude = len(self.filters), shape.abs()
+        shape = change * (len(self.filters) ** -0.5 / spread)  # Of length 1.
+        magnitude, step = shape.abs(), change[:, :, 1:] - change[:, :, :-1]
         timeline = [signed_root(self.roles @ stretches, 0.01), (self.roles @ energy @ self.segments + NOISE**2).log()]
-        drift = ((tapered - self.rest) * (10 + 20 * self.rest)).tanh()  # Turning, or riding a lift.
+        drift = ((tapered - self.rest) * self.sensitivity).tanh()  # Turning, or riding a lift.
         blocks = {
             "mean": mean,
             # Lying is far from upright whichever way the wearer rolls, which no linear measure of gravity can say.
-            "tilt": (4 * self.upright @ mean[:, : len(self.scale)] - 1.8).tanh(),
+            "tilt": (self.upright @ mean[:, : len(self.scale)] * 4 - 1.8).tanh(),
             "log spread": spread.log(),
             "root spread": spread.sqrt(),
             "bands": ((spectrum * spectrum) @ self.bands + NOISE**2 / 100).log(),
-            "roughness": (change.diff(dim=2).square().mean(2, keepdim=True) + NOISE**2).log(),
+            "roughness": ((step * step).mean(2, keepdim=True) + NOISE**2).log(),
             "trends": trends,
             "drift": drift,
             "drift size": drift.abs(),
-            "flatness": magnitude @ self.average,
-            "correlation": shape @ shape.transpose(1, 2) / size,
-            "asymmetry": magnitude @ shape.transpose(1, 2) / size,
+            "flatness": magnitude @ self.average.sqrt(),
+            "correlation": shape @ shape.transpose(1, 2),
+            "asymmetry": magnitude @ shape.transpose(1, 2),
             "extremes": signed_root(torch.cat([smooth.amax(2, True), smooth.amin(2, True)], 2), 0.003),
         }
         for name, lag in zip(("short lag", "long lag"), self.lags, strict=True):
-            blocks[name] = shape[:, :, lag:] @ shape[:, :, :-lag].transpose(1, 2) / size
+            blocks[name] = shape[:, :, lag:] @ shape[:, :, :-lag].transpose(1, 2)
         return torch.cat(timeline, 1), blocks
 
     def _with_parts(self, columns: Tensor) -> Tensor:
