@@ -1,208 +1,253 @@
-"""Decoding speed beside csiread and CSIKit, the cost of live chunks, and memory on a 1 GB dump.
+"""Decoding speed beside other readers, the cost of live packets, and memory on a 1 GB dump.
 
-    python benchmarks/decoding.py DATA [--peer-python PYTHON] [--quick]
+    python benchmarks/decoding.py DATA [--peer-python PYTHON]
 
-DATA/captures holds public sample captures, most of them from github.com/Gi-z/CSIKit and github.com/citysu/csiread.
-A large file is one of them repeated. Every reader gets the same file in a fresh process, keeps all its complex values,
-and is timed by CPU time after its imports, best of three.
-A peer that is not installed or cannot read a file is left out. CSIKit needs numpy 1 for some formats.
+DATA/captures and DATA/imu_logs hold public samples; the CSI is mostly from github.com/Gi-z/CSIKit and
+github.com/citysu/csiread. A large file is a sample repeated. Each reader has a process of its own, keeps all the values
+of a file, and is timed by CPU time after its imports, best of three. A peer that is not installed or cannot read a file
+is left out. CSIKit needs numpy 1, so give it an interpreter of its own.
 """
 
 import argparse
-import importlib
+import asyncio
 import json
 import os
+import socket
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from itertools import pairwise
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from importlib import import_module
+from itertools import count, islice, pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+
+Row = dict[str, Any]
 
 CHUNK = 2**18
-LARGE = 50 * 2**20
-CSIKIT_LARGE = 2 * 2**20  # It takes seconds for this much, and its cost per packet does not fall with more.
+LARGE = 20 * 2**20
 HUGE = 2**30
+LIVE_PACKETS = 400
 
 
-@dataclass(frozen=True)
-class Capture:
+class Sample(NamedTuple):
     path: str
-    csiread: tuple[str, tuple[Any, ...]] | None  # Its class and arguments: the smallest arrays that hold the file.
-    csikit: str
-    header: int = 0  # Bytes that are not repeated.
-    live_packets: int = 1
-
-    @property
-    def format(self) -> str:
-        return self.path.partition("/")[0]
+    header_bytes: int = 0  # These are not repeated.
+    csiread: tuple[str, tuple[Any, ...]] | None = None  # Its class and arguments: the smallest arrays that will do.
+    csikit: str | None = None
+    loadtxt: bool = False
 
 
-CAPTURES = (
-    Capture("intel5300/changing_nrx_time_jump.dat", ("Intel", (3, 1)), "IWL", live_packets=15),
-    Capture("intel5300/ap_3x2.dat", ("Intel", (3, 2)), "IWL"),
-    Capture("intel5300/monitor_0xc1.dat", ("Intel", (3, 1)), "IWL"),
-    Capture("atheros/le_3x2.dat", ("Atheros", (3, 2)), "ATH"),
-    Capture("nexmon/43455c0_20mhz_old.pcap", ("Nexmon", ("43455c0", 20)), "NEX", header=24),
-    Capture("nexmon/43455c0_80mhz_rssi.pcap", ("Nexmon", ("43455c0", 80)), "NEX", header=24),
-    Capture("nexmon/4366c0_80mhz.pcap", ("Nexmon", ("4366c0", 80)), "NEX", header=24),
-    Capture("esp32/tool_no_header.csv", ("ESP32", ()), "CSV"),
-    Capture("esp32/tool_len384_prints128.csv", None, "CSV", header=229),
-    Capture("feitcsi/VHT80.csi", None, "FeitCSI"),
-    Capture("picoscenes/qca9300.csi", ("Picoscenes", ({"CSI": (56, 3, 1)},)), "PicoScenes"),
-    Capture("picoscenes/ax200_a.csi", ("Picoscenes", ({"CSI": (56, 2, 1)},)), "PicoScenes"),
+SAMPLES = (
+    Sample("captures/intel5300/changing_nrx_time_jump.dat", 0, ("Intel", (3, 1)), "IWL"),
+    Sample("captures/intel5300/ap_3x2.dat", 0, ("Intel", (3, 2)), "IWL"),
+    Sample("captures/intel5300/monitor_0xc1.dat", 0, ("Intel", (3, 1)), "IWL"),
+    Sample("captures/atheros/le_3x2.dat", 0, ("Atheros", (3, 2)), "ATH"),
+    Sample("captures/nexmon/43455c0_20mhz_old.pcap", 24, ("Nexmon", ("43455c0", 20)), "NEX"),
+    Sample("captures/nexmon/43455c0_80mhz_rssi.pcap", 24, ("Nexmon", ("43455c0", 80)), "NEX"),
+    Sample("captures/nexmon/4366c0_80mhz.pcap", 24, ("Nexmon", ("4366c0", 80)), "NEX"),
+    Sample("captures/esp32/tool_no_header.csv", 0, ("ESP32", ())),
+    Sample("captures/esp32/tool_len384_prints128.csv", 229, None, "CSV"),
+    Sample("captures/feitcsi/VHT80.csi", 0, None, "FeitCSI"),
+    Sample("captures/picoscenes/qca9300.csi", 0, ("Picoscenes", ({"CSI": (56, 3, 1)},)), "PicoScenes"),
+    Sample("captures/picoscenes/ax200_a.csi", 0, ("Picoscenes", ({"CSI": (56, 2, 1)},)), "PicoScenes"),
+    Sample("imu_logs/sensor_logger_ios/Gyroscope.csv", 27, loadtxt=True),
+    Sample("imu_logs/wt901_ble.bin"),
 )
 
 
-def _decoder(capture: Capture) -> Callable[[], Any]:
-    from harstream_adapters.settings import SourceSettings
+def _ours(sample: Sample, path: str) -> int:
+    from harstream_adapters import SourceSettings, formats, read
 
-    module = importlib.import_module(f"harstream_adapters.csi.{capture.format}")
-    return lambda: module.Decoder(SourceSettings())
-
-
-def _chunks(path: str) -> Iterator[bytes]:
+    if not sample.path.startswith("captures"):
+        return len(read(path).values)
+    decoder: Any = formats.load(sample.path.split("/")[1]).Decoder(SourceSettings())
     with Path(path).open("rb") as file:
-        yield from iter(lambda: file.read(CHUNK), b"")
+        groups = [group for chunk in iter(partial(file.read, CHUNK), b"") for group in decoder.packets(chunk)]
+    return sum(map(len, groups))
 
 
-def _reader(name: str, capture: Capture) -> Callable[[str], int]:
-    """A function that reads a file and returns its number of packets."""
-    if name == "csiread":
-        assert capture.csiread
-        kind, arguments = getattr(importlib.import_module("csiread"), capture.csiread[0]), capture.csiread[1]
+def _signal(_: Sample, path: str) -> int:
+    """All the way to the samples that a model sees, which are handed on as they come."""
+    from harstream_adapters import read_samples
 
-        def read(path: str) -> int:
-            reader = kind(path, *arguments, if_report=False)
-            reader.read()
-            return int(reader.count)
-
-        return read
-    if name == "CSIKit":
-        kind = getattr(importlib.import_module("CSIKit.reader"), f"{capture.csikit}BeamformReader")
-        return lambda path: len(kind().read_file(path).frames)
-    new = _decoder(capture)
-
-    def decode(path: str) -> int:
-        decoder = new()
-        if name == "harstream":
-            return sum(map(len, [group for chunk in _chunks(path) for group in decoder.packets(chunk)]))
-        for chunk in _chunks(path):  # The steady signal, handed on as it comes.
-            decoder.feed(chunk)
-        decoder.finish()
-        return int(decoder.tally.packets)
-
-    return decode
+    return sum(len(samples.values) for samples in read_samples(Path(path)))
 
 
-def _child(name: str, index: str, path: str, repeats: str) -> None:
-    read, best, packets = _reader(name, CAPTURES[int(index)]), float("inf"), 0
-    for _ in range(int(repeats)):
-        start = time.process_time()
-        packets = read(path)
-        best = min(best, time.process_time() - start)
-    # ru_maxrss would include the parent's.
-    peak_mb = int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) / 1024
-    print("\n" + json.dumps({"us": 1e6 * best / packets, "packets": packets, "peak_mb": peak_mb}))
+def _csiread(sample: Sample, path: str) -> int:
+    assert sample.csiread
+    reader = getattr(import_module("csiread"), sample.csiread[0])(path, *sample.csiread[1], if_report=False)
+    reader.read()
+    return int(reader.count)
 
 
-def _run(name: str, capture: Capture, path: Path, python: str = sys.executable, repeats: int = 3) -> dict[str, float]:
-    """Empty if a peer fails. It runs apart because csiread can crash the process."""
-    command = [python, __file__, "--child", name, str(CAPTURES.index(capture)), str(path), str(repeats)]
-    single = {**os.environ, "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
-    ours = name not in ("csiread", "CSIKit")
-    done = subprocess.run(command, capture_output=True, env=single, timeout=600, check=ours)
-    return {} if done.returncode else dict(json.loads(done.stdout.splitlines()[-1]))
+def _csikit(sample: Sample, path: str) -> int:
+    return len(getattr(import_module("CSIKit.reader"), f"{sample.csikit}BeamformReader")().read_file(path).frames)
 
 
-def _repeat(source: Path, header: int, size: int, path: Path) -> Path:
-    content = source.read_bytes()
+def _loadtxt(_: Sample, path: str) -> int:
+    return len(import_module("numpy").loadtxt(path, delimiter=",", skiprows=1))
+
+
+READERS = {"ours": _ours, "signal": _signal, "csiread": _csiread, "csikit": _csikit, "loadtxt": _loadtxt}
+
+
+def _best_s(work: Callable[[], int], repeats: int = 3) -> tuple[float, int]:
+    times = []
+    for _ in range(repeats):
+        start, packets = time.process_time(), work()
+        times.append(time.process_time() - start)
+    return min(times), packets
+
+
+def _child(reader: str, repeats: str, jobs: str) -> None:
+    for index, path in json.loads(jobs):
+        with suppress(*() if reader in ("ours", "signal") else (Exception,)):
+            seconds, packets = _best_s(partial(READERS[reader], SAMPLES[index], path), int(repeats))
+            # ru_maxrss would include the parent's.
+            peak_mb = int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) / 1024
+            print("\n=" + json.dumps([path, {"s": seconds, "packets": packets, "peak_mb": peak_mb}]), flush=True)
+
+
+def _time(reader: str, jobs: list[tuple[int, Path]], python: str = sys.executable, repeats: int = 3) -> dict[Path, Row]:
+    command = [python, __file__, "--child", reader, str(repeats), json.dumps(jobs, default=str)]
+    single = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+    done = subprocess.run(command, capture_output=True, env=single, check=reader in ("ours", "signal"))
+    results = (json.loads(line[1:]) for line in done.stdout.splitlines() if line.startswith(b"=["))
+    return {Path(path): result for path, result in results}
+
+
+def _repeat(data: Path, sample: Sample, size: int, folder: str) -> Path:
+    content, path = (data / sample.path).read_bytes(), Path(folder, Path(sample.path).name)
     with path.open("wb") as file:
-        file.write(content[:header])
-        for _ in range(max(1, size // len(content))):
-            file.write(content[header:])
+        file.write(content[: sample.header_bytes])
+        file.writelines([content[sample.header_bytes :]] * (size // len(content)))
     return path
 
 
-def _live_us(capture: Capture, path: Path) -> float:
-    """The cost of turning one live-sized chunk into the steady signal."""
-    content, new = path.read_bytes(), _decoder(capture)
-    if capture.format == "esp32":
-        chunks = content.splitlines(keepends=True)[:2000]
+def _live_us(path: Path) -> float:
+    """From the bytes of one packet to its sample."""
+    from harstream_adapters import Reader, SourceSettings
+
+    content, groups = path.read_bytes()[: 2**20], list[Any]()
+    (reader := Reader(SourceSettings(), on_packets=groups.extend)).feed(content)
+    if reader.format in ("esp32", "text"):
+        chunks = content.splitlines(keepends=True)
     else:
-        order = sorted(at for group in new().packets(content) for at in group.order.tolist())
-        edges = [0, *(at + capture.header for at in order[capture.live_packets :: capture.live_packets])]
-        chunks = [content[start:stop] for start, stop in pairwise(edges[:2000])]
-    times = []
-    for _ in range(3):
-        decoder, start = new(), time.process_time()
-        for chunk in chunks:
-            decoder.feed(chunk, boundary=True)
-        times.append((time.process_time() - start) / len(chunks))
-    return 1e6 * min(times)
+        starts = sorted(at + 24 * (reader.format == "nexmon") for group in groups for at in group.order.tolist())
+        chunks = [content[start:end] for start, end in pairwise([0, *(starts[1:] or range(20, len(content), 20))])]
+    reader = Reader(SourceSettings())
+
+    def feed(part: list[bytes]) -> int:
+        return len([reader.feed(chunk, arrival=time.time()) for chunk in part])
+
+    feed(chunks[:20])
+    return 1e6 * _best_s(partial(feed, timed := chunks[20 : 20 + LIVE_PACKETS]), 1)[0] / len(timed)
 
 
-def _ratio(peer: dict[str, float], ours: dict[str, float]) -> float | None:
-    return peer["us"] / ours["us"] if peer and peer["packets"] >= 0.9 * ours["packets"] else None
+def _ratio(peer: Row | None, ours: Row) -> float | None:
+    return peer["s"] / ours["s"] if peer and peer["packets"] >= 0.9 * ours["packets"] else None
 
 
-def speed_rows(data: Path, peer_python: str = sys.executable, large: int = LARGE) -> list[dict[str, Any]]:
-    """A row for each capture. Times are microseconds a packet, or a chunk for `live`; ratios are the peer's to ours."""
-    rows = []
+def speed_rows(data: Path, peer_python: str = sys.executable) -> list[Row]:
+    """Times are microseconds a packet. A ratio is the peer's time over ours, for the same file."""
     with tempfile.TemporaryDirectory() as folder:
-        for capture in CAPTURES:
-            small = data / "captures" / capture.path
-            big = _repeat(small, capture.header, large, Path(folder, "large" + small.suffix))
-            medium = _repeat(small, capture.header, CSIKIT_LARGE, Path(folder, "medium" + small.suffix))
-            ours = {path: _run("harstream", capture, path) for path in (small, medium, big)}
-            row: dict[str, Any] = {"capture": capture.path, "small_us": ours[small]["us"], "large_us": ours[big]["us"]}
-            row["large_mb_s"] = big.stat().st_size / ours[big]["packets"] / ours[big]["us"]
-            row["steady_us"] = _run("steady", capture, big)["us"]
-            row |= {"live_packets": capture.live_packets, "live_us": _live_us(capture, medium)}
-            for size, path in (("small", small), ("large", big)):
-                peer = _run("csiread", capture, path, peer_python) if capture.csiread else {}
-                row[f"csiread_{size}_x"] = _ratio(peer, ours[path])
-            for size, path in (("small", small), ("large", medium)):
-                row[f"csikit_{size}_x"] = _ratio(_run("CSIKit", capture, path, peer_python), ours[path])
-            rows.append(row)
-    return rows
+        small = [(index, data / sample.path) for index, sample in enumerate(SAMPLES)]
+        large = [(index, _repeat(data, sample, LARGE, folder)) for index, sample in enumerate(SAMPLES)]
+        ours, signal = _time("ours", small + large), _time("signal", large, repeats=1)
+        peers = _time("csiread", [job for job in small + large if SAMPLES[job[0]].csiread], peer_python)
+        peers |= _time("loadtxt", [job for job in small + large if SAMPLES[job[0]].loadtxt])
+        # CSIKit takes as long for each packet of a large file, and so would take minutes.
+        csikit = _time("csikit", [job for job in small if SAMPLES[job[0]].csikit], peer_python, repeats=2)
+        return [
+            {
+                "sample": SAMPLES[index].path.partition("/")[2],
+                "small_us": 1e6 * ours[little]["s"] / ours[little]["packets"],
+                "large_us": 1e6 * ours[big]["s"] / ours[big]["packets"],
+                "large_mb_s": big.stat().st_size / 1e6 / ours[big]["s"],
+                "signal_us": 1e6 * signal[big]["s"] / ours[big]["packets"],
+                "live_us": _live_us(big),
+                "peer": "csiread" if SAMPLES[index].csiread else "loadtxt" if SAMPLES[index].loadtxt else None,
+                "peer_small_x": _ratio(peers.get(little), ours[little]),
+                "peer_large_x": _ratio(peers.get(big), ours[big]),
+                "csikit_x": _ratio(csikit.get(little), ours[little]),
+            }
+            for (index, little), (_, big) in zip(small, large, strict=True)
+        ]
 
 
-def memory_rows(data: Path, largest: int = HUGE) -> list[dict[str, Any]]:
-    """The peak resident memory of a process that turns a dump into the steady signal, as the dump grows."""
-    capture, rows = CAPTURES[0], []
+async def _udp_us(line: Callable[[int], bytes], backlog: int, **settings: Any) -> float:
+    from harstream_adapters import Source, SourceSettings
+
+    loop, numbers, spent_s, rounds = asyncio.get_running_loop(), count(), [], 2000 // backlog
+    with socket.socket(type=socket.SOCK_DGRAM) as probe:
+        probe.bind(("127.0.0.1", 0))
+        host, port = probe.getsockname()
+    heard = loop.create_future()
+    source = Source(
+        SourceSettings(source=f"udp:{host}:{port}", **settings), lambda _: None if heard.done() else heard.set_result(0)
+    )
+    serving = asyncio.create_task(source.run())
+    await asyncio.sleep(0)
+    with socket.socket(type=socket.SOCK_DGRAM) as sensor:
+        sensor.connect((host, port))
+        for size in [20, *[backlog] * rounds]:  # The first 20 show the format and the sender.
+            heard = loop.create_future()
+            for number in islice(numbers, size):
+                sensor.send(line(number))
+            start = time.process_time()
+            await heard
+            spent_s.append(time.process_time() - start)
+    serving.cancel()
+    return 1e6 * statistics.median(spent_s) / backlog
+
+
+def udp_rows(data: Path) -> list[Row]:
+    """Microseconds of CPU from a waiting datagram to its sample, when one waits and when 25 do."""
+    import uvloop
+
+    fields = (data / "captures/esp32/tool_no_header.csv").read_bytes().splitlines()[0].split(b",")
+    columns = ("time (ms)", *(f"{sensor}{axis}" for sensor in "ag" for axis in "xyz"))
+    streams: dict[str, tuple[Callable[[int], bytes], Row]] = {
+        "esp32": (lambda n: b",".join([*fields[:18], b"%d" % (10_000 * n), *fields[19:]]), {}),
+        "imu text": (lambda n: b"%d,0.0213,-0.9871,0.1042,1.52,-0.37,12.08" % (10 * n), {"columns": columns}),
+    }
+    return [
+        {"udp": name} | {f"backlog_{n}_us": uvloop.run(_udp_us(line, n, **settings)) for n in (1, 25)}
+        for name, (line, settings) in streams.items()
+    ]
+
+
+def memory_rows(data: Path) -> list[Row]:
+    """The peak resident memory of a process that turns an Intel 5300 dump into samples, as the dump grows."""
+    found = []
     with tempfile.TemporaryDirectory() as folder:
-        for size in (largest // 100, largest // 10, largest):
-            path = _repeat(data / "captures" / capture.path, capture.header, size, Path(folder, "dump"))
-            result = _run("steady", capture, path, repeats=1)
-            rows.append({"dump_mb": size / 2**20, "packets": result["packets"], "peak_mb": result["peak_mb"]})
-    return rows
+        for size in (HUGE // 100, HUGE):
+            [result] = _time("signal", [(1, _repeat(data, SAMPLES[1], size, folder))], repeats=1).values()
+            found.append({"dump_mb": size / 2**20, "seconds": result["s"], "peak_mb": result["peak_mb"]})
+    return found
 
 
-def show(rows: list[dict[str, Any]]) -> None:
-    def cell(value: Any) -> str:
-        return (
-            "-" if value is None else f"{value:.{2 if value < 10 else 0}f}" if isinstance(value, float) else str(value)
-        )
-
-    table = [list(rows[0]), *([cell(value) for value in row.values()] for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    for line in table:
-        print("  ".join(text.rjust(width) for text, width in zip(line, widths, strict=True)))
-    print()
+def tables(data: Path, peer_python: str = sys.executable) -> dict[str, list[Row]]:
+    return {"files": speed_rows(data, peer_python), "udp": udp_rows(data), "memory": memory_rows(data)}
 
 
 def main() -> None:
+    from rich.console import Console
+    from rich.table import Table
+
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("--peer-python", default=sys.executable, help="an interpreter that has csiread and CSIKit")
-    parser.add_argument("--quick", action="store_true", help="smaller files")
-    options = parser.parse_args()
-    show(speed_rows(options.data, options.peer_python, LARGE // 2 if options.quick else LARGE))
-    show(memory_rows(options.data, HUGE // 10 if options.quick else HUGE))
+    for rows in tables(**vars(parser.parse_args())).values():
+        table = Table(*rows[0], box=None)
+        for row in rows:
+            table.add_row(*(f"{cell:.1f}" if isinstance(cell, float) else cell or "-" for cell in row.values()))
+        Console(width=160).print(table, "")
 
 
 if __name__ == "__main__":

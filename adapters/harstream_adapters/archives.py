@@ -53,7 +53,9 @@ def zip_parts(file: IO[bytes]) -> Iterator[list[Part]]:
                 raise SensorError("this archive is not packed with the usual deflate method; unpack it")
             depth = len(os.path.commonprefix([path[:-1] for path, _ in entries]))  # noqa: RUF071  Of path parts.
             yield [Part(path[depth], partial(archive.open, e), e.compress_size) for path, e in entries if path]
-    except (zipfile.BadZipFile, RuntimeError, UnicodeError) as error:
+    except SensorError:
+        raise
+    except (zipfile.BadZipFile, RuntimeError, ValueError, OverflowError) as error:
         raise SensorError(f"this zip archive cannot be opened: {error}") from error
 
 

@@ -4,6 +4,8 @@ Every decision depends only on the rows so far, so chunking changes nothing. A r
 doubt: one that jumps waits for the next row, and one that repeats waits for the next tick.
 """
 
+from itertools import pairwise
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -14,6 +16,7 @@ STEP_BACK_S = 0.5  # Rows up to this far behind came late or twice. Further back
 WRAP_GAP_S = 60.0  # A fall that only a longer silence could explain as a wrap is a reset.
 FROZEN_ROWS = 2000  # A clock that stands still for this many rows,
 FROZEN_S = 2.0  # or for this long by arrival, is not usable.
+_BULK_ROWS = 32
 
 Row = NDArray[np.float32]
 Times = NDArray[np.float64]
@@ -53,20 +56,34 @@ class Clock:
         self._arrival = arrival
         if rows.clock is None:
             self._emit_unclocked(rows.values)
-        elif self._is_regular(time := rows.clock + self._wrapped_s if self._wrapped_s else rows.clock):
-            if self._last is None:
-                self._origin = time.item(0)
-            self._last = time.item(-1)
-            self._emit(rows.values, time)
-        else:
-            for row, stamp in zip(rows.values, rows.clock.tolist(), strict=True):
-                self._judge(row, stamp, rows.clock_period)
+        elif not self._take_regular(rows.values, rows.clock):
+            self._take_in_stretches(rows.values, rows.clock, rows.clock_period)
         return self._collect()
 
     def finish(self) -> list[Samples]:
         """Give up the rows that wait. Whatever follows is a new run."""
         self._break(announce=bool(self._channels))
         return self._collect()
+
+    def _take_regular(self, values: NDArray[np.float32], stamps: Times) -> bool:
+        if not self._is_regular(time := stamps + self._wrapped_s if self._wrapped_s else stamps):
+            return False
+        if self._last is None:
+            self._origin = time.item(0)
+        self._last = time.item(-1)
+        self._flush()
+        self._emit(values, time)
+        return True
+
+    def _take_in_stretches(self, values: NDArray[np.float32], stamps: Times, period: float | None) -> None:
+        """Only the rows around an odd stamp are judged one by one."""
+        steps, each = np.diff(stamps), stamps.tolist()
+        odd = np.flatnonzero((steps <= 0) | (steps > JUMP_S)) + 1
+        for start, end in pairwise([0, *odd.tolist(), len(each)]):
+            for at in range(start, end):
+                if end - at >= _BULK_ROWS and self._take_regular(values[at:end], stamps[at:end]):
+                    break
+                self._judge(values[at], each[at], period)
 
     def _is_regular(self, time: Times) -> bool:
         if self._suspect or self._repeats or self._substitute:

@@ -36,11 +36,11 @@ def is_long_enough(path):
 
 def go_all_the_way(paths, folder, capsys):
     streams, predicted = {}, {}
-    for number, path in enumerate(paths):
-        name, sample = f"s{number}", read(path)
+    for number, original in enumerate(paths):
+        name = f"s{number}"
         data, model = folder / f"data{number}" / "seen", folder / name
         data.mkdir(parents=True)
-        (shutil.copytree if path.is_dir() else shutil.copy)(path, data / path.name)
+        sample = read(path := (shutil.copytree if original.is_dir() else shutil.copy)(original, data / original.name))
         rate = {"rate": RATE_HZ} if sample.time is None else {}
         options = ["--model", model, *(f"--rate={hz}" for hz in rate.values())]
         run(capsys, "train", data.parent, "--recipe", "csi" if sample.raw else "imu", "--window", WINDOW_S, *options)

@@ -1,46 +1,58 @@
-"""Fuzzes one format's decoder, or with `detect` the Reader that chooses among them. Needs atheris.
+"""Fuzzes a format's decoder, the Reader that chooses among them (`detect`), or compressed files (`files`).
 
-    python tests/fuzz/decoders.py FORMAT [-max_total_time=60] [other libFuzzer options]
+    python tests/fuzz/decoders.py TARGET [-max_total_time=60] [other libFuzzer options]
 
-No input may raise anything but SensorError, warn, give a value that is not finite, or decode differently in chunks.
+It needs atheris. No input may raise anything but SensorError, warn, give a value that is not finite, or decode
+differently in chunks.
 """
 
+import bz2
+import gzip
+import io
+import lzma
 import sys
 import tempfile
 import warnings
+import zipfile
+from contextlib import suppress
 from pathlib import Path
 
-DETECT = "detect"
+DETECT, FILES = "detect", "files"
 
 
 def check(target, data):
     from adapters.simulated_streams import cut, decode
-    from harstream_adapters import formats
-    from harstream_adapters.reader import Reader
-    from harstream_adapters.samples import SensorError
-    from harstream_adapters.settings import SourceSettings
+    from harstream_adapters import Reader, SensorError, SourceSettings, formats, read_samples
 
-    chunks, results = cut(data, [1 + len(data) % 7, 1 + sum(data[-3:])]), []
-    with warnings.catch_warnings():
+    chunks = cut(data, [1 + len(data) % 7, 1 + sum(data[-3:])])
+    with warnings.catch_warnings(), suppress(SensorError):
         warnings.simplefilter("error", RuntimeWarning)
-        try:
-            if target == DETECT:  # Which of two formats wins may depend on how much of a mixture has arrived.
-                decode(Reader(SourceSettings()), chunks)
-                return
+        warnings.simplefilter("ignore", DeprecationWarning)
+        if target == FILES:
+            list(read_samples(data))
+        elif target == DETECT:  # Which of two formats wins may depend on how much of a mixture has arrived.
+            decode(Reader(SourceSettings()), chunks)
+        else:
             formats.load(target).recognises(data)
-            for pieces in ([data], chunks):
-                decoder = formats.load(target).Decoder(SourceSettings())
-                results.append((decode(decoder, pieces), decoder.tally.packets))
-        except SensorError:
-            return
-    assert results[0] == results[1]
+            whole, chunked = (formats.load(target).Decoder(SourceSettings()) for _ in range(2))
+            assert decode(whole, [data]) == decode(chunked, chunks)
+            assert whole.tally.packets == chunked.tally.packets
 
 
 def seeds(target):
+    from adapters.imu.dialects import DIALECTS, written
     from adapters.simulated_streams import STREAMS
 
+    if target == FILES:
+        table = STREAMS["text-csv"].content[:400]
+        with zipfile.ZipFile(export := io.BytesIO(), "w") as archive:
+            archive.writestr(zipfile.ZipInfo("Metadata.csv"), "platform\nios")
+            for name in ("Accelerometer.csv", "Gyroscope.csv"):
+                archive.writestr(zipfile.ZipInfo(name), "t (s),x,y,z\n0,1,2,3\n1,1,2,3\n")
+        return [export.getvalue(), gzip.compress(table, mtime=0), bz2.compress(table), lzma.compress(table, preset=0)]
     streams = [stream for stream in STREAMS.values() if target in (DETECT, stream.format)]
-    return [stream.header + b"".join(stream.records[:count]) for stream in streams for count in (1, 3, 10)]
+    texts = [written(head, row, 5).encode() for head, row, *_ in DIALECTS.values() if target in (DETECT, "text")]
+    return texts + [stream.header + b"".join(stream.records[:count]) for stream in streams for count in (1, 3, 10)]
 
 
 def main():
@@ -49,7 +61,7 @@ def main():
     sys.path.insert(0, str(Path(__file__).parents[1]))
     target, *options = sys.argv[1:]
     with atheris.instrument_imports(include=["harstream_adapters"]):
-        from harstream_adapters import formats
+        from harstream_adapters import formats, read_samples  # noqa: F401
 
         for name in formats.FORMATS:
             formats.load(name)

@@ -4,12 +4,11 @@ import random
 
 import pytest
 
-from fuzz.decoders import DETECT, check, seeds
+from fuzz.decoders import DETECT, FILES, check, seeds
 from harstream_adapters.formats import FORMATS
 
 
-@pytest.mark.filterwarnings("ignore::DeprecationWarning:pcapng")
-@pytest.mark.parametrize("target", [*FORMATS, DETECT])
+@pytest.mark.parametrize("target", [*FORMATS, DETECT, FILES])
 def test_mutated_streams_pass_the_fuzzers_check(target):
     chance, originals = random.Random(0), seeds(target)
     for _ in range(60):

@@ -28,10 +28,10 @@ _FAULT = (
     "a CSI_DATA line is not as the firmware prints it: the serial line cannot keep up with the packets, "
     "a spreadsheet has reformatted its numbers, or it holds amplitudes or phases in place of raw CSI"
 )
-_PLAIN = bytes(range(33, 127))
-_FLOATS = (b".0,", b'.0,"')  # As pandas saves whole numbers, once any is missing.
+_LF, _CR = b"\n\r"
 _HARMLESS = bytes(range(128)) + codecs.BOM_UTF8  # Between packets.
 _CSI_TOOL = 26
+_Kind = tuple[int, tuple[bytes, ...]]
 
 # By the number of fields before the values, plus one: the sender, RSSI, time and sig_mode, and then what settles the
 # mode: the length, the channel and, on classic chips, the secondary channel and rx_state.
@@ -71,33 +71,32 @@ class Decoder(CsiDecoder):
         return self._parse(pieces) if pieces else []
 
     def _parse(self, pieces: list[bytes]) -> list[CsiPackets]:
-        texts, kinds, widths = [], [], []
+        texts, kinds = [], []
         numbers: list[int] = []
         damaged, counted = 0, False
         for piece in pieces:
             head, _, rest = piece.partition(b"[")
             text, closed, gap = rest.partition(b"]")
-            fields = head.split(b",")
             try:
-                rewritten = fields[0] or head.translate(None, _PLAIN) or head.endswith(_FLOATS)
-                if rewritten or not closed or len(piece) > MAX_LINE:
+                plain = closed and head[:1] == b"," and _LF not in head and _CR not in head and len(piece) <= MAX_LINE
+                if not (plain and (header := _read_header(head.split(b",")))):
                     fields, text, gap = _unusual(piece)
-                varying, settling = _COLUMNS[width := len(fields)]
-                mac, rssi, time, sig_mode = varying(fields)
-                numbers += _sender(mac), _RSSI[rssi], int(time) & 0xFFFF_FFFF, sig_mode == b"0"
-            except (KeyError, ValueError):
-                counted = not (_HEADER_END.match(piece) and piece.isascii())
-            else:
+                    header = _read_header(fields)
+            except ValueError:
+                header = None
+            if header:
+                numbers += header[0]
+                kinds.append(header[1])
                 texts.append(text)
-                kinds.append(settling(fields))
-                widths.append(width)
                 counted = not gap.isascii() and bool(gap.translate(None, _HARMLESS))
+            else:
+                counted = not (_HEADER_END.match(piece) and piece.isascii())
             damaged += counted
         self._gap_counted = counted
 
         values, starts, counts = parse_lists(texts)
         lines = defaultdict(list)
-        for line, shape in enumerate(map(_shape, widths, kinds, counts)):
+        for line, shape in enumerate(map(_shape, kinds, counts)):
             lines[shape].append(line)
         if damaged := damaged + len(lines.pop(None, ())):
             self.tally.dropped["damaged"] += damaged
@@ -119,6 +118,16 @@ class Decoder(CsiDecoder):
             )
         self._lines += len(texts)
         return groups
+
+
+def _read_header(fields: list[bytes]) -> tuple[tuple[int, int, int, bool], _Kind] | None:
+    """The sender, RSSI, time and whether the frame is legacy; and what settles the mode."""
+    try:
+        varying, settling = _COLUMNS[width := len(fields)]
+        mac, rssi, time, sig_mode = varying(fields)
+        return (_sender(mac), _RSSI[rssi], int(time) & 0xFFFF_FFFF, sig_mode == b"0"), (width, settling(fields))
+    except (KeyError, ValueError):
+        return None
 
 
 def _unusual(piece: bytes) -> tuple[list[bytes], bytes, bytes]:
@@ -151,9 +160,9 @@ def _sender(mac: bytes) -> int:
 
 
 @lru_cache(maxsize=256)
-def _shape(fields: int, kind: tuple[bytes, ...], count: int) -> tuple[Mode, int, bool] | None:
+def _shape(kind: _Kind, count: int) -> tuple[Mode, int, bool] | None:
     """A line's mode, its number of values and whether they are bytes; or None if it is damaged."""
-    length, channel, *state = kind
+    fields, (length, channel, *state) = kind
     secondary, rx_state = state or (b"0", b"0")
     if not all(number.isdigit() and len(number) < 6 for number in (length, channel, secondary, rx_state)):
         return None
