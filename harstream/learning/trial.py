@@ -35,7 +35,7 @@ def main() -> None:
         _step("unpacking it", limits.TRIAL_S)
         version = from_archive(sys.stdin.buffer.read()).version()
         _allow_memory(limits.TRIAL_BYTES)
-        _check_card(version.card)
+        check_card(version.card)
         _check_graph(version)
         _try_out(version)
         _check_statistics(version)
@@ -63,7 +63,7 @@ def _allow_memory(more: int) -> None:
     resource.setrlimit(resource.RLIMIT_AS, (mapped + more if hard < 0 else min(mapped + more, hard), hard))
 
 
-def _check_card(card: Card) -> None:
+def check_card(card: Card) -> None:
     if card.method == "pretrain":
         raise ValueError("it is only pretrained; finish it with `train --pretrained`")
     if len(card.labels) > limits.LABELS or len({label.casefold() for label in card.labels}) < len(card.labels):
@@ -74,7 +74,7 @@ def _check_card(card: Card) -> None:
         raise ValueError("it has no channels, or one channel twice")
     # These decide how much work the serving loop does for each second, and for each gap, in a sensor's data.
     recipe = card.recipe
-    gap = recipe.max_gap_s * recipe.rate_hz
+    gap = 0 if recipe.kind == "table" else recipe.max_gap_s * recipe.rate_hz  # Rows are counted, not timed.
     if recipe.rate_hz > min(limits.RATE_HZ, limits.WINDOWS_PER_S * recipe.hop_samples):
         raise ValueError(f"it asks for more than {limits.RATE_HZ} samples or {limits.WINDOWS_PER_S} windows a second")
     if gap > limits.BRIDGED_WINDOWS * recipe.hop_samples or gap * len(card.channels) > limits.WINDOW_VALUES:

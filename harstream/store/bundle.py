@@ -52,7 +52,7 @@ class Bundle(msgspec.Struct, frozen=True):
 class _Sealed(msgspec.Struct):
     """The outside of a stored JSON file, which every later format keeps."""
 
-    format: int
+    format: Annotated[int, msgspec.Meta(ge=1)]
     sha256: str = ""
     content: msgspec.Raw = msgspec.Raw(b"null")
 

@@ -1,0 +1,70 @@
+"""Every request gets one JSON reply, which is never an internal error. Lines are requests, and NULs part frames."""
+
+import asyncio
+import json
+from contextlib import contextmanager
+from unittest import mock
+
+from fuzz.exports import small_bundle
+from harness import Sensor, toml
+from harstream.config import load_config
+from harstream.serving import jobs
+from harstream.serving.commands import Commands
+from harstream.serving.plant import Plant
+from harstream.store.writer import ModelWriter
+
+
+def seeds():
+    spans = [{"start": 0, "end": 1.5, "label": "wave"}]
+    requests = [
+        {"command": "status"},
+        {"command": "learn", "stream": "wrist", "label": "wave", "seconds": 30, "delay": 0, "force": True},
+        {"command": "learn", "model": "wrist", "labels": ["é", "b"], "method": "closed-form"},
+        {"command": "learn", "recordings": [{"label": "a", "name": "take"}, {"spans": spans}]},
+        {"command": "adapt", "labels": ["walking"]},
+        {"command": "rollback", "version": 1},
+        {"command": "rename", "label": "walking", "to": "b"},
+        {"command": "forget", "label": "walking"},
+        {"command": "export", "memory": True},
+        {"command": "import", "stream": "wrist"},
+        {"command": "versions"},
+        {"command": "tap", "stream": "wrist"},
+    ]
+    frames = [len(one.get("recordings", [])) + (one["command"] == "import") for one in requests]
+    after = b'\n{"command":"job","id":"ID"}\n{"command":"finish"}\n{"command":"tap","id":"ID"}\n{"command":"cancel"}'
+    return [json.dumps(one).encode() + b"\0data" * count + after for one, count in zip(requests, frames, strict=True)]
+
+
+@contextmanager
+def checker(folder):
+    """A real plant, but no learner: a worker for each accepted request would leave no time for fuzzing."""
+    writer = ModelWriter(folder / "wrist")
+    writer.commit(small_bundle())
+    writer.close()
+    (path := folder / "harstream.toml").write_text(toml({"streams": {"wrist": Sensor().stream(folder / "wrist")}}))
+
+    async def start():
+        plant = Plant(config := load_config(path), mock.Mock())
+        await plant.configure(config)
+        return plant
+
+    async def check(data):
+        commands, latest = Commands(plant), "none"
+        for request in data.split(b"\n")[:8]:
+            reply = json.loads((await commands.answer(request.replace(b"ID", latest.encode()).split(b"\0")))[0])
+            assert reply["ok"] or "internal error" not in reply["error"]["message"], reply
+            latest = reply.get("job") or reply.get("id") or latest
+        for job in plant.jobs.open:
+            plant.jobs.cancel(job)
+        while plant.taps:
+            plant.taps.popitem()[1].close()
+
+    with asyncio.Runner() as runner, mock.patch.object(jobs, "Learner", NoLearner):
+        plant = runner.run(start())
+        yield lambda data: runner.run(check(data))
+        runner.run(plant.close())
+
+
+class NoLearner:
+    def __init__(self, *_):
+        self.expect = self.submit = self.abort = self.close = lambda *_: None

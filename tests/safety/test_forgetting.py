@@ -1,0 +1,132 @@
+"""After `forget`, no file holds the label and no kept version answers it."""
+
+import shutil
+
+import numpy as np
+import pytest
+
+from harness import KNOWN, harstream, write_recordings
+from harstream import HarstreamError
+from harstream.requests import Adapt, Forget, Import, Rename, Rollback
+from harstream.store.archive import to_archive
+from harstream.store.bundle import GRAPH, MANIFEST
+from harstream.store.folder import ModelFolder
+from safety.folders import change, contents, flip, lesson
+
+SECRET = "Großmutter stürzt"
+
+
+@pytest.fixture(scope="module")
+def with_secret(trained, tmp_path_factory):
+    folder = shutil.copytree(trained, tmp_path_factory.mktemp("secret") / "model")
+    change(folder, *lesson(SECRET))
+    change(folder, *lesson(SECRET, kind=Adapt))
+    return folder
+
+
+@pytest.fixture
+def folder(with_secret, tmp_path):
+    """Version 1 does not know the secret; 2 was taught it, and 3 adapted to it."""
+    return shutil.copytree(with_secret, tmp_path / "model")
+
+
+def labels_of(folder):
+    return {number: manifest.card.labels for number, manifest in ModelFolder(folder).manifests().items()}
+
+
+def traces(folder, label):
+    """The label's name, and its own row of every array that has one for each label, as bytes."""
+    version = ModelFolder(folder).required().bundle.version()
+    place, count = version.card.labels.index(label), len(version.card.labels)
+    arrays = [array for part in version.arrays.values() for array in part.values()]
+    rows = [array[place] for array in arrays if array.ndim == 2 and len(array) == count < array.shape[1]]
+    memory = version.arrays.get("memory", {})
+    rows += [row for array in memory.values() if array.ndim > 1 for row in array[memory["label"] == place]]
+    found = [label.encode(), *(row.tobytes() for row in rows if len(np.unique(row)) > 4)]
+    assert len(found) > 2
+    assert all(holders(folder, [trace]) for trace in found)
+    return found
+
+
+def holders(folder, traces):
+    return [name for name, content in contents(folder).items() if any(trace in content for trace in traces)]
+
+
+def test_its_name_and_statistics_leave_every_file_and_older_work_stays(folder):
+    secret = traces(folder, SECRET)
+    change(folder, Forget(label=SECRET.upper()))
+    assert not holders(folder, secret)
+    assert [sorted(labels) for labels in labels_of(folder).values()] == [sorted(KNOWN)] * 2
+    with pytest.raises(HarstreamError, match="no version 3"):
+        change(folder, Rollback(version=3))
+    flip(ModelFolder(folder).place(4, GRAPH))
+    assert SECRET not in ModelFolder(folder).required().bundle.manifest.card.labels
+
+
+def test_it_is_found_under_its_earlier_names(folder):
+    secret = traces(folder, SECRET)
+    change(folder, Rename(label=SECRET, to="second name"))
+    change(folder, Rename(label="second name", to="third name"))
+    change(folder, Forget(label="third name"))
+    assert not holders(folder, [*secret, b"second name", b"third name"])
+
+
+def test_it_is_found_when_the_version_that_renamed_it_is_gone(folder):
+    secret = traces(folder, SECRET)
+    change(folder, *lesson("stirring", "stirring"))
+    change(folder, Rename(label=SECRET, to="second name"))
+    change(folder, Forget(label="stirring"))
+    assert holders(folder, secret[:1])
+    change(folder, Forget(label="second name"))
+    assert not holders(folder, secret)
+
+
+def test_it_is_found_in_an_export_that_came_back_under_its_old_name(folder):
+    secret, export = traces(folder, SECRET), to_archive(ModelFolder(folder).required().bundle)
+    change(folder, Rename(label=SECRET, to="second name"))
+    change(folder, Import(), export)
+    change(folder, Forget(label=SECRET))
+    assert not holders(folder, [*secret, b"second name"])
+
+
+def test_it_is_found_when_only_versions_other_than_the_current_know_it(folder):
+    secret = traces(folder, SECRET)
+    change(folder, Rollback(version=1))
+    change(folder, Forget(label=SECRET))
+    assert not holders(folder, secret)
+
+
+def test_a_damaged_version_that_might_hold_it_goes_too(folder):
+    secret = traces(folder, SECRET)
+    flip(ModelFolder(folder).place(3, MANIFEST), 0)
+    change(folder, Rename(label="walking", to="strolling"))
+    assert ModelFolder(folder).index().damaged == (3,)
+    change(folder, Forget(label=SECRET))
+    assert not holders(folder, secret)
+
+
+def test_an_earlier_name_is_refused_with_the_present_one(folder):
+    change(folder, Rename(label=SECRET, to="second name"))
+    before = contents(folder)
+    with pytest.raises(HarstreamError, match="'second name'; forget it by that name"):
+        change(folder, Forget(label=SECRET))
+    assert contents(folder) == before
+
+
+def test_a_new_label_with_an_old_name_does_not_take_the_renamed_one_with_it(folder):
+    change(folder, Rename(label=SECRET, to="second name"))
+    change(folder, *lesson(SECRET, "stirring"))
+    change(folder, Forget(label=SECRET))
+    assert not holders(folder, [SECRET.encode()])
+    assert ["second name" in labels for labels in labels_of(folder).values()] == [False, True, True]
+
+
+def test_its_replay_windows_leave_every_file(tmp_path):
+    data, folder = write_recordings(tmp_path / "data", ["walking", "waving"], seconds=8), tmp_path / "model"
+    harstream("train", data, "--recipe=imu", "--method=replay-ewc", "--model", folder)
+    secret, rest = traces(folder, "waving"), traces(folder, "walking")
+    assert "memory/000001" in holders(folder, secret)
+    change(folder, Import(), to_archive(ModelFolder(folder).required().bundle, memory=True))
+    change(folder, Forget(label="waving"))
+    assert not holders(folder, secret)
+    assert "memory/000003" in holders(folder, rest)
