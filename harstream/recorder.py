@@ -1,13 +1,15 @@
 """Writes what a sensor gives into a recording, so that a crash cuts off nothing that has arrived."""
 
 from collections import Counter
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from datetime import datetime
 from pathlib import Path
 from typing import BinaryIO
 
 import msgspec
 
+from harstream.errors import HarstreamError
 from harstream.store import disk
 from harstream.windows.stopwatch import Stopwatch
 from harstream_adapters import Samples, SourceSettings
@@ -35,15 +37,26 @@ class Recorder:
     def write(self, source: str, samples: Samples) -> None:
         if self._stopwatches[source].progress == 1:
             return
-        if not self._files:
-            self._create()
-        (file, encoder), samples = self._files[source], self._stopwatches[source].trim(samples)
-        file.write(encoder.encode(samples))
-        file.flush()
+        if samples.time is None:
+            raise HarstreamError("bad_input", "the data has no clock to count seconds by; give its rate with --rate")
+        with self._on_disk():
+            if not self._files:
+                self._create()
+            (file, encoder), samples = self._files[source], self._stopwatches[source].trim(samples)
+            file.write(encoder.encode(samples))
+            file.flush()
         self.samples[source] += len(samples.values)
 
     def close(self) -> None:
-        self._open.close()
+        with self._on_disk():
+            self._open.close()
+
+    @contextmanager
+    def _on_disk(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise HarstreamError("storage", f"{self.path}: {error.strerror}") from None
 
     def _create(self) -> None:
         if self._sources:

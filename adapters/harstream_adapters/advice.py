@@ -104,7 +104,7 @@ def config_for(
         f"recipe = {_toml(recipe or kind)}",
         "",
     ]
-    for source, own in settings.sources.items():
+    for source, own in settings.sources.items() if survey.sources else ():
         lines += [f"[{title}.sources.{_key(source)}]", *_keys(survey.sources[source], own, with_secrets), ""]
     return "\n".join(lines)
 

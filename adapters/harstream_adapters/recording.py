@@ -24,6 +24,7 @@ _RUN = struct.Struct("<IId")  # CRC-32 of the channel list, flags, arrival.
 _CHANNELS, _SAMPLES = 1, 2
 _Names = tuple[tuple[str, ...], tuple[str, ...]]  # The channels, and a fused stream's absent sources.
 _TIMED, _RESTART = 1, 2
+_TIME, _VALUE = np.dtype("<f8"), np.dtype("<f4")
 
 
 def recognises(head: bytes) -> bool:
@@ -52,8 +53,8 @@ class Encoder:
         rows = (MAX_BLOCK_BYTES - _RUN.size) // (8 + 4 * len(samples.channels))
         for start in range(0, len(samples.values), rows):
             flags = _TIMED * (samples.time is not None) | _RESTART * (samples.restart and not start)
-            time = b"" if samples.time is None else np.asarray(samples.time[start : start + rows], "<f8").tobytes()
-            values = np.asarray(samples.values[start : start + rows], "<f4").tobytes()
+            time = b"" if samples.time is None else np.asarray(samples.time[start : start + rows], _TIME).tobytes()
+            values = np.asarray(samples.values[start : start + rows], _VALUE).tobytes()
             blocks.append(_block(_SAMPLES, _RUN.pack(self._channels_crc, flags, arrival) + time + values))
         return b"".join(blocks)
 
@@ -114,14 +115,14 @@ class Decoder:
         count, spare = divmod(len(body) - _RUN.size, time_bytes + 4 * len(self._channels))
         if spare or channels_crc != self._channels_crc:
             raise ValueError("samples of other channels")
-        values = np.frombuffer(body, "<f4", offset=_RUN.size + count * time_bytes).reshape(count, -1)
-        time = np.frombuffer(body, "<f8", count, _RUN.size) if time_bytes else None
-        if not np.isfinite(values).all():
+        values = np.ndarray((count, len(self._channels)), _VALUE, body, _RUN.size + count * time_bytes)
+        time = np.ndarray(count, _TIME, body, _RUN.size) if time_bytes else None
+        if np.count_nonzero(np.isfinite(values)) < values.size:
             raise ValueError("values that are not finite")
         restart = bool(flags & _RESTART)
         if time is not None:
             first, last = time.item(0), time.item(-1)
-            if not math.isfinite(last - first) or np.count_nonzero(time[1:] >= time[:-1]) < count - 1:
+            if not math.isfinite(last - first) or (count > 1 and np.count_nonzero(time[1:] >= time[:-1]) < count - 1):
                 raise ValueError("time that falls")
             restart |= first < self._last_time  # The block that said so was lost, or two recordings were joined.
             self._last_time = last

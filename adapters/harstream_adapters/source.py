@@ -52,7 +52,11 @@ class Source:
     def finish(self) -> None:
         """After `run` has been cancelled: give up the rows that wait for later ones."""
         if self.live:
-            self._intake.deliver(self._intake.reader.interrupt() + self._intake.reader.finish())
+            reader = self._intake.reader
+            faults = reader.tally.dropped.copy(), reader.tally.first_fault
+            self._intake.deliver(reader.interrupt() + reader.finish())
+            if reader.tally.packets:  # The record that we have just cut off is not the sensor's fault.
+                reader.tally.dropped, reader.tally.first_fault = faults
 
     @property
     def problem(self) -> str | None:

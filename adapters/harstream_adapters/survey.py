@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections import defaultdict
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -24,7 +25,8 @@ from harstream_adapters.source import Source
 if TYPE_CHECKING:
     from harstream_adapters.csi import CsiPackets
 
-EXCERPT_ROWS = 1000
+EXCERPT_ROWS = 2000
+_BATCH_ROWS = 256  # Measuring costs little more for this many rows than for one.
 _TICK_S = 0.05
 _GAP_S, _GAP_STEPS = 1.0, 5  # A gap is longer than both this and so many usual steps.
 _STEP_EDGES_S = np.append(0, 2 ** np.arange(-20, 30, 0.25))
@@ -33,8 +35,8 @@ _STEP_EDGES_S = np.append(0, 2 ** np.arange(-20, 30, 0.25))
 class Excerpt(msgspec.Struct):
     """Rows taken evenly from the whole signal."""
 
-    time: list[float]  # Seconds from the start, or row numbers if there is no clock.
-    values: list[list[float]]
+    time: NDArray[np.float64]  # Seconds from the start, or row numbers if there is no clock.
+    values: NDArray[np.float64]
     timed: bool
 
 
@@ -116,12 +118,18 @@ def _with_sources(whole: Survey, parts: dict[str, Survey], fuser: Fuser, setting
     return whole
 
 
+def _kind(samples: Samples) -> tuple[object, ...]:
+    return samples.channels, samples.absent, samples.time is None
+
+
 class Surveyor:
     def __init__(self) -> None:
         self._channels: tuple[str, ...] = ()
         self.sources: defaultdict[str, Surveyor] = defaultdict(Surveyor)  # Of a fused stream.
         self.whole = False  # Whether there have been samples with no source absent.
-        self._other_channels = False
+        self._batch: list[Samples] = []
+        self._batch_rows = 0
+        self._other_channels = self._partial = False
         self._absent: set[str] = set()
         self._count = self._restarts = 0
         self._last: float | None = None
@@ -144,9 +152,22 @@ class Surveyor:
         self.sources[source].add(samples)
 
     def add(self, samples: Samples) -> None:
+        if self._batch and (samples.restart or _kind(samples) != _kind(self._batch[0])):
+            self._measure()
+        self.whole |= not samples.absent
+        self._batch.append(samples)
+        self._batch_rows += len(samples.values)
+        if self._batch_rows >= _BATCH_ROWS:
+            self._measure()
+
+    def _measure(self) -> None:
+        times = [run.time for run in self._batch if run.time is not None]
+        values = np.concatenate([run.values for run in self._batch])
+        samples = replace(self._batch[0], values=values, time=np.concatenate(times) if times else None)
+        self._batch, self._batch_rows = [], 0
         self._absent.update(samples.absent)
-        if not self._count or not (self.whole or samples.absent):
-            self.whole, self._excerpt = not samples.absent, []
+        if not self._count or (self._partial and not samples.absent):
+            self._partial, self._excerpt = bool(samples.absent), []
             self._channels, self._lowest, self._highest = samples.channels, samples.values[0], samples.values[0]
         self._restarts += samples.restart and self._count > 0
         elapsed = self._time(samples)
@@ -165,7 +186,7 @@ class Surveyor:
             return np.zeros(len(samples.values))
         last = None if samples.restart else self._last
         steps = np.diff(samples.time, prepend=samples.time[0] if last is None else last).clip(0)
-        elapsed = self._seconds + steps.cumsum()
+        elapsed: NDArray[np.float64] = self._seconds + steps.cumsum()
         self._last, self._seconds = samples.time.item(-1), elapsed.item(-1)
         self._longest_step_s = max(self._longest_step_s, float(steps.max()))
         steps = steps[last is None :]
@@ -187,6 +208,8 @@ class Surveyor:
         tally: Tally | None = None,
         problem: str | None = None,
     ) -> Survey:
+        if self._batch:
+            self._measure()
         tally = tally or Tally(packets=self._count)
         timed = self._timed and self._seconds > 0
         usual_s = _STEP_EDGES_S[np.searchsorted(self._steps[0].cumsum(), self._steps[0].sum() / 2)]
@@ -214,7 +237,7 @@ class Surveyor:
             damaged=tally.damaged,
             dropped={reason: count for reason, count in tally.dropped.most_common() if count},
             notes=[*tally.notes, *advice.notes_on(self._channels, rows[:, 2:])],
-            excerpt=Excerpt(rows[:, int(timed)].tolist(), rows[:, 2:].tolist(), timed) if len(rows) else None,
+            excerpt=Excerpt(rows[:, int(timed)], rows[:, 2:], timed) if len(rows) else None,
         )
         survey.notes += [f"First fault: {tally.first_fault}."] if tally.first_fault else []
         survey.notes += ["The channels change part-way. These are the first."] if self._other_channels else []

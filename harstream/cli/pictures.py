@@ -1,5 +1,6 @@
 """Pictures of a signal and of a confusion matrix."""
 
+import re
 import warnings
 from importlib.util import find_spec
 from pathlib import Path
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
     from harstream_adapters.survey import Survey
 
 SUFFIXES = (".png", ".svg", ".pdf")
-MOST_PANELS = 6
+MOST_PANELS, MOST_NAMED = 18, 6
 
 
 def check(path: Path | None) -> None:
@@ -25,7 +26,7 @@ def check(path: Path | None) -> None:
     if path and path.suffix.lower() not in SUFFIXES:
         raise HarstreamError("bad_request", f"{path}: a picture's name ends in one of {', '.join(SUFFIXES)}")
     if path and not find_spec("matplotlib"):
-        raise HarstreamError("failed", "pictures need matplotlib; install harstream with its `plot` extra")
+        raise HarstreamError("failed", 'pictures need matplotlib; in the checkout, run: pip install ".[plot]"')
 
 
 def confusion(scores: "Scores", path: Path) -> None:
@@ -47,30 +48,39 @@ def confusion(scores: "Scores", path: Path) -> None:
 def signal(survey: "Survey", path: Path) -> None:
     if not survey.excerpt:
         raise HarstreamError("failed", "there are no samples to draw")
-    time, values = np.array(survey.excerpt.time), np.array(survey.excerpt.values)
+    time, values = survey.excerpt.time, survey.excerpt.values
+    # A row of NaN in each gap leaves it blank, where a line across would look like signal.
+    steps = np.diff(time)
+    gaps = np.flatnonzero(steps > max(1, 5 * np.median(steps) if len(steps) else 0)) + 1
+    time, values = np.insert(time, gaps, time[gaps - 1] + 1e-3), np.insert(values, gaps, np.nan, axis=0)
     panels: dict[str, list[int]] = {}
     for column, name in enumerate(survey.channels):
-        stem, _, unit = name.partition(" (")
-        quantity = "CSI" if "_tone" in stem else stem[:-2] if stem[-2:] in ("_x", "_y", "_z") else "other"
-        panels.setdefault(quantity + (f" ({unit}" if unit else ""), []).append(column)
+        panels.setdefault(_panel_of(name), []).append(column)
     shown = list(panels.items())[:MOST_PANELS]
-    figure = _figure(10, 1 + 2.2 * len(shown))
+    figure = _figure(10, 1 + max(1.3, 4.4 / len(shown)) * len(shown))
     figure.suptitle(f"{Path(survey.source).name}: {survey.format}")
     for axes, (title, columns) in zip(figure.subplots(len(shown), sharex=True, squeeze=False).flat, shown, strict=True):
-        if title.startswith("CSI"):
-            change = values[:, columns] - values[:, columns].mean(0)
-            edge = np.percentile(np.abs(change), 99) or 1
-            mesh = axes.pcolormesh(time, range(len(columns)), change.T, cmap="RdBu_r", vmin=-edge, vmax=edge)
-            figure.colorbar(mesh, label="dB from the tone's mean")
-            axes.set_ylabel("antenna and tone")
+        axes.set_title(title, loc="left", size=10)
+        if title.endswith("CSI"):
+            change = values[:, columns] - np.nanmean(values[:, columns], axis=0)
+            edge = np.nanpercentile(np.abs(change), 99) or 1
+            edges = np.append(time, time[-1] + 1e-3), range(len(columns) + 1)
+            mesh = axes.pcolormesh(*edges, change.T, cmap="RdBu_r", vmin=-edge, vmax=edge, rasterized=True)
+            figure.colorbar(mesh, axes.inset_axes((1.01, 0, 0.015, 1)), label="dB from mean")
+            axes.set_ylabel("antenna, tone")
         else:
             lines = axes.plot(time, values[:, columns], linewidth=0.8)
-            axes.legend(
-                lines[:6], [survey.channels[column].partition(" (")[0] for column in columns[:6]], loc="upper right"
-            )
-            axes.set_ylabel(title.removeprefix("other "))
-    figure.supxlabel("seconds" if survey.excerpt.timed else "samples")
+            labels = [survey.channels[column].partition(" (")[0] for column in columns[:MOST_NAMED]]
+            axes.legend(lines[:MOST_NAMED], labels, loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize=8)
+    figure.supxlabel("seconds" if survey.excerpt.timed else "samples", size=10)
     _save(figure, path)
+
+
+def _panel_of(channel: str) -> str:
+    stem, bracket, unit = channel.partition(" (")
+    if tone := re.fullmatch(r"(?:(.+)_)?rx\d+_tx\d+_tone-?\d+", stem):
+        return f"{tone[1] or ''} CSI".strip()
+    return (stem[:-2] + bracket + unit) if stem.endswith(("_x", "_y", "_z")) else unit.removesuffix(")")
 
 
 def _figure(width: float, height: float) -> "Figure":

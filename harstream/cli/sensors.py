@@ -13,11 +13,13 @@ import msgspec
 from cyclopts import Group, Parameter
 
 from harstream.cli.changing import enter_pressed
-from harstream.cli.display import complain, progress_bar, say, say_json, say_table
+from harstream.cli.display import progress_bar, say, say_json, say_table
 from harstream.cli.options import STREAMING, Json, Sensor, Streaming
 from harstream.errors import HarstreamError
 
 if TYPE_CHECKING:
+    from harstream.cli.listening import Listener
+    from harstream.recorder import Recorder
     from harstream_adapters import SourceSettings
     from harstream_adapters.survey import Survey
 
@@ -114,14 +116,26 @@ def record(
 
     settings = _settings(source, config, where, link)
     listener, recorder = Listener(settings, where), Recorder(out, positive(seconds), settings)
+    if delay is not None and not 0 <= delay < math.inf:
+        raise HarstreamError("bad_request", "--delay must be a number, 0 or more")
     delay = COUNTDOWN_S * os.isatty(0) if delay is None else delay
-    heard = starts = time.monotonic() + (delay if listener.live else 0)
-    with (
-        suppress(KeyboardInterrupt),
-        closing(recorder),
-        closing(listener.batches()) as batches,
-        progress_bar() as advance,
-    ):
+    try:
+        with suppress(KeyboardInterrupt), closing(recorder):
+            _capture(listener, recorder, delay if listener.live else 0)
+    finally:  # Whatever went wrong, what came before it is kept.
+        count, lasted = recorder.samples.total(), round(recorder.progress * seconds, 2)
+        if count:
+            summary = {"file": str(recorder.path), "samples": count, "seconds": lasted}
+            say_json(summary) if json else say(f"saved {recorder.path}: {count} samples, {lasted:g} s")
+    if not count:
+        raise HarstreamError("failed", f"nothing was recorded: {listener.problem or 'no samples arrived'}")
+    if settings and (silent := [name for name in settings.sources if not recorder.samples[name]]):
+        raise HarstreamError("failed", f"the recording lacks {', '.join(silent)}: {listener.problem or 'no samples'}")
+
+
+def _capture(listener: "Listener", recorder: "Recorder", delay: float) -> None:
+    heard = starts = time.monotonic() + delay
+    with closing(listener.batches()) as batches, progress_bar() as advance:
         for batch in batches:
             if (wait := starts - time.monotonic()) > 0:
                 advance(f"get ready: {math.ceil(wait)}", 0)
@@ -131,17 +145,11 @@ def record(
                 heard = time.monotonic()
             advance("recording (Enter ends it)" if recorder.samples else "waiting for data", recorder.progress)
             if recorder.progress == 1 or (listener.live and enter_pressed()):
-                break
+                return
             if listener.live and time.monotonic() - heard > SILENCE_S:
-                complain(f"warning: the sensor has been silent for {SILENCE_S} s")
-                break
-    if not recorder.samples:
-        raise HarstreamError("failed", f"nothing was recorded: {listener.problem or 'no samples arrived'}")
-    count, lasted = recorder.samples.total(), round(recorder.progress * seconds, 2)
-    summary = {"file": str(recorder.path), "samples": count, "seconds": lasted}
-    say_json(summary) if json else say(f"saved {recorder.path}: {count} samples, {lasted:g} s")
-    if settings and (silent := [name for name in settings.sources if not recorder.samples[name]]):
-        raise HarstreamError("failed", f"the recording lacks {', '.join(silent)}: {listener.problem or 'no samples'}")
+                raise HarstreamError(
+                    "failed", f"no data for {SILENCE_S} s: {listener.problem or 'the sensor is silent'}"
+                )
 
 
 def positive(seconds: float) -> float:

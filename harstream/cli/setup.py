@@ -1,7 +1,11 @@
 """From a sensor on the desk to a configuration that works, and a service."""
 
+import os
+import re
 import shlex
 import sys
+from contextlib import suppress
+from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -59,8 +63,10 @@ def init(
     asking = sys.stdin.isatty() and not yes
     if source or not (install_unit and path.exists()):
         before = _text_to_keep(path, add=add, force=force, asking=asking)
+        taken = _streams_in(before, path)
         settings, found = _listen(link.checked(source or (_choose_source(asking),)), positive(seconds), wait, asking)
-        _write(path, before + _table(found, settings, name, recipe, asking))
+        secret = any(one.token for one in (settings, *settings.sources.values()))
+        _write(path, before + _table(found, settings, name, recipe, taken, asking), secret=secret)
         say(f"wrote {path}")
     if install_unit:
         return _install(_valid(path), root.absolute(), force=force)
@@ -96,6 +102,12 @@ def _text_to_keep(path: Path, *, add: bool, force: bool, asking: bool) -> str:
     raise HarstreamError("bad_request", f"{path} exists; --add adds a stream to it, and --force replaces it")
 
 
+def _streams_in(text: str, path: Path) -> list[str]:
+    from harstream.config import parse_config
+
+    return list(parse_config(text, path).streams) if text.strip() else []
+
+
 def _choose_source(asking: bool) -> str:
     ports = serial_ports()
     if not asking:
@@ -123,12 +135,13 @@ def _listen(settings: "SourceSettings", seconds: float, wait: float, asking: boo
     if found.samples:
         settings = _settled(settings, found)
         found = survey(settings, STREAMING, seconds, wait)
-    while asking and found.samples and all(channel.startswith("column_") for channel in found.channels):
+    while asking and found.samples and all(re.fullmatch(r"column_\d+", channel) for channel in found.channels):
+        width = int(found.channels[-1].removeprefix("column_"))  # A counter before them is no channel.
         example = "time (ms), acc_x (g), acc_y (g), acc_z (g)"
-        if not (answer := _ask(f"Name the {len(found.channels)} values on a line, as in {example}; or press Enter")):
+        if not (answer := _ask(f"Name the {width} values on a line, as in {example}; or press Enter")):
             break
         named = msgspec.structs.replace(settings, columns=tuple(name.strip() for name in answer.split(",")))
-        if len(named.columns or ()) == len(found.channels):
+        if len(named.columns or ()) == width:
             settings, found = named, survey(named, STREAMING, seconds, wait)
     for one in (*found.sources.values(), found):
         if not one.samples:
@@ -144,13 +157,19 @@ def _settled(settings: "SourceSettings", found: "Survey") -> "SourceSettings":
     return msgspec.structs.replace(settings, baud=found.baud, format=None if found.sources else found.format)
 
 
-def _table(found: "Survey", settings: "SourceSettings", name: str | None, recipe: str | None, asking: bool) -> str:
+def _table(
+    found: "Survey", settings: "SourceSettings", name: str | None, recipe: str | None, taken: list[str], asking: bool
+) -> str:
     from harstream_adapters import advice
     from harstream_models.recipe import BUILT_IN
 
     kind = advice.kind_of(found.channels)
     if name is None:
-        name = _ask("A name for the stream", advice.NAMES[kind]) if asking else advice.NAMES[kind]
+        usual = advice.NAMES[kind]
+        name = usual if usual not in taken else next(f"{usual}{n}" for n in count(2) if f"{usual}{n}" not in taken)
+        name = _ask("A name for the stream", name) if asking else name
+    if name in taken:
+        raise HarstreamError("bad_request", f"the file already has a stream {name!r}; give another --name")
     if recipe is None and asking and kind != "table":
         recipe = _ask(f"Recipe: {kind} for activities that go on, or {kind}-gesture for single movements", kind)
     if recipe and recipe not in BUILT_IN:
@@ -158,7 +177,7 @@ def _table(found: "Survey", settings: "SourceSettings", name: str | None, recipe
     return advice.config_for(found, settings, names.topic_name(name), recipe, with_secrets=True)
 
 
-def _write(path: Path, text: str) -> None:
+def _write(path: Path, text: str, *, secret: bool) -> None:
     """Only what the daemon would accept replaces anything."""
     from harstream.config import parse_config
     from harstream.store import disk
@@ -166,9 +185,12 @@ def _write(path: Path, text: str) -> None:
     parse_config(text, path)
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
-    mode = path.stat().st_mode if path.exists() else PUBLIC_MODE
+    old = path.stat() if path.exists() else None
     disk.replace(path, text.encode())
-    path.chmod(mode & disk.FILE_MODE if "token" in text else mode)
+    path.chmod((old.st_mode if old else PUBLIC_MODE) & (disk.FILE_MODE if secret else 0o777))
+    if old:  # The service may read it through its group.
+        with suppress(PermissionError):
+            os.chown(path, old.st_uid, old.st_gid)
 
 
 def _valid(path: Path) -> Path:

@@ -21,11 +21,6 @@ class Start(NamedTuple):
     elapsed: float
 
 
-class Stretch(NamedTuple):
-    start: float
-    signal: NDArray[np.float32]
-
-
 class Timeline:
     """A long gap, a clock reset or a change of channels ends one stretch and starts the next."""
 
@@ -101,18 +96,3 @@ def walk(recording: Iterable[Samples], recipe: Recipe, channels: tuple[str, ...]
     for samples in recording:
         yield from timeline.push(samples)
     yield from timeline.finish()
-
-
-def stretches(recording: Iterable[Samples], recipe: Recipe, channels: tuple[str, ...]) -> list[Stretch]:
-    """What can be taught from, so only where every source of a fused stream is present."""
-    found: list[tuple[float, list[NDArray[np.float32]]]] = []
-    start = 0.0
-    for step in walk(recording, recipe, channels):
-        if isinstance(step, Start):
-            start = step.elapsed
-            found.append((start, []))
-        elif np.isnan(step.values[0]).any():  # Resampling spreads a NaN over its block.
-            found.append((start + step.total / recipe.rate_hz, []))
-        else:
-            found[-1][1].append(step.values)
-    return [Stretch(start, np.concatenate(blocks)) for start, blocks in found if blocks]

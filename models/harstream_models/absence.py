@@ -39,7 +39,7 @@ class ForgivingClassifier(Classifier):
     def _assess(self, windows: Floats) -> tuple[Floats, Floats]:
         if not self.card.labels or not len(windows) or not math.isnan(windows.min()):
             return super()._assess(windows)
-        absent = np.isnan(windows).any(axis=1)
+        absent = np.isnan(windows.min(axis=1))
         np.copyto(windows, 0, where=absent[:, None])
         features = self._extract(windows)
         scores = np.zeros((len(windows), len(self.card.labels)), np.float32)

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from harstream.errors import HarstreamError
 from harstream.windows.sliding import Ring, windows
 from harstream.windows.stopwatch import Stopwatch
-from harstream.windows.timeline import Timeline, stretches
+from harstream.windows.timeline import Start, Timeline, walk
 from harstream_adapters import Samples
 from harstream_models.recipe import Recipe
 
@@ -36,6 +36,13 @@ def cut_at(samples, places):
 
 def copied(recording, recipe=RECIPE, channels=XY):
     return [window._replace(values=window.values.copy()) for window in windows(recording, recipe, channels)]
+
+
+def stretches(recording):
+    found = []
+    for step in walk(recording, RECIPE, XY):
+        found.append([]) if isinstance(step, Start) else found[-1].append(step.values)
+    return [np.concatenate(blocks) for blocks in found]
 
 
 def exact(found):
@@ -71,9 +78,7 @@ def test_teaching_sees_the_windows_that_a_stream_serves_packet_by_packet(runs):
     for packet in (part for run in runs for part in cut_at(run, range(len(run.values)))):
         served += [window.values.tobytes() for step in timeline.push(packet) if (window := ring.take(step))]
     taught = [
-        stretch.signal[end - 100 : end].tobytes()
-        for stretch in stretches(runs, RECIPE, XY)
-        for end in range(100, len(stretch.signal) + 1, 25)
+        stretch[end - 100 : end].tobytes() for stretch in stretches(runs) for end in range(100, len(stretch) + 1, 25)
     ]
     assert served == taught
 
@@ -90,18 +95,18 @@ def test_a_window_comes_with_the_packet_that_completes_it_and_none_before_it_is_
 
 @pytest.mark.parametrize("rate_hz", [20, 50, 64, 1000])
 def test_a_slow_movement_comes_through_at_any_rate_one_sample_late(rate_hz):
-    [(_, found)] = stretches([signal(even(0, 5, rate_hz), lambda time: np.sin(2 * np.pi * time))], RECIPE, XY)
+    [found] = stretches([signal(even(0, 5, rate_hz), lambda time: np.sin(2 * np.pi * time))])
     assert found[2:, 0] == pytest.approx(np.sin(2 * np.pi * (np.arange(2, len(found)) - 1) / 50), abs=0.02)
 
 
 @given(st.integers(42, 480))
 def test_what_is_too_fast_for_the_model_does_not_alias(hz):
-    [(_, found)] = stretches([signal(even(0, 2, 1000), lambda time: np.cos(2 * np.pi * hz * time))], RECIPE, XY)
+    [found] = stretches([signal(even(0, 2, 1000), lambda time: np.cos(2 * np.pi * hz * time))])
     assert np.abs(found[2:]).max() < 0.05
 
 
 def test_a_short_gap_is_bridged_in_a_straight_line():
-    [(_, found)] = stretches([signal(np.r_[even(0, 1), even(1.4, 3)])], RECIPE, XY)
+    [found] = stretches([signal(np.r_[even(0, 1), even(1.4, 3)])])
     assert found[1:, 0] == pytest.approx(even(0, 2.98), abs=1e-5)
 
 
@@ -161,16 +166,13 @@ def test_unusable_samples_are_refused(samples, message):
         copied([samples])
 
 
-def test_an_absent_source_is_nan_in_windows_and_left_out_of_lessons():
+def test_an_absent_source_is_nan_in_windows_but_a_missing_channel_is_refused():
     both = ("a_x", "b_x")
     alone = Samples(("a_x",), np.float32(even(3, 5)[:, None]), even(3, 5), absent=("b",))
     runs = [replace(signal(even(0, 3)), channels=both), alone, replace(signal(even(5, 9)), channels=both)]
     found = copied(runs, channels=both)
     assert [window.values[-1, 0] for window in found] == pytest.approx(np.arange(2, 9.1, 0.5) - 0.04)
     assert [window.end for window in found if np.isnan(window.values).any()] == list(np.arange(3.5, 7.1, 0.5))
-    taught = stretches(runs, RECIPE, both)
-    assert [(start, len(values)) for start, values in taught] == [(0, 150), (5.5, 175)]
-    assert np.isfinite(taught[1].signal).all()
     with pytest.raises(HarstreamError, match="the model has the channels"):
         copied([replace(alone, absent=())], channels=both)
 

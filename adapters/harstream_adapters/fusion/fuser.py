@@ -63,6 +63,8 @@ class Fuser:
     def finish(self) -> list[Samples]:
         for track in self._tracks.values():
             track.release()
+            if not track.channels:
+                track.known = -math.inf
         return list(self._join(self._until()))
 
     def absent(self, now: float) -> list[str]:

@@ -1,0 +1,137 @@
+import shutil
+import subprocess
+import sys
+import termios
+import tomllib
+from contextlib import closing, suppress
+from http.client import HTTPConnection
+from types import SimpleNamespace
+
+import pytest
+
+from harness import PATIENCE_S, Daemon, eventually, free_port, harstream, recording
+from harstream import unit
+from harstream.cli import setup
+from harstream.cli.sensors import Link
+from harstream.config import load_config
+from harstream.demo.wearer import COLUMNS, Wearer
+from harstream.errors import HarstreamError
+from harstream_adapters.survey import Surveyor
+from sensing.bench import Terminal, repeating, serial_sensor
+
+QUICKLY = "--seconds=0.7"
+
+
+@pytest.fixture
+def walk(tmp_path):
+    (tmp_path / "walk.csv").write_bytes(recording("walking", 5))
+    return str(tmp_path / "walk.csv")
+
+
+def test_without_prompts_it_finds_format_and_baud_and_the_daemon_runs_on_the_result(tmp_path):
+    with serial_sensor(termios.B921600) as port:
+        harstream("init", f"serial:{port}", "--seconds=1.2", cwd=tmp_path, stdin=subprocess.DEVNULL)
+        streams = tomllib.loads((tmp_path / "harstream.toml").read_text())["streams"]
+        expected = {"source": f"serial:{port}", "format": "text", "baud": 921600, "model": "wearable", "recipe": "imu"}
+        assert streams == {"wearable": expected}
+        with Daemon(tmp_path, streams) as daemon:
+            eventually(lambda: daemon.heard("activity/wearable/"))
+
+
+def test_a_person_is_asked_for_what_cannot_be_detected(tmp_path):
+    (tmp_path / "harstream.toml").write_text('# Mine.\n[streams.old]\nsource = "udp:127.0.0.1:5005"\nrecipe = "imu"')
+    with serial_sensor(named=False) as port, Terminal("init", QUICKLY, cwd=tmp_path) as terminal:
+        terminal.expect("Add a stream, replace it, or stop? [add]", "")
+        terminal.expect("source such as", port)
+        terminal.expect("Name the 4 values", "too, few")
+        terminal.expect("Name the 4 values", "time (ms), acc_x (g), acc_y (g), acc_z (g)")
+        terminal.expect("acc_x (m/s^2)")
+        terminal.expect("A name for the stream [wearable]", "left wrist")
+        terminal.expect("Recipe", "imu-gesture")
+        terminal.expect("harstream run --config")
+        assert terminal.process.wait(PATIENCE_S) == 0
+    streams = load_config(tmp_path / "harstream.toml").streams
+    assert list(streams) == ["old", "left wrist"]
+    assert (streams["left wrist"].recipe, streams["left wrist"].columns[0]) == ("imu-gesture", "time (ms)")
+    assert (tmp_path / "harstream.toml").read_text().startswith("# Mine.")
+
+
+def test_the_only_usb_port_is_taken_and_several_are_named(monkeypatch, tmp_path):
+    def plug_in(*devices):
+        ports = [SimpleNamespace(device=str(device), description="CP2102", vid=0x10C4) for device in devices]
+        built_in = SimpleNamespace(device=str(tmp_path / "ttyS0"), description="n/a", vid=None)
+        monkeypatch.setattr("serial.tools.list_ports.comports", lambda: [built_in, *ports])
+
+    config = tmp_path / "h.toml"
+    for devices, message in [((), "no USB serial port"), ((tmp_path / "a", tmp_path / "b"), "several.*/a.*/b")]:
+        plug_in(*devices)
+        with pytest.raises(HarstreamError, match=message):
+            setup.init(config=config, yes=True)
+    with serial_sensor() as port:
+        plug_in(port)
+        setup.init(config=config, yes=True, seconds=0.3)
+    assert load_config(config).streams["wearable"].source == f"serial:{port}"
+
+
+def test_a_file_that_is_there_changes_only_when_asked_and_only_into_a_valid_one(walk, tmp_path, sensor):
+    config, silent = tmp_path / "h.toml", f"udp:127.0.0.1:{sensor.port}"
+    setup.init(walk, config=config, yes=True)
+    before = config.read_text()
+    for source, options, message in [
+        (walk, {}, "exists; --add"),
+        (walk, {"add": True, "name": "wearable"}, "already has a stream"),
+        (walk, {"force": True, "recipe": "none"}, "recipe"),
+        (silent, {"force": True, "wait": 0, "seconds": 0.05}, "nothing has arrived"),
+    ]:
+        with pytest.raises(HarstreamError, match=message):
+            setup.init(source, config=config, yes=True, **options)
+        assert config.read_text() == before
+    setup.init(walk, config=config, yes=True, force=True, name="new")
+    assert list(load_config(config).streams) == ["new"]
+
+
+def test_a_token_is_written_but_not_for_everyone_to_read_and_inspect_hides_it(tmp_path):
+    port, link, wearer = free_port(), Link(token="a-long-enough-secret", columns=",".join(COLUMNS)), Wearer()
+
+    def push():
+        with closing(HTTPConnection("127.0.0.1", port, timeout=5)) as connection, suppress(OSError):
+            connection.request("POST", "/", wearer.lines("walking", 0.1), {"Authorization": f"Bearer {link.token}"})
+            connection.getresponse()
+
+    with repeating(push):
+        setup.init(f"http:127.0.0.1:{port}", config=tmp_path / "h.toml", yes=True, seconds=0.2, link=link)
+    assert load_config(tmp_path / "h.toml").streams["wearable"].token == link.token
+    assert (tmp_path / "h.toml").stat().st_mode & 0o007 == 0
+    assert link.token not in Surveyor().report(link.checked((f"http:127.0.0.1:{port}",))).config
+
+
+def test_the_unit_is_installed_beside_its_configuration_and_never_over_an_edited_one(walk, tmp_path):
+    root = tmp_path / "root"
+    setup.init(walk, install_unit=True, root=root, yes=True)
+    assert f"{sys.executable} -m harstream run --config /{unit.CONFIG}\n" in (root / unit.UNIT).read_text()
+    assert "u harstream" in (root / unit.USERS).read_text()
+    assert list(load_config(root / unit.CONFIG).streams) == ["wearable"]
+    setup.init(install_unit=True, root=root, yes=True)
+    (root / unit.UNIT).write_text("edited")
+    with pytest.raises(HarstreamError, match="--force replaces it"):
+        setup.init(install_unit=True, root=root, yes=True)
+    assert (root / unit.UNIT).read_text() == "edited"
+
+
+@pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="systemd is not installed")
+def test_systemd_accepts_the_printed_unit_with_an_awkward_path(walk, tmp_path):
+    config = tmp_path / "100% my $HOME" / "h.toml"
+    setup.init(walk, config=config, yes=True)
+    text = harstream("init", "--print-unit", "--config", config).stdout
+    assert '100%% my $$HOME/h.toml"\n' in text
+    (tmp_path / "harstream.service").write_text(text)
+    command = ["systemd-analyze", "verify", tmp_path / "harstream.service"]
+    verified = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert (verified.returncode, "harstream.service" in verified.stderr) == (0, False), verified.stderr
+
+
+def test_an_installation_in_a_home_folder_is_let_into_the_sandbox(monkeypatch, tmp_path):
+    monkeypatch.setattr(sys, "prefix", "/home/pi/venv")
+    lines = unit.files_for(tmp_path / "h.toml")[unit.UNIT].splitlines()
+    assert "ProtectHome=tmpfs" in lines
+    assert any(line.startswith("BindReadOnlyPaths=") and "/home/pi/venv" in line for line in lines)
