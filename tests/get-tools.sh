@@ -4,9 +4,10 @@
 
 tools=${1:-$(cd "$(dirname "$0")/.." && pwd)/.tools}
 packages=
+PATH=$PATH:/usr/sbin  # Where Debian puts mosquitto.
 
 want() {  # PROGRAM PACKAGE
-    command -v "$1" >/dev/null || [ -x "$tools/bin/$1" ] || packages="$packages $2"
+    command -v "$1" >/dev/null || [ -x "$tools/bin/$1" ] || packages="${packages% "$2"} $2"
 }
 
 apt() {

@@ -19,6 +19,7 @@ OUTPUTS: dict[str, Callable[[Config], object]] = {
     "zeromq": lambda config: config.endpoints.publish,
     "metrics": lambda config: config.endpoints.metrics,
     "web": lambda config: config.endpoints.web,
+    "mqtt": lambda config: config.mqtt,
 }
 
 
