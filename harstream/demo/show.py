@@ -1,6 +1,7 @@
 """The demo: the real daemon, in its own process, on a simulated sensor that sends over UDP."""
 
 import json
+import signal
 import socket
 import subprocess
 import sys
@@ -17,9 +18,9 @@ from harstream.demo.wearer import COLUMNS, HEADER, MOVEMENTS, Wearer
 from harstream.errors import HarstreamError
 from harstream.messages import Activity, JobStatus, Message
 
-KNOWN, NEW = ("resting", "walking", "running"), "waving"
+KNOWN, NEW, UNTAUGHT = ("resting", "walking", "running"), "waving", "stirring"
 SPEED = 2  # Times real time.
-DATAGRAM_S, LESSON_S = 0.1, 20
+DATAGRAM_S, LESSON_S, MOVEMENT_S = 0.1, 20, 10
 WINDOWS_SHOWN, WINDOWS_JUDGED = 18, 6
 HARSTREAM = (sys.executable, "-P", "-m", "harstream")
 
@@ -68,6 +69,8 @@ class Audience:
 
 def perform(seconds: float, say: Say) -> None:
     until = time.monotonic() + seconds
+    for number in (signal.SIGTERM, signal.SIGHUP):  # As on Ctrl-C: stop the daemon, and leave no files.
+        signal.signal(number, signal.default_int_handler)
     say(f"harstream demo. The wrist sensor is SIMULATED, at {SPEED} times real time. The daemon is the real one.")
     with tempfile.TemporaryDirectory(prefix="harstream-") as folder, ExitStack() as stack:
         say(f"1. Training a first model on simulated {', '.join(KNOWN)}.")
@@ -76,8 +79,7 @@ def perform(seconds: float, say: Say) -> None:
         client = stack.enter_context(_daemon(Path(folder), sensor))
         audience = Audience(client.subscribe("activity/wrist/", timeout=10), sensor, say)
         say(f"2. The daemon is running. Its control socket is {client.address}")
-        if page := client.status().web:
-            say(f"   Its page is {page}")
+        say(f"   Its page is {(page := client.status().web)}")
         say("3. The simulated wearer walks.")
         audience.expect("walking", "walking")
         say(f"4. The wearer starts {NEW}, which the model has never seen.")
@@ -89,11 +91,13 @@ def perform(seconds: float, say: Say) -> None:
         say("7. Walking is still known.")
         audience.expect("walking", "walking")
         say(f"Done: {len(audience.seen)} windows, none missing, and no restart.")
-        if time.monotonic() < until:
-            say(
-                f"It keeps running for {until - time.monotonic():.0f} s. Try: harstream watch --control {client.address}"
-            )
-        _idle(sensor, until)
+        if (left := until - time.monotonic()) > 0:
+            say(f"It keeps running for {left:.0f} s, or until Ctrl-C. The wearer sometimes does {UNTAUGHT}, untaught.")
+            say(f"    Teach it on the page: {page}")
+            say(f"    Or watch here: harstream watch --control {client.address}")
+            _idle(sensor, client, until)
+        else:
+            say("To keep it running and try its page: harstream demo --seconds 600")
 
 
 def _train(folder: Path) -> None:
@@ -152,13 +156,15 @@ def _lesson(client: Client, say: Say) -> None:
     say(f"    swapped in version {job.version}, {time.monotonic() - since['capturing']:.1f} s after the capture ended")
 
 
-def _idle(sensor: Sensor, until: float) -> None:
-    """The wearer goes through every movement, one of them untaught."""
-    for activity in cycle(MOVEMENTS):
-        if (left := until - time.monotonic()) <= 0:
-            return
-        sensor.activity = activity
-        time.sleep(min(left, 15))
+def _idle(sensor: Sensor, client: Client, until: float) -> None:
+    """The wearer goes through every movement, and demonstrates when somebody teaches."""
+    movements, change = cycle(MOVEMENTS), 0.0
+    while (now := time.monotonic()) < until:
+        if wanted := next((job.label for job in client.status().jobs if job.label), None):
+            sensor.activity, change = wanted if wanted in MOVEMENTS else UNTAUGHT, now + MOVEMENT_S
+        elif now > change:
+            sensor.activity, change = next(movements), now + MOVEMENT_S
+        time.sleep(DATAGRAM_S)
 
 
 def _free_port(kind: int) -> int:

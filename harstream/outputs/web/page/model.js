@@ -60,6 +60,8 @@ function versionRow(model, { version, current, damaged, created, change, labels 
     current || damaged
       ? make("span.tag", {}, damaged ? "damaged" : "serving")
       : make("button.quiet", { onclick: rollBack, ariaLabel: `Roll back to version ${version}` }, "Roll back");
-  const about = make("div.grow", {}, make("bdi", {}, change ?? ""), make("span.aside", {}, when));
+  const knows = labels.toReversed().join(", "); // The newest first, since the line may be cut short.
+  const made = make("span.aside", {}, [change, when].filter(Boolean).join(" · "));
+  const about = make("div.grow", {}, make("bdi.clipped", { title: knows }, knows), made);
   return make("li", {}, make("span.number", {}, `${version}`), about, action);
 }

@@ -1,0 +1,139 @@
+import json
+import re
+import signal
+import subprocess
+
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+from harness import Daemon, Sensor, eventually, free_port, harstream
+from outputs.rig import ROOT, deaf_client, done, fetch, program, prometheus, quick_lesson
+
+TOKEN = "0123456789abcdef"
+PRIVATE = {"harstream_activity", "harstream_drift"}
+
+
+def samples(page):
+    return [sample for family in text_string_to_metric_families(page) for sample in family.samples]
+
+
+def values(daemon, name, by="stream"):
+    return {one.labels.get(by): one.value for one in samples(daemon.get()) if one.name == f"harstream_{name}"}
+
+
+def promtool(*arguments, **options):
+    command = [program("promtool"), *arguments]
+    checked = subprocess.run(command, cwd=ROOT / "monitoring", capture_output=True, text=True, check=False, **options)
+    assert checked.returncode == 0, checked.stdout + checked.stderr
+
+
+def test_the_numbers_follow_the_stream(daemon, sensor):
+    assert daemon.get("/healthz") == "ok\n"
+    assert values(daemon, "stream_up") == {"wrist": 0}
+    sensor.show("walking", 2)
+    sensor.send(b"not,a,row\n")
+    daemon.windows(sensor, "walking", 10)
+    assert values(daemon, "activity", "label") == {"resting": 0, "running": 0, "walking": 1, "unknown": 0}
+    assert values(daemon, "stream_up") == {"wrist": 1}
+    assert values(daemon, "samples_total")["wrist"] == pytest.approx(600, abs=25)
+    assert values(daemon, "dropped_total", "reason") == {"other_line": 1, "damaged": 0, "late_window": 0}
+    eventually(lambda: values(daemon, "windows_total") == {"wrist": len(daemon.heard("activity/"))})
+    buckets = values(daemon, "window_latency_seconds_bucket", "le")
+    assert next(iter(buckets)) == "0.0001"
+    assert buckets["+Inf"] >= 10
+
+    assert values(daemon, "drift")["wrist"] < 0.05
+    eventually(lambda: values(daemon, "drift")["wrist"] > 0.5, while_doing=lambda: sensor.show("stirring", 20))
+
+
+def test_users_words_stay_text_and_go_when_forgotten(tmp_path, model, sensor):
+    stream, label = 'the "hall" \\n 厅', '"} 1 \\ {招手'
+    with Daemon(tmp_path, {stream: sensor.stream(model)}) as daemon:
+        quick_lesson(daemon, label)
+        daemon.windows(sensor, "waving", 10, stream)
+        assert label in values(daemon, "activity", "label")
+        assert list(values(daemon, "stream_up")) == [stream]
+        assert values(daemon, "model_version", "model") == {"wrist": 2}
+        page = daemon.get()
+        done(daemon, daemon.client.forget(label))
+        assert "招手" not in daemon.get()
+        assert values(daemon, "jobs_total", "outcome") == {"done": 2, "rejected": 0, "failed": 0, "cancelled": 0}
+        assert values(daemon, "job_duration_seconds_count") == {None: 2}
+    documented = set(re.findall(r"^\| `(harstream_\w+)`", (ROOT / "docs/metrics.md").read_text(), re.MULTILINE))
+    assert documented == set(re.findall(r"^# TYPE (harstream_\w+)", page, re.MULTILINE))
+    promtool("check", "metrics", input=page)
+
+
+def tells_activity(address, **options):
+    names = {sample.name for sample in samples(fetch(address, "/metrics", **options).text)}
+    assert "harstream_stream_up" in names
+    assert len(names & PRIVATE) != 1
+    return bool(names & PRIVATE)
+
+
+def test_a_site_that_points_its_name_at_loopback_learns_no_activity(daemon):
+    assert tells_activity(daemon.endpoints["metrics"])
+    assert not tells_activity(daemon.endpoints["metrics"], Host="other.example")
+
+
+@pytest.mark.parametrize("with_token", [False, True])
+def test_beyond_loopback_the_activity_needs_the_token(tmp_path, model, sensor, with_token):
+    (tmp_path / "token").write_text(f"\ufeff{TOKEN}\r\n")
+    address, security = f"127.0.0.1:{(port := free_port())}", {"metrics_token_file": "token"} if with_token else {}
+    with Daemon(tmp_path, {"wrist": sensor.stream(model)}, endpoints={"metrics": f"0.0.0.0:{port}"}, security=security):
+        assert not tells_activity(address)
+        assert tells_activity(address, token=TOKEN) == with_token
+        assert fetch(address, "/metrics", token=TOKEN[::-1]).status == (401 if with_token else 200)
+
+
+def test_a_weak_token_stops_the_start(tmp_path, model, sensor):
+    (tmp_path / "token").write_text("\n")
+    config = Daemon(tmp_path, {"wrist": sensor.stream(model)}, security={"metrics_token_file": "token"}).config
+    assert "16 or more" in harstream("run", "--config", config, status=2).stderr
+
+
+def test_clients_that_never_read_hold_up_nobody(daemon, sensor):
+    scrape = "GET /metrics HTTP/1.1\r\nHost: localhost\r\n\r\n"
+    clients = [deaf_client(daemon.endpoints["metrics"], text) for text in [scrape * 200, "GET /met", ""] + [""] * 40]
+    assert daemon.windows(sensor, "walking", 10)[-1]["label"] == "walking"
+    assert values(daemon, "windows_total")["wrist"] > 0
+    assert daemon.stop() == 0
+    for client in clients:
+        client.close()
+
+
+def test_a_removed_stream_leaves_the_metrics(daemon, model):
+    daemon.configure({"other": Sensor().stream(model)})
+    daemon.process.send_signal(signal.SIGHUP)
+    eventually(lambda: list(values(daemon, "stream_up")) == ["other"])
+
+
+def test_the_alert_rules_pass_their_tests():
+    promtool("check", "config", "prometheus.yml")
+    promtool("test", "rules", "alerts.test.yml")
+    rules, tests = ((ROOT / "monitoring" / name).read_text() for name in ("alerts.yml", "alerts.test.yml"))
+    assert set(re.findall(r"alert: (\w+)", rules)) == set(re.findall(r"- alertname: (\w+)", tests))
+
+
+def test_every_query_finds_data_in_a_real_prometheus(tmp_path, daemon, sensor):
+    config = (ROOT / "monitoring/prometheus.yml").read_text()
+    config = config.replace("127.0.0.1:9477", daemon.endpoints["metrics"]).replace("15s", "500ms")
+    dashboard = json.loads((ROOT / "monitoring/dashboard.json").read_text())
+    queries = [target["expr"] for panel in dashboard["panels"] for target in panel["targets"]]
+    queries += [
+        re.fullmatch(r"label_values\((.*), \w+\)", one["query"])[1] for one in dashboard["templating"]["list"][1:]
+    ]
+    with prometheus(tmp_path, config) as ask:
+
+        def data(query):
+            query = re.sub(r"\$__(rate_interval|range)", "1m", re.sub(r"\$(instance|stream)", ".*", query))
+            return [one["value"][1] for one in ask("query", query=query)["result"] if one["value"][1] != "NaN"]
+
+        eventually(lambda: data('ALERTS{alertname="HarstreamSensorDown", stream="wrist"}'))
+        quick_lesson(daemon, "waving")
+        for query in queries:
+            eventually(lambda query=query: data(query), while_doing=lambda: sensor.show("walking", 2))
+        rules = ask("rules")["groups"][0]["rules"]
+        assert {rule["health"] for rule in rules} == {"ok"}
+        for selector in re.findall(r"harstream_\w+(?:\{.*?\})?", " ".join(rule["query"] for rule in rules)):
+            assert data(selector), selector
