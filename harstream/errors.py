@@ -16,13 +16,13 @@ class HarstreamError(Exception):
 
 def explained(error: BaseException) -> HarstreamError | None:
     """The error as users should see it, or None if it is a fault of ours."""
+    if isinstance(error, HarstreamError):
+        return error
     # Imported here because they bring numpy, which `status` and `--help` should not wait for.
     from harstream_adapters import SensorError
     from harstream_models.errors import ModelError
 
     match error:
-        case HarstreamError():
-            return error
         case SensorError() | ModelError():
             return HarstreamError("bad_input", str(error))
         case _ if isinstance(error, MemoryError) or any(sign in str(error) for sign in _NO_MEMORY):

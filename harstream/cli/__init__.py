@@ -3,11 +3,11 @@
 import io
 import os
 import sys
-from importlib.metadata import version
+from importlib import import_module
 
 from cyclopts import App, CycloptsError, Group, Parameter
 
-from harstream.cli import judging, managing, running, sensors, setup, teaching
+from harstream.cli import judging, managing, pretraining, running, sensors, setup, teaching
 from harstream.cli.display import complain
 from harstream.errors import USERS_OWN, explained
 
@@ -16,7 +16,7 @@ FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 COMMANDS = {
     "Run": (running.demo, setup.init, running.run, running.check, running.status, running.watch, running.keys),
     "Sensors": (sensors.inspect, sensors.record),
-    "Teach": (teaching.train, teaching.learn, teaching.adapt, teaching.finish, teaching.cancel),
+    "Teach": (teaching.train, pretraining.pretrain, teaching.learn, teaching.adapt, teaching.finish, teaching.cancel),
     "Judge": (judging.predict, judging.evaluate),
     "Manage": (
         managing.versions,
@@ -31,7 +31,8 @@ COMMANDS = {
 app = App(
     name="harstream",
     help="Recognises activities in live WiFi CSI and IMU streams, and learns new ones without stopping.",
-    version=lambda: version("harstream"),
+    version=lambda: import_module("importlib.metadata").version("harstream"),
+    help_format="plaintext",  # Markdown takes longer to load than all the rest.
     default_parameter=Parameter(negative=()),
     result_action="return_value",
 )

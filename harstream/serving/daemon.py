@@ -4,6 +4,7 @@ import asyncio
 import gc
 import logging
 import os
+import resource
 import signal
 import sys
 from contextlib import AsyncExitStack
@@ -26,6 +27,8 @@ ANNOUNCE_EVERY = 6  # Reviews.
 
 def run(config_path: Path) -> None:
     os.umask(0o027)
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))  # Each stream may have a socket of its own.
     sys.setswitchinterval(0.0002)  # The longest that another thread's Python may keep a window waiting.
     uvloop.run(_serve(config_path))
 

@@ -1,0 +1,34 @@
+# Each target does its own set-up in .venv.
+PYTHON ?= python3
+DATA ?= ../shared/data
+PIP = .venv/bin/pip --quiet --disable-pip-version-check
+TORCH = torch==2.13.0
+
+.PHONY: demo test lint bench
+
+demo: .venv/has-learn
+	.venv/bin/harstream demo
+
+test: .venv/has-dev
+	sh tests/get-tools.sh
+	.venv/bin/pytest -n 2 --dist worksteal
+
+lint: .venv/has-dev
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+	.venv/bin/lint-imports
+
+bench: .venv/has-bench
+	.venv/bin/python -m benchmarks $(DATA) $(ONLY)
+
+.venv/has-%: .venv/with-torch pyproject.toml
+	$(PIP) install --editable ".[$*]"
+	.venv/bin/python -m compileall -q harstream adapters models
+	touch $@
+
+# PyTorch's own index has the CPU build. PyPI's x86 build brings gigabytes of CUDA, so it is the second choice.
+.venv/with-torch:
+	$(PYTHON) -m venv .venv
+	$(PIP) install --retries 0 --timeout 10 --index-url https://download.pytorch.org/whl/cpu $(TORCH) || $(PIP) install $(TORCH)
+	touch $@

@@ -1,0 +1,63 @@
+"""What the benchmarks run on. The data folder holds public recordings, which are not part of the project:
+
+wiar/height90.tar.xz    Intel 5300 dumps csi_a<activity>_<take>.dat. Linlin Guo and colleagues, github.com/linteresa/WiAR
+esp32/JJ-1.csv.bz2      ESP32-CSI-Tool logs <activity>-<take>.csv.bz2, from github.com/thu4n/ESP32-WiFi-Sensing
+hapt/subjectNN.npz      Reyes-Ortiz, Anguita, Oneto and Parra's HAPT (UCI): `signal`, `label` and `recording`, a row each
+captures/               Sample captures, most from github.com/Gi-z/CSIKit and github.com/citysu/csiread
+"""
+
+import io
+import tarfile
+from collections.abc import Container, Iterable
+from pathlib import Path
+
+import numpy as np
+
+WIAR_RECORD = 215  # Bytes.
+Takes = dict[tuple[str, int], bytes]  # By label and number.
+
+
+def wiar(data: Path, activities: Container[int], last_take: int = 24) -> Takes:
+    takes = {}
+    with tarfile.open(data / "wiar" / "height90.tar.xz") as archive:
+        for member in archive:
+            activity, take = map(int, Path(member.name).stem.removeprefix("csi_a").split("_"))
+            if activity in activities and take <= last_take:
+                takes[f"a{activity}", take] = archive.extractfile(member).read()
+    return dict(sorted(takes.items()))
+
+
+def as_one_stream(dumps: Iterable[bytes]) -> np.ndarray:
+    """WiAR's records, a row each, on one even clock of 30 Hz."""
+    content = b"".join(dump[: len(dump) - len(dump) % WIAR_RECORD] for dump in dumps)
+    records = np.frombuffer(content, np.uint8).reshape(-1, WIAR_RECORD).copy()
+    records[:, 3:7].view("<u4")[:, 0] = np.arange(len(records)) * 1e6 / 30
+    records[:, 7:9].view("<u2")[:, 0] = np.arange(len(records))
+    return records
+
+
+def lay_out(folder: Path, takes: Takes) -> Path:
+    for (label, take), content in takes.items():
+        (folder / label).mkdir(parents=True, exist_ok=True)
+        (folder / label / f"take{take}").write_bytes(content)
+    return folder
+
+
+def imu_header(places: int = 1) -> list[str]:
+    sensors = [f"{name}_{axis} ({unit})" for name, unit in (("acc", "g"), ("gyro", "rad/s")) for axis in "xyz"]
+    return ["time (s)", *(f"place{place}_{sensor}" for place in range(places) for sensor in sensors)]
+
+
+def simulated_imu(activity: int, seconds: float, take: int = 0, places: int = 1) -> bytes:
+    """A CSV file at 100 Hz. Each activity number has its own posture, tempo and swing."""
+    own, noise = np.random.default_rng(activity), np.random.default_rng([activity, take])
+    time, channels = np.arange(round(100 * seconds))[:, None] / 100, 6 * places
+    wave = np.sin(2 * np.pi * own.uniform(0.7, 3) * (time + 0.1 * np.sin(time + take)) + own.uniform(0, 6, channels))
+    values = own.uniform(-0.6, 0.6, channels) + own.uniform(0, 1, channels) * wave + noise.normal(0, 0.05, wave.shape)
+    return as_csv(imu_header(places), np.hstack([time, values]))
+
+
+def as_csv(header: list[str], rows: np.ndarray) -> bytes:
+    text = io.BytesIO()
+    np.savetxt(text, rows, "%.4f", ",", header=",".join(header), comments="")
+    return text.getvalue()

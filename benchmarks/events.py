@@ -1,0 +1,81 @@
+"""What users feel on HAPT's continuous recordings: episodes found, their delay, and false events.
+
+The smoother's settings are compared on people held out of the training set. Only the recipe's own are then scored on
+the data set's nine test people.
+"""
+
+from collections.abc import Iterator
+from itertools import groupby, product
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from benchmarks import data, rig
+from benchmarks.rig import Row
+from benchmarks.room import Room
+from harstream.evaluation import Events, Scorer
+from harstream.learning.dataset import labelled
+from harstream.prediction import Predictor
+from harstream.smoother import Smoother
+from harstream.store.folder import ModelFolder
+from harstream_adapters import SourceSettings
+from harstream_models.recipe import Smoothing
+
+TEST_PEOPLE = (2, 4, 9, 10, 12, 13, 18, 20, 24)
+OTHERS = [person for person in range(1, 31) if person not in TEST_PEOPLE]
+BASIC = ("walking", "upstairs", "downstairs", "sitting", "standing", "lying")
+STILL, RATE_HZ, FOLDS = BASIC[3:], 50, 3
+CANDIDATES = [Smoothing(memory_s=memory, hold_s=hold) for memory, hold in product((0, 0.5, 1, 2), (0, 0.5, 1, 1.5))]
+
+
+def rows(room: Room) -> Iterator[Row]:
+    folds = [_train_and_run(room, f"fold{fold}", OTHERS[fold::FOLDS]) for fold in range(FOLDS)]
+    for smoothing in CANDIDATES:
+        yield _row(f"Held out: memory {smoothing.memory_s} s, hold {smoothing.hold_s} s", folds, smoothing)
+    test = _train_and_run(room, "test", TEST_PEOPLE)
+    yield _row("The nine test people", [test], test[0].recipe.smoothing)
+
+
+def _train_and_run(room: Room, name: str, people: list[int]) -> tuple:
+    folder, model = room.work / name, room.work / name / "model"
+    taught = _write(room.data, folder / "taught", [person for person in OTHERS if person not in people])
+    rig.harstream("train", taught, "--recipe=imu", "--model", model)
+    predictor = Predictor(ModelFolder(model).required().bundle, SourceSettings())
+    shown = labelled(_write(room.data, folder / "shown", people))
+    return predictor.card, [(one.about, list(predictor.windows("", one.content))) for one in shown]
+
+
+def _write(source: Path, folder: Path, people: list[int]) -> Path:
+    folder.mkdir(parents=True)
+    for person in people:
+        arrays = dict(np.load(source / "hapt" / f"subject{person:02}.npz"))
+        for number in np.unique(arrays["recording"]):
+            signal, label = (arrays[key][arrays["recording"] == number] for key in ("signal", "label"))
+            rows = np.column_stack([np.arange(len(signal)) / RATE_HZ, signal])
+            (folder / f"{number}.csv").write_bytes(data.as_csv(data.imu_header(), rows))
+            lines, start = ["start,end,label"], 0
+            for kind, run in groupby(label):
+                end = start + len(list(run))
+                lines += [f"{start / RATE_HZ},{end / RATE_HZ},{BASIC[kind]}"] if 0 <= kind < len(BASIC) else []
+                start = end
+            (folder / f"{number}.csv.labels.csv").write_text("\n".join(lines))
+    return folder
+
+
+def _row(what: str, runs: list[tuple], smoothing: Smoothing) -> Row:
+    whole, still = _events(runs, smoothing, BASIC), _events(runs, smoothing, STILL)
+    found = f"{1 - whole.missed / whole.episodes:.1%} of {whole.episodes} found, median delay {whole.median_delay_s} s"
+    false = f"false events: {whole.false_events_per_hour} an hour; {still.false_events} while still"
+    return Row(what, found, false, target="95%, 3 s, 0")
+
+
+def _events(runs: list[tuple], smoothing: Smoothing, judged: tuple[str, ...]) -> Events:
+    scorer = Scorer(runs[0][0])
+    for card, recordings in runs:
+        for about, verdicts in recordings:
+            smoother = Smoother(msgspec.structs.replace(card.recipe, smoothing=smoothing))
+            smoothed = [msgspec.structs.replace(v, label=smoother.update(v.probabilities, v.known)) for v in verdicts]
+            spans = tuple(span for span in about.spans if span.label in judged)
+            scorer.add(msgspec.structs.replace(about, spans=spans), smoothed)
+    return scorer.scores().events
