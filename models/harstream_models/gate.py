@@ -1,70 +1,71 @@
-"""Judges a lesson before it is served, with no old data at hand."""
+"""Judges a lesson before it is served: says why it should not be, and what to do next."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
+from harstream_models.estimates import Update, estimate
 from harstream_models.examples import Examples, Features
 from harstream_models.head import Head
 from harstream_models.knowledge import Knowledge
+from harstream_models.motion import moving
 from harstream_models.report import Estimate
-from harstream_models.statistics import Statistics
 from harstream_models.version import Floats
 
-FEWEST_WINDOWS = 3  # Laid end to end.
+WINDOWS_TO_LEARN, WINDOWS_TO_ADAPT = 3, 1  # Laid end to end.
 LEAST_RECALL = 0.6
 MOST_HARM = 0.2
-LEAST_GAP = 5.0
-DRAWS = 2000
-SPREAD = 2.0
+# Distances between two labels' means, in standard deviations. Two postures can be close and still differ, in one
+# angle. Two movements that differ do so in many ways.
+SAME, CLOSE, UNLIKE = 4.9, 9.8, 22.0
+TYPICAL = 1.5  # A label's own windows lie at 1.
 
-Update = Callable[[Knowledge, Statistics], Knowledge]
+
+class Judgement(NamedTuple):
+    knowledge: Knowledge  # After the lesson.
+    estimates: list[Estimate]
+    reasons: list[str]  # To reject it.
+    notes: list[str]
 
 
-def assess(old: Knowledge, features: Features, update: Update) -> tuple[Knowledge, list[Estimate], list[str]]:
-    """The knowledge after the lesson, what it is expected to get right, and any reasons to reject it."""
+def assess(old: Knowledge, features: Features, update: Update) -> Judgement:
     examples = features.examples
-    recipe, labels, known = examples.recipe, examples.labels, len(old.recall)
-    grown = old.for_labels(np.arange(len(labels)))
-    new = update(grown, features.statistics())
-    head = new.head(recipe)
-    confusion = _simulated(head, recipe.head.temperature)
-    recall = confusion.diagonal().copy()
-    if known:
-        before = _simulated(old.head(recipe), recipe.head.temperature).diagonal()
-        recall[:known] = np.minimum(old.recall * recall[:known] / before, 1)
-    held_out = _held_out(grown, features, update)
-    for label in np.flatnonzero(held_out.sum(1)):
-        confusion[label] = held_out[label] / held_out[label].sum()
-        recall[label] = confusion[label, label]
-    np.fill_diagonal(confusion, 0)
-    estimates = [
-        Estimate(
-            label=name,
-            taught=bool(label in examples.shown),
-            before=round(float(old.recall[label]), 3) if label < known else None,
-            after=round(float(recall[label]), 3),
-            confused_with=labels[confusion[label].argmax()] if confusion[label].max() >= 0.02 else None,
-        )
-        for label, name in enumerate(labels)
-    ]
-    reasons = faults(examples) or _confusions(estimates, head)
-    return replace(new, recall=recall.astype(np.float32)), estimates, reasons
+    recipe, labels = examples.recipe, examples.labels
+    new = update(old.for_labels(np.arange(len(labels))), features.statistics())
+    before, after = old.head(recipe), new.head(recipe)
+    estimates = estimate(old, before, after, features, update)
+    distances = np.sqrt(recipe.head.temperature * (after.gaps + after.gaps.T)) + np.diag([np.inf] * len(labels))
+    reasons, notes = [], []
+    for label in examples.shown:
+        name, nearest, twin = labels[label], distances[label].argmin(), _twin(before, features, label)
+        if label < len(old.recall):
+            if twin is not None and np.sqrt(2 * recipe.head.temperature * before.gaps[label, twin]) > UNLIKE:
+                reasons.append(f"what was shown as '{name}' looks just like '{labels[twin]}'; show '{name}' again")
+        elif twin is not None and distances[label, twin] < CLOSE:
+            reasons.append(_looks_like(name, labels[twin]))
+        elif distances[label, nearest] < SAME or estimates[label].after < LEAST_RECALL:
+            reasons.append(_looks_like(name, estimates[label].confused_with or labels[nearest]))
+        elif distances[label, nearest] < CLOSE:
+            notes.append(f"'{name}' is close to '{labels[nearest]}'. If they get mixed up, teach each once more.")
+    reasons = reasons or list(_harms(estimates, distances))
+    recall = np.array([one.after for one in estimates], np.float32)
+    return Judgement(replace(new, recall=recall), estimates, reasons, notes)
 
 
-def faults(examples: Examples) -> list[str]:
+def faults(examples: Examples, fewest_windows: int) -> list[str]:
     """What is wrong with the signal itself."""
     reasons, recipe = [], examples.recipe
-    unit = "rows" if recipe.kind == "table" else "s"
     for label in examples.shown:
-        name, seconds, needed = examples.labels[label], examples.seconds(label), FEWEST_WINDOWS * recipe.window_s
-        stuck = np.concatenate([_stuck(windows) for windows in examples[examples.label == label][::4].batches()])
-        if stuck.mean() > 0.5:
+        name, seconds, needed = examples.labels[label], examples.seconds(label), fewest_windows * recipe.window_samples
+        if np.concatenate([_stuck(windows) for windows in _some(examples, label).batches()]).mean() > 0.5:
             reasons.append(f"the sensor's values do not change during '{name}'; check the sensor, then teach it again")
-        elif seconds < needed:
+        elif round(seconds * recipe.rate_hz) < needed:
+            more = "repeat it" if recipe.gesture else "show it"
             reasons.append(
-                f"'{name}' is too short: {seconds:.0f} {unit} of it are usable; show it for {needed:.0f} {unit} or more"
+                f"'{name}' is too short: only {int(seconds)} {recipe.unit} of it can be used; "
+                f"{more} for at least {np.ceil(needed / recipe.rate_hz):g} {recipe.unit}, and better for longer"
             )
     return reasons
 
@@ -74,43 +75,37 @@ def _stuck(windows: Floats) -> np.ndarray:
     return np.asarray((np.ptp(windows, axis=1) <= 1e-6 * np.abs(windows[:, 0])).all(1))
 
 
-def _confusions(estimates: list[Estimate], head: Head) -> list[str]:
-    reasons = []
-    gaps = head.gaps + np.diag(np.full(len(estimates), np.inf))
-    for estimate, apart in zip(estimates, gaps, strict=True):
-        name, other = estimate.label, estimate.confused_with or estimates[apart.argmin()].label
-        if estimate.before is None and (estimate.after < LEAST_RECALL or apart.min() < LEAST_GAP):
-            reasons.append(
-                f"'{name}' looks like '{other}'; if they differ, demonstrate for longer and more distinctly; "
-                f"if they are the same, teach or `adapt` '{other}' instead"
+def _some(examples: Examples, label: int) -> Examples:
+    own = examples[examples.label == label]
+    return own[:: max(1, len(own) // 16)]
+
+
+def _twin(head: Head, features: Features, label: int) -> int | None:
+    """The known label of which this movement is a typical case, if there is one."""
+    examples, plain = features.examples, features.plain[features.examples.label == label]
+    if not len(head.bias):
+        return None
+    scores = head.scores(plain)
+    votes = np.bincount(scores.argmax(1))
+    typical = np.median(head.novelty(plain, scores)) * examples.recipe.head.tolerance <= TYPICAL
+    if not typical or votes.max() < 0.8 * len(plain):
+        return None
+    moves = moving(_some(examples, label).windows(), examples.recipe, examples.lesson.channels).mean() > 0.8
+    return int(votes.argmax()) if moves else None
+
+
+def _looks_like(name: str, other: str) -> str:
+    return (
+        f"'{name}' looks like '{other}'; if they differ, demonstrate for longer and more distinctly; "
+        f"if they are the same, teach or `adapt` '{other}' instead"
+    )
+
+
+def _harms(estimates: list[Estimate], distances: Floats) -> Iterator[str]:
+    for one, apart in zip(estimates, distances, strict=True):
+        if one.before is not None and one.before - one.after > MOST_HARM:
+            other = one.confused_with or estimates[apart.argmin()].label
+            yield (
+                f"'{one.label}' would fall from {one.before:.0%} to {one.after:.0%}, mistaken for '{other}'; "
+                f"demonstrate more distinctly, or show both in one lesson"
             )
-        elif estimate.before is not None and estimate.before - estimate.after > MOST_HARM:
-            reasons.append(
-                f"'{name}' would fall from {estimate.before:.0%} to {estimate.after:.0%}, mistaken for '{other}'; "
-                f"demonstrate more distinctly, or teach both in one lesson"
-            )
-    return reasons
-
-
-def _held_out(old: Knowledge, features: Features, update: Update) -> Floats:
-    """Counts [truth, answer] of the lesson's windows, each answered by a head that learned from other windows."""
-    examples = features.examples
-    counts = np.zeros((len(examples.labels),) * 2)
-    for learned, tested in examples.folds():
-        partial = update(old, features.statistics(learned))
-        present = partial.taught.counts > 0
-        tested = tested & present[examples.label]
-        if tested.any():
-            scores = np.where(present, partial.head(examples.recipe).scores(features.plain[tested]), -np.inf)
-            np.add.at(counts, (examples.label[tested], scores.argmax(1)), 1)
-    return counts
-
-
-def _simulated(head: Head, temperature: float) -> Floats:
-    """Shares [truth, answer] if each label were a Gaussian around its mean. The gaps alone determine them."""
-    size = len(head.gaps)
-    centring = np.eye(size) - 1 / size
-    spreads, axes = np.linalg.eigh(-centring @ head.gaps @ centring / temperature)
-    noise = np.random.default_rng(0).standard_normal((DRAWS, size)) @ (axes * np.sqrt(np.maximum(spreads, 0))).T
-    answers = [np.bincount((SPREAD * noise - gaps).argmax(1), minlength=size) for gaps in head.gaps]
-    return (np.array(answers) + np.eye(size)) / (DRAWS + 1)

@@ -6,6 +6,8 @@ import numpy as np
 
 from harstream_models.version import Floats
 
+TINY = np.float32(1e-6)
+
 
 @dataclass(frozen=True, eq=False)
 class Head:
@@ -23,9 +25,9 @@ class Head:
     def novelty(self, features: Floats, scores: Floats) -> Floats:
         """Distance from the best label, 1 at the edge of the familiar. It grows on the way to another label too."""
         best = scores.argmax(1)
-        away = (features - self.means[best]) * self.reach[best]
-        gaps = self.gaps[best]
-        lost = (gaps + scores - np.maximum.reduce(scores, 1, keepdims=True)) / (gaps + np.float32(1e-6))
+        away = (features - self.means.take(best, 0)) * self.reach.take(best, 0)
+        gaps = self.gaps.take(best, 0)
+        lost = (gaps + scores - np.maximum.reduce(scores, 1, keepdims=True)) / (gaps + TINY)
         novelty: Floats = np.vecdot(away, away) * np.exp(np.maximum.reduce(lost, 1))
         return novelty
 

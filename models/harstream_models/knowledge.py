@@ -85,7 +85,7 @@ class Knowledge:
             # A label that was not shown asks for the scores that it has, and so holds its ground.
             theirs = np.where(self.adapted.counts[:, None] > 0, self.adapted.means, means)
             weights, bias = trelm.fitted(weights, typical, theirs, self.adapted.covariance, covariance, recipe.adapt)
-            means = means + ADAPTED_SHARE * (theirs - means)
+            means, typical = means + ADAPTED_SHARE * (theirs - means), theirs @ weights + bias
         variances = (OWN_SHARE * taught.variances + (1 - OWN_SHARE) * pooled) * (1 + self.doubt)
         usual = np.maximum((taught.variances / variances).sum(1, keepdims=True), 0.1 * len(pooled))
         return Head(

@@ -54,6 +54,7 @@ class ConSense(Section, frozen=True, kw_only=True):
     prefixes: bool = True
     masks: bool = True
     stable_within: NotNegative = 0.05  # The paper's epsilon.
+    steadiness: NotNegative = 0.2  # Weight of the loss that keeps the outputs of old labels where they were.
     doubt: NotNegative = 10.0  # Extra variance of the network's features, which look too tidy on their own lesson.
 
 
@@ -84,6 +85,10 @@ class Recipe(Section, frozen=True, kw_only=True):
                 f"window_s x rate_hz gives {self.window_samples} samples; "
                 f"a window holds {MIN_WINDOW_SAMPLES} to {MAX_WINDOW_SAMPLES}"
             )
+
+    @property
+    def unit(self) -> str:
+        return "rows" if self.kind == "table" else "s"
 
     @property
     def window_samples(self) -> int:

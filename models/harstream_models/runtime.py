@@ -9,7 +9,7 @@ from harstream_models.version import Floats
 INPUT, OUTPUT = "windows", "features"
 BATCH_VALUES = 2**16  # Larger batches fall out of the cache, and the runtime never returns their memory.
 MOST_WINDOWS = 64
-# These, and the levels above the basic one, double the time to load and gain nothing on such small graphs.
+# These passes take a quarter of the time to load, and gain nothing on such small graphs.
 IDLE_PASSES = ["ConstantSharing", "CommonSubexpressionElimination", "ReshapeFusion"]
 
 
@@ -20,7 +20,7 @@ class Extractor:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         options.log_severity_level = 4
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
         try:
             self._session = onnxruntime.InferenceSession(
                 graph, options, ["CPUExecutionProvider"], enable_fallback=0, disabled_optimizers=IDLE_PASSES

@@ -15,7 +15,7 @@ from harstream_models.methods import METHODS, Step
 from harstream_models.recipe import Recipe
 from harstream_models.report import Outcome, Progress, Report
 from harstream_models.runtime import Extractor
-from harstream_models.version import Card, Version, check_label
+from harstream_models.version import Arrays, Card, Version, check_label
 
 __all__ = ["METHODS", "adapt", "learn", "prepare", "train"]
 
@@ -39,7 +39,7 @@ def train(
         return _nothing_usable(recipe, method)
     start = partial(module.finish, pretrained) if pretrained else module.train
     step = start(examples, lambda share: progress(0.9 * share))
-    return _conclude(card, {}, examples, step, Knowledge.with_lesson, method, progress)
+    return _conclude(card, {}, examples, step, method, progress)
 
 
 def learn(
@@ -51,11 +51,11 @@ def learn(
     module = methods.load(method, "learn")
     if not (examples := _examples(lesson, base.card)):
         return _nothing_usable(base.card.recipe, method)
-    if not force and gate.faults(examples):
+    if not force and gate.faults(examples, gate.WINDOWS_TO_LEARN):
         module = methods.load("closed-form", "learn")
     step = module.learn(base, examples, lambda share: progress(0.9 * share))
     step.notes.extend(notes)
-    return _conclude(base.card, base.arrays, examples, step, Knowledge.with_lesson, method, progress)
+    return _conclude(base.card, base.arrays, examples, step, method, progress)
 
 
 def adapt(base: Version, lesson: Lesson, *, force: bool = False, progress: Progress = _quiet) -> Outcome:
@@ -65,7 +65,7 @@ def adapt(base: Version, lesson: Lesson, *, force: bool = False, progress: Progr
     if not (examples := _examples(lesson, base.card)):
         return _nothing_usable(base.card.recipe, "adapt")
     step = methods.load("closed-form", "learn").learn(base, examples, progress)
-    return _conclude(base.card, base.arrays, examples, step, Knowledge.with_adaptation, "adapt", progress)
+    return _conclude(base.card, base.arrays, examples, step, "adapt", progress)
 
 
 def prepare(card: Card | None, method: str | None) -> None:
@@ -87,26 +87,27 @@ def _examples(lesson: Lesson, card: Card) -> Examples:
 
 
 def _nothing_usable(recipe: Recipe, method: str) -> Outcome:
-    unit = "rows" if recipe.kind == "table" else "s"
-    reason = f"the lesson has no unbroken {recipe.window_s / 2:g} {unit} of data; check the sensor, and show more"
+    least = f"{recipe.window_s / 2:g} {recipe.unit}"
+    reason = f"the lesson has no unbroken {least} of data; check that the sensor is sending, then teach it again"
     return Outcome(None, Report(accepted=False, method=method, reasons=[reason]))
 
 
 def _conclude(
     card: Card,
-    parts: dict[str, dict[str, np.ndarray]],
+    parts: dict[str, Arrays],
     examples: Examples,
     step: Step,
-    update: gate.Update,
     method: str,
     progress: Progress,
 ) -> Outcome:
     features = step.features or Features.of(examples, Extractor(step.graph))
     old = step.knowledge or Knowledge.empty(np.zeros(features.plain.shape[1]))
-    knowledge, estimates, reasons = gate.assess(old, features, update)
-    reasons = reasons or step.reasons
+    adapting = method == "adapt"
+    judged = gate.assess(old, features, Knowledge.with_adaptation if adapting else Knowledge.with_lesson)
+    faults = gate.faults(examples, gate.WINDOWS_TO_ADAPT if adapting else gate.WINDOWS_TO_LEARN)
+    reasons = faults or judged.reasons or step.reasons
     card = msgspec.structs.replace(card, labels=examples.labels)
-    version = Version(card, step.graph, parts | step.parts | knowledge.parts(card.recipe))
+    version = Version(card, step.graph, parts | step.parts | judged.knowledge.parts(card.recipe))
     skipped = [label for label in examples.lesson.labels if label not in examples.labels]
     notes = step.notes + [f"'{label}' was left out: it has less than half a window of data." for label in skipped]
     progress(1.0)
@@ -114,8 +115,8 @@ def _conclude(
         accepted=not reasons,
         method=method,
         reasons=reasons,
-        notes=notes,
-        estimates=estimates,
+        notes=notes if reasons else notes + judged.notes,
+        estimates=judged.estimates,
         windows=len(examples),
         figures=step.figures,
     )

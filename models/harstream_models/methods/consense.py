@@ -1,6 +1,7 @@
 """ConSense (Li et al., AAAI 2025): the first task trains everything, later ones only a prefix and unstable neurons."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -11,81 +12,86 @@ from harstream_models.errors import ModelError
 from harstream_models.examples import Examples, Features
 from harstream_models.knowledge import Knowledge
 from harstream_models.methods import Step
-from harstream_models.networks import export
-from harstream_models.networks.attention import MOST_PREFIXES, OUTPUTS, PREFIX_WIDTH, WIDTH, Dense, Network
+from harstream_models.methods.descent import finite
+from harstream_models.networks import export, network_row
+from harstream_models.networks.attention import OUTPUTS, WIDTH, Dense, Network
 from harstream_models.networks.optimiser import MaskedAdamW
-from harstream_models.recipe import ConSense, load_recipe
+from harstream_models.recipe import ConSense, Recipe, load_recipe
 from harstream_models.report import Progress
 from harstream_models.runtime import Extractor
-from harstream_models.version import Arrays, Card, Floats, Version
+from harstream_models.version import Arrays, Card, Version
 
 BATCH = 64
 DRAWS = 64  # Made-up examples of each old label.
-LEAST_SPREAD = 0.3
+NOISE = 0.7  # Of each descriptor's spread within labels.
+HIDDEN_SHARE = 0.3  # Of the timeline's steps, in the self-supervised loss.
 FREE = torch.tensor(True)
+
+Masks = dict[Tensor, Tensor]  # For each parameter that learns, which of its values may change.
 
 
 def train(examples: Examples, progress: Progress) -> Step:
     recipe, channels = examples.recipe, examples.lesson.channels
-    network = _attention_network(export.build(recipe, channels))
-    sample = examples[:: max(1, len(examples) // 256)]
-    network.describe.calibrate(torch.from_numpy(sample.windows()))
+    network = _build(recipe, channels)
+    network.describe.calibrate(torch.from_numpy(examples[:: max(1, len(examples) // 256)].windows()))
     graph = export.export(network, recipe, channels)
     features = Features.of(examples, Extractor(graph))
     views, labels = torch.from_numpy(features.views[:, :-OUTPUTS]), torch.from_numpy(features.view_labels)
-    network.centre.copy_(views.mean(0))
-    network.scale.copy_(0.5 / (views.var(0) + LEAST_SPREAD**2).sqrt())
+    network.calibrate(views)
+    spread = torch.tensor(features.statistics().covariance.diagonal()[:-OUTPUTS]).sqrt()
     prototypes = nn.Parameter(torch.randn(len(examples.labels), OUTPUTS) / 2)
     decoder = Dense(WIDTH, network.describe.step_size)
 
     def loss() -> Tensor:
         rows = torch.randint(len(views), (BATCH,))
-        outputs = network.activations(views[rows])[1]
+        outputs = network.activations(_blurred(views[rows], spread))[1]
         return _separation(outputs, prototypes, labels[rows]) + _reconstruction(network, decoder, views[rows])
 
-    masks = dict.fromkeys([*network.parameters(), *decoder.parameters(), prototypes], FREE)
-    del masks[network.attention.down], masks[network.attention.up]
-    _descend(loss, dict(masks.items()), recipe.consense, recipe.consense.first_steps, progress)
+    masks: Masks = dict.fromkeys([*network.parameters(), *decoder.parameters(), prototypes], FREE)
+    _descend(loss, masks | network.attention.prefix(-1), recipe.consense, recipe.consense.first_steps, progress)
     doubt = np.r_[np.zeros(network.size), np.full(OUTPUTS, recipe.consense.doubt)]
-    return _step(network, graph, features, Knowledge.empty(doubt), prefixes=0)
+    return _step(network, graph, features, Knowledge.empty(doubt))
 
 
 def learn(base: Version, examples: Examples, progress: Progress) -> Step:
-    recipe, settings = base.card.recipe, base.card.recipe.consense
-    if "consense" not in base.arrays:
+    recipe, settings, known = base.card.recipe, base.card.recipe.consense, len(base.card.labels)
+    if "network" not in base.arrays or not network_row(recipe).has_attention:
         raise ModelError("this model's network has no attention to extend; use `--method closed-form`")
-    network = _attention_network(export.build(recipe, base.card.channels, base.arrays["network"]))
-    knowledge, state = Knowledge.from_parts(base.arrays), base.arrays["consense"]
-    features = Features.of(examples, Extractor(base.graph))
+    network = _build(recipe, base.card.channels, base.arrays["network"])
+    knowledge, features = Knowledge.from_parts(base.arrays), Features.of(examples, Extractor(base.graph))
     views, labels = torch.from_numpy(features.views[:, :-OUTPUTS]), torch.from_numpy(features.view_labels)
-    old = torch.from_numpy(knowledge.draw(DRAWS, np.random.default_rng(recipe.seed))[..., :-OUTPUTS]).flatten(0, 1)
-    old_labels = torch.arange(len(base.card.labels)).repeat_interleave(DRAWS)
-    before = _outputs(network, old)
     grown = knowledge.for_labels(np.arange(len(examples.labels))).with_lesson(features.statistics())
+    # The new labels are made up too, or the network would learn that whatever is real is new.
+    made_up = torch.from_numpy(grown.draw(DRAWS, np.random.default_rng(recipe.seed))[..., :-OUTPUTS]).flatten(0, 1)
+    old, before = made_up[: known * DRAWS], _outputs(network, made_up)
     prototypes = nn.Parameter(torch.tensor(grown.taught.means[:, -OUTPUTS:]))
+    spread = torch.tensor(grown.taught.covariance.diagonal()[:-OUTPUTS]).sqrt()
 
     def loss() -> Tensor:
-        rows, old_rows = torch.randint(len(views), (BATCH // 2,)), torch.randperm(len(old))[:BATCH]
-        outputs = network.activations(torch.cat([views[rows], old[old_rows]]))[1]
-        moved = (outputs[len(rows) :] - before[old_rows]).square().sum() / BATCH
-        return _separation(outputs, prototypes, torch.cat([labels[rows], old_labels[old_rows]])) + moved
+        rows, drawn = torch.randint(len(views), (BATCH // 4,)), torch.randint(len(made_up), (BATCH,))
+        outputs = network.activations(_blurred(torch.cat([views[rows], made_up[drawn]]), spread))[1]
+        moved = (outputs[len(rows) :] - before[drawn])[drawn < len(old)].square().sum() / BATCH
+        separation = _separation(outputs, prototypes, torch.cat([labels[rows], drawn // DRAWS]))
+        return separation + settings.steadiness * moved
 
-    masks = plastic(network, state, views, settings)
-    masks[prototypes] = (torch.arange(len(prototypes)) >= len(base.card.labels))[:, None]
+    masks = plastic(network, old, views, settings) | {prototypes: (torch.arange(len(prototypes)) >= known)[:, None]}
     _descend(loss, masks, settings, settings.steps, progress)
-    drift = np.zeros_like(knowledge.taught.means)
-    drift[:, -OUTPUTS:] = (_outputs(network, old) - before).view(-1, DRAWS, OUTPUTS).mean(1).numpy()
-    prefixes = min(int(state["prefixes"][0]) + settings.prefixes, MOST_PREFIXES)
-    return _step(network, base.graph, features, knowledge.moved(drift), prefixes)
+    drift = (_outputs(network, old) - before[: len(old)]).view(known, DRAWS, OUTPUTS).numpy()
+    # What the old labels' outputs did in common moves their means. The rest makes the head trust them less.
+    shift, blur = (np.pad(moment, ((0, 0), (network.size, 0))) for moment in (drift.mean(1), drift.var(1)))
+    knowledge = knowledge.moved(shift)
+    return _step(network, base.graph, features, replace(knowledge, taught=knowledge.taught.widened(blur)))
 
 
-def plastic(network: Network, state: Arrays, descriptors: Tensor, settings: ConSense) -> dict[Tensor, Tensor]:
-    """What a later task may change: a prefix of its own while there is room, and the neurons that are not stable."""
-    own = (torch.arange(PREFIX_WIDTH * MOST_PREFIXES) // PREFIX_WIDTH == int(state["prefixes"][0])) & settings.prefixes
-    masks: dict[Tensor, Tensor] = {network.attention.down: own, network.attention.up: own[:, None]}
-    for name, activity in _activity(network, descriptors).items():
-        stable = torch.from_numpy(np.abs(activity - state[name]) <= settings.stable_within) & settings.masks
-        masks |= dict.fromkeys(network.get_submodule(name).parameters(), ~stable)
+@torch.no_grad()
+def plastic(network: Network, old: Tensor, new: Tensor, settings: ConSense) -> Masks:
+    """What a later task may change: a prefix of its own while there is room, and the neurons that are not stable,
+    which means that they are not about as active on the new descriptors as on the old."""
+    masks = network.attention.prefix(network.attention.prefixes_used() if settings.prefixes else -1)
+    layers = zip((network.hidden, network.output), network.activations(old), network.activations(new), strict=True)
+    for layer, on_old, on_new in layers:
+        stable = ((on_new.mean(0) - on_old.mean(0)).abs() <= settings.stable_within) & settings.masks
+        masks |= dict.fromkeys(layer.parameters(), ~stable)
     return masks
 
 
@@ -99,10 +105,15 @@ def warm_up(card: Card | None) -> None:
         export.export(network, recipe, channels)
 
 
-def _attention_network(network: nn.Module) -> Network:
-    if not isinstance(network, Network):
-        raise ModelError('ConSense needs a recipe with network = "attention"')
+def _build(recipe: Recipe, channels: tuple[str, ...], weights: Arrays | None = None) -> Network:
+    network = export.build(recipe, channels, weights)
+    assert isinstance(network, Network)
     return network
+
+
+def _blurred(descriptors: Tensor, spread: Tensor) -> Tensor:
+    """Noise keeps the network from leaning on a few descriptors that happen to suit this lesson."""
+    return descriptors + NOISE * spread * torch.randn_like(descriptors)
 
 
 def _separation(outputs: Tensor, prototypes: Tensor, labels: Tensor) -> Tensor:
@@ -114,17 +125,16 @@ def _separation(outputs: Tensor, prototypes: Tensor, labels: Tensor) -> Tensor:
 def _reconstruction(network: Network, decoder: Dense, descriptors: Tensor) -> Tensor:
     """Hidden steps of the timeline must be told from the others, so that attention learns even from one label."""
     timeline = network.timeline(network.standardised(descriptors))
-    hidden = torch.rand(*timeline.shape[:2], 1) < 0.3
-    error: Tensor = (decoder(network.attend(timeline * ~hidden)) - timeline) * hidden
+    hidden = torch.rand(*timeline.shape[:3], 1) < HIDDEN_SHARE
+    attended = network.attend(timeline * ~hidden).transpose(1, 2).flatten(2)[:, None]
+    error: Tensor = (decoder(attended) - timeline) * hidden
     return 10 * error.square().mean()
 
 
-def _descend(
-    loss: Callable[[], Tensor], masks: dict[Tensor, Tensor], settings: ConSense, steps: int, progress: Progress
-) -> None:
+def _descend(loss: Callable[[], Tensor], masks: Masks, settings: ConSense, steps: int, progress: Progress) -> None:
     optimiser = MaskedAdamW(masks, settings.weight_decay)
     for step in range(steps):
-        optimiser.step(loss(), settings.learning_rate * (1 - step / steps))
+        optimiser.step(finite(loss()), settings.learning_rate * (1 - step / steps))
         progress((step + 1) / steps)
 
 
@@ -133,20 +143,9 @@ def _outputs(network: Network, descriptors: Tensor) -> Tensor:
     return network.activations(descriptors)[1]
 
 
-@torch.no_grad()
-def _activity(network: Network, descriptors: Tensor) -> Arrays:
-    """Each neuron's mean activation, by layer."""
-    hidden, output = network.activations(descriptors)
-    return {"hidden": hidden.mean(0).numpy(), "output": output.mean(0).numpy()}
-
-
-def _step(network: Network, graph: bytes, features: Features, knowledge: Knowledge, prefixes: int) -> Step:
-    def refresh(rows: Floats) -> None:
+def _step(network: Network, graph: bytes, features: Features, knowledge: Knowledge) -> Step:
+    for rows in (features.plain, features.views):
         rows[:, -OUTPUTS:] = _outputs(network, torch.from_numpy(rows[:, :-OUTPUTS])).numpy()
-
-    refresh(features.plain)
-    refresh(features.views)
     graph = export.with_weights(graph, network)
     export.check(graph, network, features.examples[:: max(1, len(features.examples) // 4)].windows())
-    state = _activity(network, torch.from_numpy(features.views[:, :-OUTPUTS])) | {"prefixes": np.array([prefixes])}
-    return Step(graph, knowledge, {"network": export.weights_of(network), "consense": state}, features)
+    return Step(graph, knowledge, {"network": export.weights_of(network)}, features)

@@ -9,6 +9,7 @@ from harstream_models.recipe import Recipe
 WIDTH, HEADS, GAUSSIANS = 16, 2, 10
 PREFIX_WIDTH, MOST_PREFIXES = 2, 16
 HIDDEN, OUTPUTS = 48, 16
+LEAST_SPREAD = 0.3
 
 
 class Dense(nn.Module):
@@ -39,23 +40,37 @@ class GaussianRanges(nn.Module):
 
 
 class Attention(nn.Module):
-    """Added to K and V, all tasks' adapters are one wide adapter. Its room is fixed, so the graph never grows."""
+    """Added to K and V, all tasks' adapters are one wide adapter. Its room is fixed, so the graph never grows.
 
-    def __init__(self, steps: int) -> None:
+    Each weight has a leading axis of heads, which spares the graph all reshaping.
+    """
+
+    def __init__(self) -> None:
         super().__init__()
-        self.steps = steps
-        self.queries = nn.Parameter(torch.randn(WIDTH, WIDTH) / WIDTH**0.5)
-        self.keys_values = nn.Parameter(torch.randn(WIDTH, 2 * WIDTH) / WIDTH**0.5)
-        self.down = nn.Parameter(torch.randn(WIDTH, PREFIX_WIDTH * MOST_PREFIXES) / WIDTH**0.5)
-        self.up = nn.Parameter(torch.zeros(PREFIX_WIDTH * MOST_PREFIXES, 2 * WIDTH))  # Unused room adds nothing.
+        size, room = WIDTH // HEADS, PREFIX_WIDTH * MOST_PREFIXES
+        self.queries, self.keys, self.values = (
+            nn.Parameter(torch.randn(HEADS, WIDTH, size) / WIDTH**0.5) for _ in range(3)
+        )
+        self.down = nn.Parameter(torch.randn(WIDTH, room) / WIDTH**0.5)
+        # Unused room adds nothing.
+        self.up_keys, self.up_values = (nn.Parameter(torch.zeros(HEADS, room, size)) for _ in range(2))
 
     def forward(self, tokens: Tensor) -> Tensor:
-        size = WIDTH // HEADS
-        queries = (tokens @ (self.queries / size**0.5)).reshape(-1, self.steps, HEADS, size).transpose(1, 2)
-        keys_values = tokens @ self.keys_values + (tokens @ self.down).tanh() @ self.up
-        keys, values = keys_values.reshape(-1, self.steps, 2 * HEADS, size).transpose(1, 2).chunk(2, 1)
-        mixed: Tensor = (queries @ keys.transpose(2, 3)).softmax(3) @ values
-        return tokens + mixed.transpose(1, 2).reshape(-1, self.steps, WIDTH)
+        """[windows, 1, steps, WIDTH] to [windows, heads, steps, WIDTH / heads]."""
+        adapter = (tokens @ self.down).tanh()
+        keys = tokens @ self.keys + adapter @ self.up_keys
+        values = tokens @ self.values + adapter @ self.up_values
+        queries = tokens @ (self.queries * (HEADS / WIDTH) ** 0.5)
+        return (queries @ keys.transpose(2, 3)).softmax(3) @ values
+
+    def prefix(self, number: int) -> dict[Tensor, Tensor]:
+        """Masks that select one task's adapter. Past the last, they select nothing."""
+        own = torch.arange(PREFIX_WIDTH * MOST_PREFIXES) // PREFIX_WIDTH == number
+        return {self.down: own, self.up_keys: own[:, None], self.up_values: own[:, None]}
+
+    def prefixes_used(self) -> int:
+        used = self.up_values.reshape(HEADS, MOST_PREFIXES, -1).any(2).any(0)
+        return int(used.sum())
 
 
 class Network(nn.Module):
@@ -72,9 +87,15 @@ class Network(nn.Module):
         self.scale = nn.Buffer(torch.ones(self.size))
         self.embed = Dense(self.describe.step_size, WIDTH)
         self.ranges = GaussianRanges(self.describe.steps)
-        self.attention = Attention(self.describe.steps)
+        self.attention = Attention()
         self.hidden = Dense(WIDTH + self.size, HIDDEN)
         self.output = Dense(HIDDEN, OUTPUTS)
+
+    def calibrate(self, descriptors: Tensor) -> None:
+        """Only roughly, or these arrays would hold the first label's statistics after it is forgotten."""
+        self.centre.copy_((2 * descriptors.mean(0)).round() / 2)
+        spread = ((descriptors - self.centre).square().mean(0) + LEAST_SPREAD**2).sqrt()
+        self.scale.copy_(0.5 / spread.log2().round().exp2())
 
     def forward(self, windows: Tensor) -> Tensor:
         descriptors = self.describe(windows)
@@ -83,7 +104,8 @@ class Network(nn.Module):
     def activations(self, descriptors: Tensor) -> tuple[Tensor, Tensor]:
         """Of the MLP's two layers."""
         inputs = self.standardised(descriptors)
-        hidden = self.hidden(torch.cat([self.attend(self.timeline(inputs)).mean(1), inputs], 1)).relu()
+        attended = self.attend(self.timeline(inputs)).mean(2).flatten(1)
+        hidden = self.hidden(torch.cat([attended, inputs], 1)).relu()
         return hidden, self.output(hidden)
 
     def standardised(self, descriptors: Tensor) -> Tensor:
@@ -92,8 +114,8 @@ class Network(nn.Module):
 
     def timeline(self, inputs: Tensor) -> Tensor:
         steps, size = self.describe.steps, self.describe.step_size
-        return inputs[:, : steps * size].reshape(-1, steps, size)
+        return inputs[:, : steps * size].reshape(-1, 1, steps, size)
 
     def attend(self, timeline: Tensor) -> Tensor:
-        tokens: Tensor = self.attention(timeline @ self.embed.weight + (self.embed.bias + self.ranges()))
-        return tokens
+        attended: Tensor = self.attention(timeline @ self.embed.weight + (self.embed.bias + self.ranges()))
+        return attended
