@@ -3,12 +3,14 @@
 import errno
 import ipaddress
 import socket
+from functools import lru_cache
 from urllib.parse import urlsplit
 
 from harstream_adapters.samples import SensorError
 from harstream_adapters.settings import SourceSettings
 
 Sender = tuple[str, int]  # IP address and port. Port 0 stands for any.
+_Address = ipaddress.IPv4Address | ipaddress.IPv6Address
 
 
 def host_and_port(address: str, scheme: str) -> tuple[str, int]:
@@ -46,7 +48,8 @@ def listen(address: str, scheme: str, kind: socket.SocketKind) -> socket.socket:
     return sock
 
 
-def _plain(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address:
+@lru_cache(maxsize=1024)
+def _plain(host: str) -> _Address:
     address = ipaddress.ip_address(host.partition("%")[0])
     return getattr(address, "ipv4_mapped", None) or address
 
@@ -72,14 +75,14 @@ class Admission:
         return not self._networks or any(_plain(host) in network for network in self._networks)
 
     def wants(self, sender: Sender) -> bool:
-        return not self.wanted or (self.wanted[0] == str(_plain(sender[0])) and self.wanted[1] in (0, sender[1]))
+        return not self.wanted or (self.wanted[0] == _plain(sender[0]) and self.wanted[1] in (0, sender[1]))
 
 
-def _parse_sender(text: str) -> Sender:
+def _parse_sender(text: str) -> tuple[_Address, int]:
     try:
         if text.count(":") > 1 and not text.startswith("["):
-            return str(_plain(text)), 0
+            return _plain(text), 0
         parts = urlsplit(f"//{text}")
-        return str(_plain(parts.hostname or "")), parts.port or 0
+        return _plain(parts.hostname or ""), parts.port or 0
     except ValueError:
         raise SensorError(f'`sender` is {text!r}; it should be like "192.168.1.20" or "192.168.1.20:4210"') from None

@@ -85,7 +85,7 @@ class _Line:
     def receive(self, data: bytes) -> None:
         if len(self._heard) < 16 * _TRIAL_BYTES:
             self._heard += data
-            self._active.set()
+        self._active.set()
         self._intake.receive(data, time.time())
 
     def pause_s(self) -> float:

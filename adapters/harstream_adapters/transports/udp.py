@@ -22,9 +22,9 @@ _DATAGRAM_COST = 256  # Counted as bytes, so that a flood of empty ones leaves o
 _MAX_ROUTES = 4096
 _JOIN_S = 0.25  # Waiting datagrams are decoded together if they arrived this close,
 _JOIN_UNCLOCKED_S = 0.05  # or this close, where arrival is their only clock.
-_SO_TIMESTAMP = 29  # Linux's; the socket module does not name it.
+_SO_TIMESTAMP, _SO_RXQ_OVFL = 29, 40  # Linux's; the socket module does not name them.
 _TIMEVAL = struct.Struct("@ll")
-_STAMP_SPACE = socket.CMSG_SPACE(_TIMEVAL.size)
+_STAMP_SPACE = socket.CMSG_SPACE(_TIMEVAL.size) + socket.CMSG_SPACE(4)
 
 _Datagram = tuple[bytes, list[tuple[int, int, bytes]], int, Any]  # As recvmsg gives it.
 _ports: dict[tuple[asyncio.AbstractEventLoop, str, int], "_Port"] = {}
@@ -60,10 +60,12 @@ class _Port:
         self.socket = sock
         self.audiences: list[Audience] = []
         self._routes: dict[Sender, tuple[list[Audience], list[Audience]]] = {}
+        self._overflows = 0
         with suppress(OSError):
             sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, RECEIVE_BUFFER_BYTES)
-        if sys.platform == "linux":  # The kernel's time tells how long a datagram has waited for us.
+        if sys.platform == "linux":  # Each datagram then tells how long it has waited, and how many found no room.
             sock.setsockopt(socket.SOL_SOCKET, _SO_TIMESTAMP, 1)
+            sock.setsockopt(socket.SOL_SOCKET, _SO_RXQ_OVFL, 1)
 
     def seat(self, audiences: list[Audience]) -> None:
         self.audiences = audiences
@@ -83,6 +85,8 @@ class _Port:
         for address, datagrams in waiting.items():
             sender = address[:2]
             admitted, refusing = self._routes.get(sender) or self._route(sender)
+            if admitted and len(ancillary := datagrams[-1][1]) > 1:
+                self._count_overflows(int.from_bytes(ancillary[1][2], sys.byteorder), admitted[0])
             for audience in admitted:
                 if len(datagrams) == 1:
                     audience.hear(sender, datagrams[0][0], _arrival(datagrams[0]))
@@ -90,6 +94,12 @@ class _Port:
                     _hand_over(datagrams, sender, audience)
             for audience in refusing:
                 audience.refuse(sender[0], len(datagrams))
+
+    def _count_overflows(self, total: int, audience: Audience) -> None:
+        """Whose they were is not known, so they count against the stream that is heard next."""
+        if total > self._overflows:
+            audience.intake.reader.tally.dropped["overflow"] += total - self._overflows
+            self._overflows = total
 
     def _route(self, sender: Sender) -> tuple[list[Audience], list[Audience]]:
         """Streams that name this sender keep it from those that name none."""

@@ -33,7 +33,7 @@ class Board:
 
     def write_at(self, speed, data):
         """At any other speed, the port gets noise."""
-        self.write(data if self.attributes[4] == speed else bytes(range(128, 200)))
+        self.write(data if self.attributes[4] == speed else bytes(range(128, 256)) * 9)
 
     @property
     def attributes(self):

@@ -10,7 +10,7 @@ from adapters.simulated_streams import COUNT, STREAMS
 from adapters.transports.rows import COLUMNS, HEADER, rows
 from harness import free_port
 from harstream_adapters import SensorError, read_samples
-from harstream_adapters.transports import audience
+from harstream_adapters.transports import audience, udp
 
 
 @pytest.fixture
@@ -141,6 +141,17 @@ def test_only_allowed_addresses_are_heard(listen, source, device):
     listener.until_number(2)
     assert (listener.numbers, listener.source.problem) == ([2], None)
     assert listener.source.tally.dropped == {"not_allowed": 2}
+
+
+def test_datagrams_that_the_kernel_had_no_room_for_are_counted(listen, source, device, monkeypatch):
+    monkeypatch.setattr(udp, "RECEIVE_BUFFER_BYTES", 4096)
+    listener, board = listen(source, columns=COLUMNS), device()
+    for number in range(100):
+        board.send(rows(number))
+    listener.until_number(0)
+    board.send(rows(100))
+    listener.until_number(100)
+    assert listener.source.tally.dropped["overflow"] == 101 - len(listener.numbers) > 0
 
 
 def test_the_port_is_free_once_its_last_stream_has_stopped(listen, source, port, device):
