@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from harstream_models.channels import links, segments, tone_groups
+from harstream_models.channels import averages, links, segments, tone_groups
 from harstream_models.networks.signals import Descriptors, bands, constant, fourier, joined
 from harstream_models.recipe import Recipe
 
@@ -16,6 +16,7 @@ MOST_GROUPS, MOST_GROUPS_PER_LINK = 12, 4
 EXPONENT = 1.5  # Between amplitude and power. In decibels, the noise of faded tones drowns the movement.
 NOISE = 1e-6  # Keeps the logarithms of a stuck sensor finite.
 OCTAVES = 9  # A direction with less than 2^-9 of a covariance's trace counts as noise.
+SMOOTH_S = 0.1  # Faster changes are mostly noise, which differs from day to day and with the packet rate.
 TOP_HZ, MOST_FREQUENCIES = 6, 48
 
 
@@ -29,9 +30,9 @@ class CsiDescriptors(Descriptors):
         self.shape = groups, samples = mix.shape[1], recipe.window_samples
         frequencies = int(np.clip(TOP_HZ * recipe.window_s, 3, min(MOST_FREQUENCIES, (samples - 1) // 2)))
         self.describe = (
-            Gesture(groups, samples - 1, frequencies, sides=min(antennas, 3))
+            Gesture(groups, samples - 1, frequencies, recipe.rate_hz, sides=min(antennas, 3))
             if recipe.gesture
-            else Rhythm(groups, samples - 1, frequencies)
+            else Rhythm(groups, samples - 1, frequencies, recipe.rate_hz)
         )
         self.steps, self.step_size = self.describe.steps, self.describe.step_size
         # The tones come with each packet's gain removed, so a fade of the whole band shows in the RSSI alone.
@@ -52,9 +53,10 @@ class Gesture(Descriptors):
     steps = 12
     rssi_share = 0.4  # More lets the RSSI's 1 dB steps cover a small gesture.
 
-    def __init__(self, groups: int, size: int, frequencies: int, sides: int) -> None:
+    def __init__(self, groups: int, size: int, frequencies: int, rate_hz: float, sides: int) -> None:
         super().__init__()
         self.step_size, self.size, self.groups = sides, size, groups
+        self.smooth = _smoothing(size, rate_hz)
         self.sides = constant(segments(sides, groups))
         self.time = constant((np.arange(size) / size)[None])
         self.offsets = constant(np.linspace(-0.25, 0.25, self.steps)[:, None])
@@ -69,19 +71,20 @@ class Gesture(Descriptors):
         activity = activity / activity.sum(2, keepdim=True)
         time = self.time - activity @ self.time.T
         focus = (time * time * -25).softmax(2)
-        level = (level - level @ focus.transpose(1, 2)) * (focus * self.size).sqrt()
+        level = level - level @ focus.transpose(1, 2)
+        focused = level * (focus * self.size).sqrt()
         distance = time - self.offsets
         # Without the clamp, far samples get subnormal weights, which are many times slower to multiply.
         timeline = (distance * distance * -800).clamp(min=-30).softmax(2) @ energy.transpose(1, 2)
-        spectrum = torch.cat([level, energy.sqrt()], 1) @ self.fourier
-        power = spectrum * spectrum + NOISE / self.size
-        pairs = [(level, level / self.size), (step, step / self.size), (step, step * activity)]
+        slow = self.smooth(step)
+        speeds = torch.cat([energy, self.sides @ (slow * slow)], 1).sqrt()
+        spectrum = torch.cat([level, focused, speeds], 1) @ self.fourier
+        of_levels, of_speeds = (spectrum * spectrum).split([2 * self.groups, 2 * self.step_size], 1)
+        powers = joined(timeline, of_levels @ self.bands, of_speeds @ self.fine_bands)
+        pairs = [(focused, focused / self.size), (step, step / self.size), (step, step * activity)]
         covariances = torch.stack([left @ right.transpose(1, 2) for left, right in pairs], 1)
         return joined(
-            timeline.log() / 2,
-            (power[:, : self.groups] @ self.bands + NOISE / self.size).log() / 2,
-            (power[:, self.groups :] @ self.fine_bands + NOISE / self.size).log() / 2,
-            self.covariances.logarithm(*self.covariances.series(covariances)),
+            (powers + NOISE / 100).log() / 2, self.covariances.logarithm(*self.covariances.series(covariances))
         )
 
 
@@ -96,34 +99,48 @@ class Rhythm(Descriptors):
     rssi_share = 1.0
     pairs = 64  # Of samples, for each lag.
 
-    def __init__(self, groups: int, size: int, frequencies: int) -> None:
+    def __init__(self, groups: int, size: int, frequencies: int, rate_hz: float) -> None:
         super().__init__()
+        self.smooth = _smoothing(size, rate_hz)
         lags = np.round(np.linspace(1, np.sqrt(0.42 * size), self.steps) ** 2).astype(int)
         earlier = np.linspace(0, size - 1 - lags, self.pairs).T.round().astype(int)
         self.earlier, self.later = torch.tensor(earlier.ravel()), torch.tensor((earlier + lags[:, None]).ravel())
-        self.pool = constant(segments(3, 3 * groups)[:, : 2 * groups + 1] * [[1], [1], [groups]])
+        self.pool = constant(averages([range(groups), range(groups, 2 * groups), [2 * groups]], 2 * groups + 1))
         self.fourier = constant(fourier(size, frequencies, taper=0.3).T)
         self.bands = constant(bands(18, frequencies).T)
         self.covariances = Covariances(groups)
 
     def forward(self, level: Tensor, step: Tensor) -> Tensor:
-        level = level - level.mean(2, keepdim=True)
-        speed = ((step * step).mean(1, keepdim=True) + NOISE).sqrt()
+        level = self.smooth(_centred(level))
         slow = level @ self.fourier
         trace, terms = self.covariances.series(slow @ slow.transpose(1, 2))
         whitened = self.covariances.inverse_root(trace, terms) @ level
-        signals = torch.cat([level, whitened, speed - speed.mean(2, keepdim=True)], 1)
-        by_time = signals.transpose(1, 2)
+        by_time = torch.cat([level, whitened, _speed(self.smooth(step))], 1).transpose(1, 2)
         change = by_time[:, self.later] - by_time[:, self.earlier]
         # A mean of logarithms, which a single burst of interference hardly moves.
         apart = ((change * change) @ self.pool.T + 100 * NOISE).log()
-        spectrum = signals @ self.fourier
+        # Fast movement shows in the unsmoothed speed. So does noise, but it hardly changes the spectrum's shape.
+        spectrum = torch.cat([level, whitened, _centred(_speed(step))], 1) @ self.fourier
+        power = self.pool @ (spectrum * spectrum) @ self.bands + NOISE / 100
         return joined(
             apart.reshape(-1, self.steps, self.pairs, self.step_size).mean(2) / 2,
-            (self.pool @ (spectrum * spectrum) @ self.bands + NOISE / 100).log() / 2,
+            (power / power.sum(2, keepdim=True)).sqrt().sqrt() * 5,
             self.covariances.logarithm(trace, terms),
             self.covariances.triangle(terms[0]) * 4,
         )
+
+
+def _smoothing(size: int, rate_hz: float) -> nn.Module:
+    reach = min(int(rate_hz * SMOOTH_S / 2), size // 4)
+    return nn.AvgPool1d(2 * reach + 1, stride=1, padding=reach, count_include_pad=False)
+
+
+def _centred(signals: Tensor) -> Tensor:
+    return signals - signals.mean(2, keepdim=True)
+
+
+def _speed(step: Tensor) -> Tensor:
+    return ((step * step).mean(1, keepdim=True) + NOISE).sqrt()
 
 
 class Covariances(nn.Module):
