@@ -95,7 +95,7 @@ def finish(pretrained: Version, examples: Examples, progress: Progress) -> Step:
     _weigh(fuser, torch.from_numpy(rows[points, network.read :]), len(examples.labels))
     labelled = Features.of(examples, described.on_arrays(describe))
     progress(0.2)
-    shared = replace(labelled, views=labelled.views[:, : network.served])
+    shared = replace(labelled, plain=labelled.plain[:, : network.served], views=labelled.views[:, : network.served])
     chosen, guesses = unlabelled.guess_labels(shared, rows[:, : network.served], run)
     features = unlabelled.joined(labelled, rows[chosen], guesses)
     inputs = fuser.standardise(torch.from_numpy(features.views[:, network.read :]))
