@@ -30,8 +30,9 @@ def estimate(old: Knowledge, before: Head, after: Head, features: Features, upda
         if label < known:
             was[label] = np.mean(before.scores(features.plain[examples.label == label]).argmax(1) == label)
         if tested := held_out[label].sum():
-            # Held-out windows come from the same sitting, and the simulation knows no outliers. Believe the worse.
-            if held_out[label, label] / tested < confusion[label, label]:
+            # Held-out windows come from the same sitting, and the simulation knows no outliers. Believe the worse,
+            # unless the figure is to be compared with one from the same windows.
+            if label < known or held_out[label, label] / tested < confusion[label, label]:
                 confusion[label] = held_out[label] / tested
             will_be[label] = confusion[label, label]
     np.fill_diagonal(confusion, 0)

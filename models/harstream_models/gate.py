@@ -102,8 +102,11 @@ def _looks_like(name: str, other: str) -> str:
 
 
 def _harms(estimates: list[Estimate], distances: Floats) -> Iterator[str]:
+    """A few seconds of one label say little, so the known labels that were shown must lose as a group."""
+    losses = [one.before - one.after for one in estimates if one.taught and one.before is not None]
+    shown_lose = sum(losses) > MOST_HARM * len(losses)
     for one, apart in zip(estimates, distances, strict=True):
-        if one.before is not None and one.before - one.after > MOST_HARM:
+        if one.before is not None and one.before - one.after > MOST_HARM and (shown_lose or not one.taught):
             other = one.confused_with or estimates[apart.argmin()].label
             yield (
                 f"'{one.label}' would fall from {one.before:.0%} to {one.after:.0%}, mistaken for '{other}'; "

@@ -25,11 +25,14 @@ class Smoothing(Section, frozen=True, kw_only=True):
 
 
 class Variation(Section, frozen=True, kw_only=True):
-    """How teaching windows are varied, to stand in for the days that a lesson cannot show. Standard deviations."""
+    """How teaching windows are varied, to stand in for the days that a lesson cannot show."""
 
-    rotation_deg: Annotated[float, Meta(ge=0, le=180)] = 0.0  # Of each worn sensor, about each axis.
-    gain: Share = 0.0  # Of the logarithm of the movement's size.
-    shift: Share = 0.0  # Of a window's position, as a share of its length.
+    rotation_deg: Annotated[float, Meta(ge=0, le=180)] = (
+        0.0  # Standard deviation for each worn sensor, about each axis.
+    )
+    turned: Share = 0.0  # The share of windows in which a sensor faces any way at all, turned about gravity.
+    gain: Share = 0.0  # Standard deviation of the logarithm of the movement's size.
+    shift: Share = 0.0  # Standard deviation of a window's position, as a share of its length.
 
 
 class Head(Section, frozen=True, kw_only=True):
@@ -55,7 +58,7 @@ class ConSense(Section, frozen=True, kw_only=True):
     masks: bool = True
     stable_within: NotNegative = 0.05  # The paper's epsilon.
     steadiness: NotNegative = 0.2  # Weight of the loss that keeps the outputs of old labels where they were.
-    doubt: NotNegative = 10.0  # Extra variance of the network's features, which look too tidy on their own lesson.
+    doubt: NotNegative = 8.0  # Extra variance of the network's features, which look too tidy on their own lesson.
 
 
 class Recipe(Section, frozen=True, kw_only=True):

@@ -6,6 +6,8 @@ from harstream_models.channels import triads
 from harstream_models.recipe import Recipe
 from harstream_models.version import Floats
 
+TINY = 1e-12
+
 
 def varied(windows: Floats, recipe: Recipe, channels: tuple[str, ...], rng: np.random.Generator) -> Floats:
     """Changes `windows` in place: a larger or smaller movement, from sensors that sit a little differently."""
@@ -15,19 +17,23 @@ def varied(windows: Floats, recipe: Recipe, channels: tuple[str, ...], rng: np.r
         rest = windows.mean(1, keepdims=True)
         windows *= gain
         windows += (1 - gain) * rest
-    if settings.rotation_deg:
+    if settings.rotation_deg or settings.turned:
         sensors = triads(channels)
-        places = dict.fromkeys(triad.place for triad in sensors)
-        turns = {place: rotations(len(windows), np.radians(settings.rotation_deg), rng) for place in places}
-        for triad in sensors:
-            windows[:, :, triad.columns] = windows[:, :, triad.columns] @ turns[triad.place]
+        for place in dict.fromkeys(triad.place for triad in sensors):
+            together = {triad.sensor: list(triad.columns) for triad in sensors if triad.place == place}
+            turn = _rotations(rng.normal(0, np.radians(settings.rotation_deg), (len(windows), 3)))
+            if "acc" in together:
+                up = windows[:, :, together["acc"]].mean(1)
+                angles = rng.uniform(-np.pi, np.pi, len(windows)) * (rng.random(len(windows)) < settings.turned)
+                turn = _rotations(up * (angles / (np.linalg.norm(up, axis=1) + TINY))[:, None]) @ turn
+            for columns in together.values():
+                windows[:, :, columns] = windows[:, :, columns] @ turn
     return windows
 
 
-def rotations(count: int, angle: float, rng: np.random.Generator) -> Floats:
-    """Random rotation matrices, by Rodrigues' formula."""
-    vectors = rng.normal(0, angle, (count, 1, 3))
-    angles = np.linalg.norm(vectors, axis=2, keepdims=True)
-    cross = np.cross(vectors / angles, np.eye(3))
+def _rotations(vectors: Floats) -> Floats:
+    """Matrices that turn about each vector by its length, by Rodrigues' formula."""
+    angles = np.linalg.norm(vectors, axis=1)[:, None, None] + TINY
+    cross = np.cross(vectors[:, None] / angles, np.eye(3))
     matrices: Floats = np.eye(3) + np.sin(angles) * cross + (1 - np.cos(angles)) * cross @ cross
     return matrices.astype(np.float32)
