@@ -1,11 +1,13 @@
 from dataclasses import replace
-from itertools import groupby
+from itertools import groupby, pairwise
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from fusion.rig import AXES, EPOCH, QUICKEST_S, Link, column, fuse
-from harstream_adapters import SensorError
+from harstream_adapters import Samples, SensorError
 from harstream_adapters.fusion.folder import replay
 from harstream_adapters.fusion.fuser import Fuser
 
@@ -141,6 +143,25 @@ def test_a_faster_source_does_not_alias():
     time = np.arange(0, 4, 1 / 1000)
     hum = Link(rows=20).packets(AXES, time, np.tile(np.sin(2 * np.pi * 103 * time)[:, None], 3))
     assert column(fuse({"a": Link().telling_time(4), "b": hum}), B)[1][1:].std() < 0.05
+
+
+STEPS = st.sampled_from([0, 0.02, 0.02, 0.3, 0.3, 1, 3, -0.2, -5, 1e6])
+
+
+@given(st.lists(st.tuples(st.sampled_from("ab"), STEPS, STEPS, st.integers(1, 40), st.integers(0, 19)), max_size=80))
+def test_whatever_the_clocks_do_the_rows_are_in_order_and_lie_between_real_values(events):
+    fuser, runs, arrival, clocks = Fuser("ab", None, 0.02), [], EPOCH, dict.fromkeys("ab", 0.0)
+    for name, waited, ticked, rows, luck in events:
+        time, channels = clocks[name] + ticked + np.arange(rows) * 0.005, ("x", "y")[: 1 + (luck == 0)]
+        arrival, clocks[name] = arrival + waited, time[-1]
+        values = np.full((rows, len(channels)), 1 + luck % 2, np.float32)
+        runs += fuser.push(name, Samples(channels, values, time, arrival, restart=ticked < 0))
+    runs += fuser.finish()
+    for run in runs:
+        assert run.values.shape == (len(run.time), len(run.channels))
+        assert 1 <= run.values.min() <= run.values.max() <= 2
+        assert sorted({channel[0] for channel in run.channels} | set(run.absent)) == ["a", "b"]
+    assert all(later.restart or later.time[0] > run.time[-1] for run, later in pairwise(runs))
 
 
 def test_samples_with_no_arrival_times_are_refused():

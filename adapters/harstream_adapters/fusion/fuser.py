@@ -88,7 +88,7 @@ class Fuser:
             return
         if not self._next:  # Sources never start at the same instant, so start with the last that is on time.
             firsts = [first for track in tracks if (first := track.next_after(0)) <= self._started + PATIENCE_S]
-            self._next = math.floor(max(firsts, default=self._started) * rate_hz) + 1
+            self._next = math.floor(max([*firsts, self._started - PATIENCE_S]) * rate_hz) + 1
         end = math.floor(until * rate_hz - 0.5)
         while self._next < end:
             if end - self._next > _MAX_ROWS:  # Perhaps after hours in which all were silent.

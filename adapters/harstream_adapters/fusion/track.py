@@ -19,6 +19,7 @@ SETTLE_S, MAX_SLEW = 0.5, 0.2  # A better estimate is eased in, because time mus
 STUCK_S = 1.5
 BRIDGE_S, LONG_BRIDGE_S = 0.5, 1.5  # Longer gaps are not filled. Those of CSI and of slow sensors may be the longer.
 SLOW_HZ = 6
+_LAST_ARRIVAL = 1e10  # In the year 2286.
 
 Times = NDArray[np.float64]
 Values = NDArray[np.float32]
@@ -43,7 +44,7 @@ class Track:
 
     def add(self, samples: Samples) -> None:
         time, values, arrival = samples.time, samples.values, samples.arrival
-        if time is None or arrival is None:
+        if time is None or arrival is None or not 0 < arrival < _LAST_ARRIVAL:
             raise SensorError(f"source {self.name} has no arrival times to align it by; `record` the sources together")
         silence_s, self.heard, last = arrival - self.heard, arrival, time.item(-1)
         if self._is_stuck(values, last):
