@@ -20,8 +20,9 @@ MIN_WINDOW_SAMPLES, MAX_WINDOW_SAMPLES = 8, 4096
 class Smoothing(Section, frozen=True, kw_only=True):
     """How window verdicts become a steady label."""
 
-    memory_s: NotNegative = 1.0
-    hold_s: NotNegative = 1.0
+    sureness: Annotated[float, Meta(ge=0.5, lt=1)] = 0.5  # A probability above this is evidence for its label.
+    hold_s: NotNegative = 1.0  # The evidence that changes the label.
+    linger_s: NotNegative = 6.0  # The same, for a label that has been seen at rest.
 
 
 class Variation(Section, frozen=True, kw_only=True):
