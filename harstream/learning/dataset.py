@@ -1,5 +1,6 @@
 """Finds recordings and their labels in users' folders."""
 
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -8,9 +9,11 @@ from harstream import names
 from harstream.errors import HarstreamError
 from harstream.learning.spans import read_spans
 from harstream.requests import Attachment
-from harstream_adapters import is_recording_folder, is_stray
+from harstream_adapters import SensorError, is_recording_folder, is_stray, read_samples
 
 LABELS_SUFFIX = ".labels.csv"
+# Also the workbook that it was saved from, and the second ending that a spreadsheet may add.
+_LABELS_FILE = re.compile(r"(?P<stem>[^.~].*)\.labels\.(?:(?P<text>csv(?:\.csv|\.txt)?|tsv|txt)|xlsx?|ods|numbers)")
 
 
 class Recording(NamedTuple):
@@ -19,13 +22,13 @@ class Recording(NamedTuple):
     domain: str = ""
 
 
-def recordings_in(paths: Iterable[Path]) -> Iterator[Path]:
+def recordings_in(paths: Iterable[Path], above: frozenset[Path] = frozenset()) -> Iterator[Path]:
     """Each path that is a recording, and the recordings anywhere below the others."""
     for path in paths:
-        if path.is_dir() and not is_recording_folder(path):
-            yield from recordings_in(_entries(path))
-        else:
+        if not path.is_dir() or is_recording_folder(path):
             yield path
+        elif path.resolve() not in above:  # A link may lead back up.
+            yield from recordings_in(_entries(path), above | {path.resolve()})
 
 
 def unlabelled_in(folder: Path) -> list[Path]:
@@ -38,43 +41,80 @@ def unlabelled_in(folder: Path) -> list[Path]:
 
 def labelled(data: Path, *, domains: bool = False) -> list[Recording]:
     """`DATA/<label>/<recording>`, or `DATA/<domain>/<label>/<recording>`. A labels file overrules the folder."""
-    folders = {path.name: path for path in _entries(data) if path.is_dir()} if domains else {"": data}
-    found = [recording for domain, folder in folders.items() for recording in _labelled_in(folder, domain)]
+    found: list[Recording] = []
+    if data.is_file():
+        found += _recordings(data, _labels_files(data.parent, strict=False).get(data), "")
+    for entry, labels in [] if data.is_file() else _labels_files(data).items():
+        if domains and entry.is_dir() and not labels:
+            found += (one for pair in _labels_files(entry).items() for one in _recordings(*pair, entry.name))
+        else:
+            found += _recordings(entry, labels, entry.stem if domains else "")
     if not found:
         layout = "DATA/<person or room>/<label>/<recording>" if domains else "DATA/<label>/<recording>"
         raise HarstreamError("bad_input", f"{data} holds no recordings; lay them out as {layout}")
     return found
 
 
-def _labelled_in(folder: Path, domain: str) -> Iterator[Recording]:
-    entries = [folder] if folder.is_file() else _entries(folder)
-    for entry in entries:
-        inner = _entries(entry) if entry.is_dir() and not _labels_file(entry) else [entry]
-        if entry.is_dir() and inner != [entry] and is_recording_folder(entry):
-            inner = [entry]  # One export, unpacked straight into its label's folder.
-        for path in inner:
-            if spans_file := _labels_file(path):
-                about = Attachment(name=names.printable(str(path)), spans=read_spans(spans_file))
-            elif not entry.is_dir():
-                fix = f"move it into a folder named after its activity, or add {path.stem}{LABELS_SUFFIX}"
-                raise HarstreamError("bad_input", f"{path} has no label; {fix}")
-            elif path.is_dir() and not is_recording_folder(path):
-                fix = "use --domains if the first level names people or rooms"
-                raise HarstreamError("bad_input", f"{path} is a folder of recordings where one was expected; {fix}")
-            else:
-                about = Attachment(name=names.printable(str(path)), label=names.label(entry.name))
-            yield Recording(about, path, domain)
+def _recordings(entry: Path, labels: Path | None, domain: str) -> Iterator[Recording]:
+    """Of a label's folder, or of a recording that has a labels file."""
+    if not labels and not entry.is_dir():
+        if _is_readable(entry):  # Anything else that lies beside the labels' folders is the user's own business.
+            fix = f"move it into a folder named after its activity, or add {entry.stem}{LABELS_SUFFIX}"
+            raise HarstreamError("bad_input", f"{entry} has no label; {fix}")
+        return
+    # One export may be unpacked straight into its label's folder.
+    inner = {entry: labels} if labels or is_recording_folder(entry) else _labels_files(entry)
+    for path, own in inner.items():
+        if own:
+            yield Recording(Attachment(name=names.printable(str(path)), spans=read_spans(own)), path, domain)
+        elif not path.is_dir() or is_recording_folder(path):
+            yield Recording(Attachment(name=names.printable(str(path)), label=_label_of(entry)), path, domain)
+        elif _entries(path):
+            fix = "use --domains if the first level names people or rooms"
+            raise HarstreamError("bad_input", f"{path} is a folder of recordings where one was expected; {fix}")
 
 
-def _labels_file(recording: Path) -> Path | None:
-    stems = dict.fromkeys((recording.name, recording.stem, Path(recording.stem).stem))
-    endings = (LABELS_SUFFIX, LABELS_SUFFIX.upper(), ".Labels.csv", ".labels.CSV")
-    return next((path for stem in stems for end in endings if (path := recording.parent / (stem + end)).exists()), None)
+def _label_of(folder: Path) -> str:
+    if any("\udc80" <= character <= "\udcff" for character in folder.name):  # A few bytes cannot tell their charset.
+        fix = "rename it, as with `convmv -r --notest -f gbk -t utf-8 DATA` if it came from Chinese Windows"
+        raise HarstreamError("bad_input", f"the name of {names.printable(str(folder))} is not UTF-8; {fix}")
+    return names.label(folder.name)
+
+
+def _labels_files(folder: Path, *, strict: bool = True) -> dict[Path, Path | None]:
+    """Each entry of the folder, and its labels file. If one were overlooked, the folder's name would be taught."""
+    matches = {path: match for path in _listing(folder) if (match := _LABELS_FILE.fullmatch(path.name.casefold()))}
+    by_stem = {match["stem"]: path for path, match in reversed(matches.items()) if match["text"]}
+    found = {
+        entry: next((by_stem[stem] for stem in _stems(entry) if stem in by_stem), None) for entry in _entries(folder)
+    }
+    used = {stem for entry, labels in found.items() if labels for stem in _stems(entry)}
+    for path, match in matches.items() if strict else ():
+        if match["stem"] not in used:
+            cause = "is beside no recording of that name" if match["text"] else "is a workbook; save it as CSV too"
+            raise HarstreamError("bad_input", f"the labels file {path} {cause}")
+    return found
+
+
+def _stems(recording: Path) -> list[str]:
+    return [name.casefold() for name in (recording.name, recording.stem, Path(recording.stem).stem)]
+
+
+def _is_readable(file: Path) -> bool:
+    try:
+        return next(read_samples(file), None) is not None
+    except SensorError:
+        return False
 
 
 def _entries(folder: Path) -> list[Path]:
+    return [
+        path for path in _listing(folder) if not is_stray(path) and not _LABELS_FILE.fullmatch(path.name.casefold())
+    ]
+
+
+def _listing(folder: Path) -> list[Path]:
     try:
-        paths = sorted(folder.iterdir())
+        return sorted(folder.iterdir())
     except OSError as error:
         raise HarstreamError("bad_input", f"{folder}: {error.strerror}") from None
-    return [path for path in paths if not is_stray(path) and not path.name.lower().endswith(LABELS_SUFFIX)]

@@ -4,11 +4,10 @@ import csv
 import re
 from pathlib import Path
 
-import charset_normalizer
-
 from harstream import limits, names
 from harstream.errors import HarstreamError
 from harstream.requests import Span
+from harstream_adapters.charsets import to_text
 
 COLUMNS = ("start", "end", "label")
 SEPARATORS = "\t;|, "
@@ -18,7 +17,7 @@ _SECONDS = re.compile(r"\+?(?:(?:(\d+):)?(\d+):)?((?:\d+[.,]?\d*|[.,]\d+)(?:e[-+
 def read_spans(path: Path) -> tuple[Span, ...]:
     if path.stat().st_size > limits.REQUEST_BYTES:
         raise HarstreamError("limit", f"{path}: a labels file holds at most {limits.REQUEST_BYTES >> 20} MB")
-    lines = str(charset_normalizer.from_path(path).best() or "").splitlines()
+    lines = to_text(path.read_bytes()).splitlines()
     # The separator is the one under which most lines read as a span.
     spans, faults = max((_parse(lines, separator) for separator in SEPARATORS), key=lambda parsed: len(parsed[0]))
     if faults or not spans:

@@ -43,7 +43,7 @@ class Cosmo(Section, frozen=True, kw_only=True):
     steps: Steps = 320
     learning_rate: Positive = 0.003
     temperature: Positive = 0.07  # Tau.
-    quality_share: Share = 0.3  # Lambda.
+    quality_share: Share = 0.5  # Lambda.
     run_windows: Annotated[int, Meta(ge=1, le=100)] = 8  # So many windows in a row are taken to show one activity.
     guessing_rounds: Annotated[int, Meta(ge=0, le=100)] = 4  # 0 labels no unlabelled window.
     noise: NotNegative = 0.5

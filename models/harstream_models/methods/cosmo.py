@@ -91,8 +91,7 @@ def finish(pretrained: Version, examples: Examples, progress: Progress) -> Step:
     network, describe, fuser = _build(recipe, examples.lesson.channels)
     rows, run = _restore(pretrained, recipe, network, describe)
     rng = np.random.default_rng(recipe.seed)
-    points = rng.permutation(np.unique(run, return_index=True)[1])[:QUALITY_POINTS]  # Neighbours would flatter it.
-    _weigh(fuser, torch.from_numpy(rows[points, network.read :]), len(examples.labels))
+    _weigh(fuser, rows[:, network.read :], run, len(examples.labels), rng)
     labelled = Features.of(examples, described.on_arrays(describe))
     progress(0.2)
     shared = replace(labelled, plain=labelled.plain[:, : network.served], views=labelled.views[:, : network.served])
@@ -137,9 +136,16 @@ def _build(recipe: Recipe, channels: tuple[str, ...]) -> tuple[described.Extende
 
 
 @torch.no_grad()
-def _weigh(fuser: Fuser, descriptors: Tensor, labels: int) -> None:
-    codes = fuser.encode(fuser.standardise(descriptors)).unbind(1)
-    each = [quality.quality(quality.hopkins(own), quality.cluster_count(own, labels), labels) for own in codes]
+def _weigh(fuser: Fuser, rows: Floats, run: Indices, labels: int, rng: np.random.Generator) -> None:
+    """By the first and last window of some runs. With every window, neighbours would look like clusters."""
+    _, firsts, sizes = np.unique(run, return_index=True, return_counts=True)
+    some = rng.permutation(len(firsts))[:QUALITY_POINTS]
+    earlier, later = (fuser.standardise(torch.from_numpy(rows[ends[some]])) for ends in (firsts, firsts + sizes - 1))
+    steady = map(quality.steadiness, *((part - part.mean(0)).split(fuser.sizes, 1) for part in (earlier, later)))
+    each = [
+        quality.quality(quality.hopkins(codes), quality.cluster_count(codes, labels), labels, own)
+        for codes, own in zip(fuser.encode(earlier).unbind(1), steady, strict=True)
+    ]
     fuser.quality.copy_(torch.tensor(each) / sum(each))
 
 

@@ -6,6 +6,7 @@ from torch import Tensor
 from torch.nn import functional
 
 ROUNDS = 10
+LEAST = 0.01
 MOST_COUNTS = 12  # Cluster counts that are tried.
 
 
@@ -48,7 +49,12 @@ def cluster_count(points: Tensor, labels: int) -> int:
     return int(max(counts, key=lambda count: silhouette(distances, kmeans(points, count))))
 
 
-def quality(tendency: float, clusters: int, labels: int) -> float:
-    """H / c. H counts from chance, which is 1/2. And c counts from 1, in shares of the number of labels:
-    the paper's c can be 0, and noise that hit the number by luck would take all the weight."""
-    return max(2 * tendency - 1, 0.01) / (1 + abs(clusters - labels) / labels)
+def steadiness(earlier: Tensor, later: Tensor) -> float:
+    """The correlation of centred descriptors with those a few windows on. An activity lasts, and noise does not."""
+    return float((earlier * later).sum() / (earlier.norm() * later.norm() + 1e-9))
+
+
+def quality(tendency: float, clusters: int, labels: int, steady: float) -> float:
+    """H / c, times the steadiness. H counts from chance, which is 1/2. And c counts from 1, in shares of the number
+    of labels: the paper's c can be 0, and noise that hit the number by luck would take all the weight."""
+    return max(2 * tendency - 1, LEAST) * max(steady, LEAST) / (1 + abs(clusters - labels) / labels)
