@@ -44,9 +44,7 @@ def zip_parts(file: IO[bytes]) -> Iterator[list[Part]]:
             if len(archive.infolist()) > _MAX_ZIP_ENTRIES or "[Content_Types].xml" in archive.namelist():
                 workbook = "[Content_Types].xml" in archive.namelist()
                 raise SensorError("this is an Excel workbook; save it as CSV" if workbook else "unpack this archive")
-            entries = [
-                (PurePosixPath(entry.filename).parts, entry) for entry in archive.infolist() if not entry.is_dir()
-            ]
+            entries = [(PurePosixPath(e.filename).parts, e) for e in archive.infolist() if e.filename[-1:] != "/"]
             entries = [(path, e) for path, e in entries if not any(exports.is_stray(PurePosixPath(p)) for p in path)]
             # Python unpacks the other methods without a bound on memory.
             if any(entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for _, entry in entries):

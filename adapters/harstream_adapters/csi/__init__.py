@@ -3,8 +3,8 @@
 bytes -> framing -> a format's decoder -> CsiPackets -> steady (senders, antennas, gain) -> Rows
 """
 
-from .decoder import CsiDecoder
-from .packets import CsiArrays, CsiPackets, mean_raw_amplitude, stack
-from .senders import parse_mac
+from harstream_adapters.csi.decoder import CsiDecoder
+from harstream_adapters.csi.packets import CsiArrays, CsiPackets, mean_raw_amplitude, stack
+from harstream_adapters.csi.senders import parse_mac
 
 __all__ = ["CsiArrays", "CsiDecoder", "CsiPackets", "mean_raw_amplitude", "parse_mac", "stack"]

@@ -7,12 +7,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..settings import SourceSettings
-from .decoder import CsiDecoder
-from .fields import column, complex_pairs, macs
-from .framing import Framer, Grammar, Records
-from .packets import CsiPackets, Device, Mode
-from .tones import band, nearest_bins
+from harstream_adapters.csi.decoder import FramedDecoder
+from harstream_adapters.csi.fields import column, complex_pairs, macs
+from harstream_adapters.csi.framing import Grammar, Records
+from harstream_adapters.csi.packets import CsiPackets, Device, Mode
+from harstream_adapters.csi.tones import band, nearest_bins
 
 DEVICE = Device(antennas=3, tones=tuple(band(1, 28)), separate_gains=True)
 
@@ -59,13 +58,11 @@ _GRAMMAR = Grammar("2s8x4sB3xBBB4x2s", _measure, rb"[\x38\x72][\1-\3][\1-\4]", l
 recognises = _GRAMMAR.recognises
 
 
-class Decoder(CsiDecoder):
-    def __init__(self, settings: SourceSettings) -> None:
-        super().__init__(settings)
-        self._framer = Framer(_GRAMMAR, self.tally)
+class Decoder(FramedDecoder[_Shape]):
+    grammar = _GRAMMAR
 
     def _decode(self, data: bytes, boundary: bool) -> list[CsiPackets]:
-        return [_packets(records) for records in self._framer.split(data, boundary)]
+        return [_packets(records) for records in self._split(data, boundary)]
 
 
 def _packets(records: Records[_Shape]) -> CsiPackets:

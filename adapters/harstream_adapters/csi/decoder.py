@@ -3,12 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cache
+from typing import Generic
 
-from ..samples import Rows, Tally
-from ..settings import SourceSettings
-from .packets import CsiPackets
-from .senders import parse_mac
-from .steady import SteadySignal
+from harstream_adapters.csi.framing import Framer, Grammar, Shape
+from harstream_adapters.csi.packets import CsiPackets
+from harstream_adapters.csi.senders import parse_mac
+from harstream_adapters.csi.steady import SteadySignal
+from harstream_adapters.samples import Rows, Tally
+from harstream_adapters.settings import SourceSettings
 
 _BULK = 2**15
 
@@ -50,3 +52,13 @@ class CsiDecoder(ABC):
 
     def finish(self) -> list[Rows]:
         return self._signal.rows(self.packets(b"", boundary=True), final=True)
+
+
+class FramedDecoder(CsiDecoder, Generic[Shape]):
+    """For a format whose records state their length."""
+
+    grammar: Grammar[Shape]
+
+    def __init__(self, settings: SourceSettings) -> None:
+        super().__init__(settings)
+        self._split = Framer(self.grammar, self.tally).split

@@ -9,12 +9,12 @@ from operator import itemgetter
 
 import numpy as np
 
-from ..settings import SourceSettings
-from .decoder import CsiDecoder
-from .fields import complex_pairs
-from .integers import parse_lists
-from .packets import CsiPackets, Device, Mode
-from .tones import LEGACY, nearest_bins
+from harstream_adapters.csi.decoder import CsiDecoder
+from harstream_adapters.csi.fields import complex_pairs
+from harstream_adapters.csi.integers import parse_lists
+from harstream_adapters.csi.packets import CsiPackets, Device, Mode
+from harstream_adapters.csi.tones import LEGACY, nearest_bins
+from harstream_adapters.settings import SourceSettings
 
 MAX_LINE = 16_384  # Bytes from CSI_DATA to the last value. The longest real lines have about 3,000.
 DEVICE = Device(antennas=1, tones=tuple(tone for tone in LEGACY if tone != 1))  # The junk first word can cover +1.

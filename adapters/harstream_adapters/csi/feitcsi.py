@@ -5,12 +5,11 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from ..settings import SourceSettings
-from .decoder import CsiDecoder
-from .fields import column, complex_pairs, macs
-from .framing import Framer, Grammar, Records
-from .packets import CsiPackets, Device, Mode
-from .tones import DATA, nearest_bins, occupied
+from harstream_adapters.csi.decoder import FramedDecoder
+from harstream_adapters.csi.fields import column, complex_pairs, macs
+from harstream_adapters.csi.framing import Grammar, Records
+from harstream_adapters.csi.packets import CsiPackets, Device, Mode
+from harstream_adapters.csi.tones import DATA, nearest_bins, occupied
 
 DEVICE = Device(antennas=2, tones=DATA)
 CLOCK_AT = 88  # In the firmware's header.
@@ -39,13 +38,11 @@ _GRAMMAR = Grammar("<I42xBB4xI37xB", _measure, rb"[\1\2][\1-\4].{5}[\0-\x10]\0\0
 recognises = _GRAMMAR.recognises
 
 
-class Decoder(CsiDecoder):
-    def __init__(self, settings: SourceSettings) -> None:
-        super().__init__(settings)
-        self._framer = Framer(_GRAMMAR, self.tally)
+class Decoder(FramedDecoder[_Shape]):
+    grammar = _GRAMMAR
 
     def _decode(self, data: bytes, boundary: bool) -> list[CsiPackets]:
-        return [_packets(records) for records in self._framer.split(data, boundary)]
+        return [_packets(records) for records in self._split(data, boundary)]
 
 
 def _packets(records: Records[_Shape]) -> CsiPackets:

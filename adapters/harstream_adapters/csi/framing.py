@@ -11,7 +11,7 @@ from typing import Generic, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from ..samples import Tally
+from harstream_adapters.samples import Tally
 
 Shape = TypeVar("Shape", bound=Hashable)
 

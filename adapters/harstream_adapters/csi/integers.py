@@ -3,6 +3,7 @@
 import re
 from functools import cache
 from itertools import accumulate
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -55,5 +56,6 @@ def _table() -> NDArray[np.int16]:
     table = np.full((16, 16, 16, 16), _UNKNOWN, np.int16)
     spellings = _symbols(b"".join(b"%4d" % value for value in range(-999, 1000))).reshape(-1, 4)
     for value, spelling in enumerate(spellings.tolist(), -999):
-        table[(..., *spelling[-1 - len(str(value)) :])] = value
+        ending: tuple[Any, ...] = (..., *spelling[-1 - len(str(value)) :])
+        table[ending] = value
     return table.ravel()

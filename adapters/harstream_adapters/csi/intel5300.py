@@ -5,11 +5,11 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from ..settings import SourceSettings
-from .decoder import CsiDecoder
-from .fields import column, macs
-from .framing import Framer, Grammar, Records
-from .packets import NO_SENDER, CsiPackets, Device, Mode
+from harstream_adapters.csi.decoder import FramedDecoder
+from harstream_adapters.csi.fields import column, macs
+from harstream_adapters.csi.framing import Grammar, Records
+from harstream_adapters.csi.packets import NO_SENDER, CsiPackets, Device, Mode
+from harstream_adapters.settings import SourceSettings
 
 DEVICE = Device(antennas=3, tones=(*range(-28, -1, 2), -1, *range(1, 28, 2), 28))
 
@@ -42,15 +42,16 @@ _GRAMMAR = Grammar(">HB8xBB6x2sxB", _measure, rb"\xbb.{8}[\1-\3]{2}", landmark_a
 recognises = _GRAMMAR.recognises
 
 
-class Decoder(CsiDecoder):
+class Decoder(FramedDecoder[_Shape]):
+    grammar = _GRAMMAR
+
     def __init__(self, settings: SourceSettings) -> None:
         super().__init__(settings)
-        self._framer = Framer(_GRAMMAR, self.tally)
         self._frames = np.array([[-1], [NO_SENDER]])  # Rows of order and sender, from the last frame copy onward.
 
     def _decode(self, data: bytes, boundary: bool) -> list[CsiPackets]:
         groups = []
-        for records in self._framer.split(data, boundary):
+        for records in self._split(data, boundary):
             if records.shape == _FRAME:
                 self._frames = np.hstack([self._frames, [records.order, macs(records.bytes_at(11, 8), 2)]])
             else:

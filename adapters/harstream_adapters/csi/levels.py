@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from .packets import Device
+from harstream_adapters.csi.packets import Device
 
 # Arrays, because numpy spends as long on converting a Python number as on a live batch's arithmetic.
 _FLOOR = np.array(1e-3, np.float32)  # A deeper fade is mostly rounding noise, and a zero must stay finite.
@@ -30,7 +30,7 @@ class Leveller:
             totals = np.add.reduce(by_antenna, axis=2, keepdims=True)
             totals[totals == 0] = 1
             power = (by_antenna / totals).reshape(power.shape)
-        relative: NDArray[np.float32] = power * (self._width / np.add.reduce(power, axis=1, keepdims=True))
+        relative = power * np.divide(self._width, np.add.reduce(power, axis=1, keepdims=True))
         if complete:
             self._last_complete = relative[-1]
         else:

@@ -8,14 +8,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..samples import SensorError
-from ..settings import SourceSettings
-from . import pcap
-from .decoder import CsiDecoder
-from .fields import column, complex_pairs, macs
-from .framing import Framer, Grammar, Records
-from .packets import CsiPackets, Device, Mode
-from .tones import DATA
+from harstream_adapters.csi import pcap
+from harstream_adapters.csi.decoder import CsiDecoder
+from harstream_adapters.csi.fields import column, complex_pairs, macs
+from harstream_adapters.csi.framing import Framer, Grammar, Records
+from harstream_adapters.csi.packets import CsiPackets, Device, Mode
+from harstream_adapters.csi.tones import DATA
+from harstream_adapters.samples import SensorError
+from harstream_adapters.settings import SourceSettings
 
 
 class _Chip(NamedTuple):

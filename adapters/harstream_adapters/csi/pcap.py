@@ -4,7 +4,7 @@ import io
 import struct
 from typing import Any, NamedTuple
 
-from ..samples import Tally
+from harstream_adapters.samples import Tally
 
 FILE_HEADER = 24
 RECORD_HEADER = 16

@@ -9,12 +9,12 @@ from operator import itemgetter
 import numpy as np
 from numpy.typing import NDArray
 
-from ..settings import SourceSettings
-from .decoder import CsiDecoder
-from .fields import column, macs
-from .framing import Framer, Grammar, Records
-from .packets import CsiPackets
-from .picoscenes_layout import Layout, read_layout
+from harstream_adapters.csi.decoder import FramedDecoder
+from harstream_adapters.csi.fields import column, macs
+from harstream_adapters.csi.framing import Grammar, Records
+from harstream_adapters.csi.packets import CsiPackets
+from harstream_adapters.csi.picoscenes_layout import Layout, read_layout
+from harstream_adapters.settings import SourceSettings
 
 MAX_FRAME = 2**23  # Radios can store whole baseband signals beside the CSI.
 
@@ -33,18 +33,19 @@ _GRAMMAR = Grammar("<I4sHB", _measure, _MAGIC, landmark_at=4)
 recognises = _GRAMMAR.recognises
 
 
-class Decoder(CsiDecoder):
+class Decoder(FramedDecoder[bool]):
     """Frames describe themselves. One is read in Python, and all that are laid out alike are then read together."""
+
+    grammar = _GRAMMAR
 
     def __init__(self, settings: SourceSettings) -> None:
         super().__init__(settings)
-        self._framer = Framer(_GRAMMAR, self.tally)
         self._recent: deque[tuple[Layout, Callable[[bytes], object], object]] = deque(maxlen=8)
 
     def _decode(self, data: bytes, boundary: bool) -> list[CsiPackets]:
         return [
             group
-            for frames in self._framer.split(data, boundary)
+            for frames in self._split(data, boundary)
             for start in range(0, len(frames.starts), _BATCH)
             for group in self._groups(frames.only(slice(start, start + _BATCH)))
         ]

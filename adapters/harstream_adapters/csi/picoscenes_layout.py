@@ -9,9 +9,9 @@ from functools import cache, lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from . import atheros, feitcsi, intel5300
-from .packets import Device, Mode
-from .tones import LEGACY, nearest_bins
+from harstream_adapters.csi import atheros, feitcsi, intel5300
+from harstream_adapters.csi.packets import Device, Mode
+from harstream_adapters.csi.tones import LEGACY, nearest_bins
 
 Unpack = Callable[[NDArray[np.uint8]], tuple[NDArray[np.complex64], NDArray[np.intp] | None]]
 

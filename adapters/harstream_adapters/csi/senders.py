@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..samples import SensorError, Tally
-from .packets import NO_SENDER, Device, spell_mac
+from harstream_adapters.csi.packets import NO_SENDER, Device, spell_mac
+from harstream_adapters.samples import SensorError, Tally
 
 MAX_SENDERS = 256  # Tracked at a time. The rarer half is forgotten to make room.
 OPENING_PACKETS = 256  # At most this many are held back while no sender leads.

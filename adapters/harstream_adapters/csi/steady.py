@@ -8,11 +8,11 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from ..samples import Rows, Tally
-from .levels import Leveller
-from .packets import NO_SENDER, CsiPackets, Mode, spell_mac
-from .rssi import RssiFilter
-from .senders import Follower, Link, Origin, count_sender
+from harstream_adapters.csi.levels import Leveller
+from harstream_adapters.csi.packets import NO_SENDER, CsiPackets, Mode, spell_mac
+from harstream_adapters.csi.rssi import RssiFilter
+from harstream_adapters.csi.senders import Follower, Link, Origin, count_sender
+from harstream_adapters.samples import Rows, Tally
 
 _Number = TypeVar("_Number", bound=np.number)
 

@@ -1,1 +1,4 @@
-"""Formats of motion sensors, and of any other table of numbers."""
+"""Motion sensors and other tables of numbers.
+
+text -> layout (lines, header) finds a table or pairs -> plan (names, units, tools) -> Rows
+"""

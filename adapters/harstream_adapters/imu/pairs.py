@@ -3,8 +3,11 @@
 import math
 import re
 from collections.abc import Iterator
+from itertools import chain
 
 import msgspec
+import numpy as np
+from numpy.typing import NDArray
 
 from harstream_adapters.imu import cells
 from harstream_adapters.imu.names import sensor_named
@@ -12,6 +15,7 @@ from harstream_adapters.imu.plan import Cell, Plan
 
 MAX_PAIRS_LINE = 8192
 _MAX_DEPTH = 4
+_MAX_TEMPLATE_NUMBERS = 64
 
 _NUMBER = r"[-+]?(?:(?:\d++\.?+\d*+|\.\d++)(?:[eE][-+]?\d++)?+|(?i:nan|inf|ovf)\b)"
 _NAME = r"[^\W\d][\w ./^°()\[\]-]{0,60}?"
@@ -25,6 +29,8 @@ _PAIR = re.compile(
     rf"{_GAP}(?:(?P<group>{_NAME})\s*[:=-]>?\s*(?=[xyzXYZ]\s*[:=]))?"
     rf"(?P<name>{_NAME})\s*[:=]\s*[(\[]?(?P<values>{_NUMBER}(?:[\s,]++{_NUMBER}){{2}}|{_NUMBER})[)\]]?{_UNIT}{_GAP}"
 )
+_PLAIN_NUMBER = r"-?(?:0|[1-9]\d{0,19})(?:\.\d{1,20})?(?:[eE][-+]?\d\d?)?"  # Valid in JSON too.
+_LONE_NUMBER = re.compile(rf"(?<=[:=,;\[\s]){_PLAIN_NUMBER}(?![\w.])", re.ASCII)
 _TAGGED = re.compile(rf"(?P<name>[^\W\d]\w{{0,30}})[\s,;]++(?P<values>{_NUMBER}(?:[\s,;]++{_NUMBER}){{2}})\s*")
 
 
@@ -89,16 +95,44 @@ def _flatten(name: str, value: object, depth: int) -> Iterator[tuple[str, Cell]]
         yield name, float(value) if isinstance(value, int | float) else ""
 
 
+def _template(line: str, wanted: list[str]) -> tuple[re.Pattern[bytes], list[int]] | None:
+    """A pattern for lines like this one, and which of its numbers are the wanted values.
+
+    To learn that, the line is read again with each number replaced by its own place.
+    """
+    *before, end = _LONE_NUMBER.split(line)
+    if not 1 < len(before) <= _MAX_TEMPLATE_NUMBERS or len(line) > MAX_PAIRS_LINE // 4:
+        return None
+    probe = named_values("".join(f"{text}{place}" for place, text in enumerate(before)) + end) or {}
+    numbers = {key.casefold(): value for key, value in probe.items() if isinstance(value, float)}
+    if not all(0 <= numbers.get(key, -1) < len(before) for key in wanted):
+        return None
+    pattern = "(?m)^" + "".join(f"{_loosely(text)}({_PLAIN_NUMBER})" for text in before) + re.escape(end) + "$"
+    return re.compile(pattern.encode()), [int(numbers[key]) for key in wanted]
+
+
+def _loosely(text: str) -> str:
+    """Sketches pad their numbers to a fixed width."""
+    return re.escape(text.rstrip(" ")) + " {0,16}" if re.search("[:=] *$", text) else re.escape(text)
+
+
 class Pairs:
     """A sample may take several lines. It is complete when each of its names has come."""
 
-    def __init__(self, plan: Plan, keys: list[str]) -> None:
+    def __init__(self, plan: Plan, keys: list[str], example: str) -> None:
         self.plan = plan
         self._wanted = [keys[index].casefold() for index in plan.used]
         self._sample: dict[str, Cell] = {}
+        self._template = _template(example, self._wanted)
 
-    def parse_block(self, block: bytes) -> None:
-        return None
+    def parse_block(self, block: bytes) -> NDArray[np.float64] | None:
+        """The plan's columns of whole lines at once, if each differs from the example only in its numbers."""
+        if not self._template or self._sample:
+            return None
+        pattern, columns = self._template
+        if len(rows := pattern.findall(block)) != block.count(b"\n"):
+            return None
+        return np.fromiter(map(float, chain.from_iterable(rows)), np.float64).reshape(len(rows), -1).take(columns, 1)
 
     def parse_line(self, line: str) -> list[float] | None:
         """The plan's columns once a sample is complete. Raises ValueError, with the cause, for other lines."""

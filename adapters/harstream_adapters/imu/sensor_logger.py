@@ -14,7 +14,7 @@ from harstream_adapters.samples import Rows, Tally
 from harstream_adapters.settings import SourceSettings
 
 MAX_MESSAGE_BYTES = 4 << 20
-_SETTLING_S = 0.5  # Sensors start one after another. Those heard in this time make up the stream.
+_SETTLING_S = 0.5  # Sensors start one after another. Waiting this long spares most restarts.
 _MAX_WAITING = 50_000  # Readings kept while a sensor is awaited.
 # In order of preference, where two measure the same.
 _SENSORS = (
@@ -57,6 +57,7 @@ class Decoder:
         self._settings = settings
         self._partial = bytearray()
         self._session: str | None = None
+        self._heard: set[str] = set()  # The session's sensors.
         self._restart = False
         self._begin()
 
@@ -93,8 +94,13 @@ class Decoder:
         if not self.tally.packets:
             self.tally.first_fault = None
         if message.session_id != self._session or self._unmerged > _MAX_WAITING:
-            self._restart, self._session = self._session is not None, message.session_id
+            self._restart, self._session, self._heard = self._session is not None, message.session_id, set()
             self._begin()
+        if new := {reading.name.casefold() for reading in readings} - self._heard:
+            self._heard |= new
+            if self._merger:
+                self._restart = True
+                self._begin()
         for reading in readings:
             self._keep(reading)
         times = [row[0] for rows in self._waiting.values() for row in rows]
@@ -135,7 +141,7 @@ class Decoder:
         channels: dict[str, tuple[str, ...]] = {}
         for name in _SENSORS:
             sensor, unit = tools.sensor_logger_sensor(name, platform) or ("", "")
-            if name in self._waiting and sensor not in channels:
+            if name in self._heard and sensor not in channels:
                 self._scales[name] = units.size_of(unit, sensor) or 1.0
                 suffix = f" ({units.QUANTITIES[sensor][0]})" if unit else ""
                 channels[sensor] = tuple(f"{sensor}_{axis}{suffix}" for axis in "xyz")
@@ -147,7 +153,7 @@ class Decoder:
         return Merger(list(channels.values()))
 
     def _platform_shown(self) -> str | None:
-        if self._android or "totalacceleration" in self._waiting:
+        if self._android or "totalacceleration" in self._heard:
             return "android"
         if rows := self._waiting.get("accelerometeruncalibrated"):  # Gravity is 1 on iOS, and 9.8 on Android.
             return "ios" if np.median([math.hypot(*row[1:]) for row in rows]) < 4 else "android"

@@ -6,7 +6,8 @@ import numpy as np
 
 from harstream_adapters.charsets import to_text
 from harstream_adapters.imu import cells
-from harstream_adapters.imu.layout import Finder, Found, Layout, is_new_header
+from harstream_adapters.imu.header import is_new_header
+from harstream_adapters.imu.layout import Finder, Found, Layout
 from harstream_adapters.imu.units import check_units
 from harstream_adapters.samples import Rows, Tally
 from harstream_adapters.settings import SourceSettings
@@ -20,12 +21,13 @@ _CONTROL = re.compile(rb"[\0-\x08\x0e-\x19]")
 
 
 def recognises(head: bytes) -> bool:
-    finder, start = Finder(SourceSettings(), Tally()), 0
+    """A table that cannot be used counts too, so that the decoder gets to say why."""
+    finder, start = Finder(SourceSettings(), tally := Tally()), 0
     head = head.replace(b"\r", b"\n")
     for number in range(_DETECTION_LINES):
         if (end := head.find(b"\n", start)) < 0:
             break
-        if (text := _readable(head[start:end])) and finder.add(number, text):
+        if (text := _readable(head[start:end])) and (finder.add(number, text) or tally.first_fault):
             return True
         start = end + 1
     return False

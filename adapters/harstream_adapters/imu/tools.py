@@ -12,6 +12,10 @@ _STATED_RATE = re.compile(
     r"(?i)(?:(?:sampl(?:e|ing)|update|output|data)[ _]?(?:rate|frequency)|^\W*rate|\bodr)"
     r"\W{1,6}(\d{1,6}(?:[.,]\d+)?)\W{0,2}hz"
 )
+# Beside axes, these only describe or repeat them.
+_BESIDE_AXES = re.compile(
+    r"(?i)status|accuracy|n|tgf|gftotal|absolute (?:acceleration|field)? ?\(.*|year|month|day|utc_\w+|battery.*"
+)
 _SENSOR_LOGGER = {"accelerometer": "linacc", "totalacceleration": "acc", "accelerometeruncalibrated": "acc"}
 
 
@@ -53,11 +57,12 @@ def apply_conventions(columns: list[Column], preamble: Sequence[str], settings: 
         columns = [_ros(column) for column in columns]
     elif "gfx" in names:
         columns = [_physics_toolbox(column) for column in columns]
+    elif is_sensor_logger(columns):
+        columns = [_combined(column, settings.platform) for column in columns]
     if any(column.role == "axis" and not column.sensor for column in columns):
         columns = _name_bare_axes(columns, preamble, settings)
-    if any(column.role == "axis" for column in columns):  # Beside axes, these only describe or repeat them.
-        derived = r"(?i)status|accuracy|n|tgf|gftotal|absolute (?:acceleration|field)? ?\(.*"
-        columns = [c._replace(role="bookkeeping") if re.fullmatch(derived, c.name) else c for c in columns]
+    if any(column.role == "axis" for column in columns):
+        columns = [c._replace(role="bookkeeping") if _BESIDE_AXES.fullmatch(c.name) else c for c in columns]
     return columns
 
 
@@ -94,6 +99,12 @@ def _physics_toolbox(column: Column) -> Column:
     if column.role != "axis" or not (kind := kinds.get(column.name.casefold().partition(column.axis)[0])):
         return column
     return column._replace(sensor=kind[0], unit=column.unit or kind[1])
+
+
+def _combined(column: Column, platform: str | None) -> Column:
+    """In one table of all Sensor Logger's sensors, "accelerometer" is without gravity too."""
+    found = sensor_logger_sensor(column.name[:-2], platform) if column.sensor and not column.unit else None
+    return column._replace(sensor=found[0], unit=found[1]) if found else column
 
 
 def _name_bare_axes(columns: list[Column], preamble: Sequence[str], settings: SourceSettings) -> list[Column]:

@@ -68,6 +68,9 @@ DIALECTS = {
     "phyphox": (
         '"Time (s)","Linear Acceleration x (m/s^2)","Linear Acceleration y (m/s^2)","Linear Acceleration z (m/s^2)",'
         '"Absolute acceleration (m/s^2)"\n', "{s:.9E}," + A + ",1E0", LINACC, True, {}),
+    "sensor logger, combined": (
+        "seconds_elapsed,accelerometer_x,accelerometer_y,accelerometer_z\n", "{s}," + A, LINACC, True,
+        {"platform": "android"}),
     "physics toolbox": ("time,gFx,gFy,gFz,TgF\n", "{s}," + IN_G + ",1.0", ACC, True, {}),
     "metawear": (
         "epoc (ms),timestamp (+0100),elapsed (s),x-axis (g),y-axis (g),z-axis (g)\n",

@@ -96,6 +96,11 @@ def test_a_new_session_restarts_and_a_repeated_message_adds_nothing():
     assert (len(rows), [index for index, row in enumerate(rows) if row[3]]) == (200, [100])
 
 
+def test_a_sensor_that_starts_late_joins_the_stream():
+    messages = [push(0, {"gyroscope": 1}), *(push(n, {"gyroscope": 1, "magnetometer": 2}) for n in (1, 2))]
+    assert [len(channels) for channels, *_ in decode(Reader(SourceSettings()), messages)] == [3] * 100 + [6] * 200
+
+
 def test_a_push_with_no_motion_sensor_says_so():
     reader = Reader(SourceSettings())
     assert decode(reader, [push(0, {"location": 1})]) == []

@@ -127,7 +127,8 @@ def test_a_cut_compressed_file_is_read_up_to_the_cut(load):
     [
         ("", {}, "is empty"),
         (HEADER, {}, "no rows of numbers"),
-        (HEADER + ROWS.replace(".", ","), {}, "line 2: 9 values, but the header names 5; decimal commas"),
+        ("row\n" + "7\n" * 300, {}, "none of the columns row is a signal"),
+        (HEADER + ROWS.replace(".", ",") * 150, {}, "line 2: 9 values, but the header names 5; decimal commas"),
         (HEADER + re.sub(r",-?([\d.]+),走", r",(\1),走", ROWS), {}, r"line 2: '\(.*in column 'acc_z"),
         ("1,2,3\n" * 9, {"columns": ["ax", "ay"]}, "line 1: 3 values, but `columns` names 2"),
         ("t,sensor,x,y,z\n" + "1,accel,1,2,3\n1,gyro,1,2,3\n" * 9, {}, "different sensors take turns"),
