@@ -28,11 +28,13 @@ class CsiDescriptors(Descriptors):
         antennas = len(links(channels))
         mix = tone_groups(channels, per_link=int(np.clip(MOST_GROUPS // antennas, 1, MOST_GROUPS_PER_LINK)))
         self.shape = groups, samples = mix.shape[1], recipe.window_samples
-        frequencies = int(np.clip(TOP_HZ * recipe.window_s, 3, min(MOST_FREQUENCIES, (samples - 1) // 2)))
+        self.span = int(np.clip(round(SMOOTH_S * recipe.rate_hz), 1, samples // 4))
+        size = samples - self.span
+        frequencies = int(np.clip(TOP_HZ * recipe.window_s, 3, min(MOST_FREQUENCIES, size // 2)))
         self.describe = (
-            Gesture(groups, samples - 1, frequencies, recipe.rate_hz, sides=min(antennas, 3))
+            Gesture(groups, size, frequencies, sides=min(antennas, 3))
             if recipe.gesture
-            else Rhythm(groups, samples - 1, frequencies, recipe.rate_hz)
+            else Rhythm(groups, size, frequencies, self.span)
         )
         self.steps, self.step_size = self.describe.steps, self.describe.step_size
         # The tones come with each packet's gain removed, so a fade of the whole band shows in the RSSI alone.
@@ -42,8 +44,9 @@ class CsiDescriptors(Descriptors):
     def forward(self, windows: Tensor) -> Tensor:
         shares = (windows @ self.mix).transpose(1, 2).flatten(1).softmax(1)
         strength = shares.reshape(-1, *self.shape) * float(np.prod(self.shape))
-        level = strength[:, :, 1:]
-        descriptors: Tensor = self.describe(level, level - strength[:, :, :-1])
+        level, span = strength[:, :, self.span :], self.span
+        step, slow_step = level - strength[:, :, span - 1 : -1], level - strength[:, :, :-span]
+        descriptors: Tensor = self.describe(level, step, slow_step)
         return descriptors
 
 
@@ -53,10 +56,9 @@ class Gesture(Descriptors):
     steps = 12
     rssi_share = 0.4  # More lets the RSSI's 1 dB steps cover a small gesture.
 
-    def __init__(self, groups: int, size: int, frequencies: int, rate_hz: float, sides: int) -> None:
+    def __init__(self, groups: int, size: int, frequencies: int, sides: int) -> None:
         super().__init__()
         self.step_size, self.size, self.groups = sides, size, groups
-        self.smooth = _smoothing(size, rate_hz)
         self.sides = constant(segments(sides, groups))
         self.time = constant((np.arange(size) / size)[None])
         self.offsets = constant(np.linspace(-0.25, 0.25, self.steps)[:, None])
@@ -65,7 +67,7 @@ class Gesture(Descriptors):
         self.fine_bands = constant(bands(14, frequencies).T)
         self.covariances = Covariances(groups)
 
-    def forward(self, level: Tensor, step: Tensor) -> Tensor:
+    def forward(self, level: Tensor, step: Tensor, slow_step: Tensor) -> Tensor:
         energy = self.sides @ (step * step) + NOISE
         activity = energy.sum(1, keepdim=True)
         activity = activity / activity.sum(2, keepdim=True)
@@ -76,8 +78,7 @@ class Gesture(Descriptors):
         distance = time - self.offsets
         # Without the clamp, far samples get subnormal weights, which are many times slower to multiply.
         timeline = (distance * distance * -800).clamp(min=-30).softmax(2) @ energy.transpose(1, 2)
-        slow = self.smooth(step)
-        speeds = torch.cat([energy, self.sides @ (slow * slow)], 1).sqrt()
+        speeds = torch.cat([energy, self.sides @ (slow_step * slow_step)], 1).sqrt()
         spectrum = torch.cat([level, focused, speeds], 1) @ self.fourier
         of_levels, of_speeds = (spectrum * spectrum).split([2 * self.groups, 2 * self.step_size], 1)
         powers = joined(timeline, of_levels @ self.bands, of_speeds @ self.fine_bands)
@@ -99,9 +100,10 @@ class Rhythm(Descriptors):
     rssi_share = 1.0
     pairs = 64  # Of samples, for each lag.
 
-    def __init__(self, groups: int, size: int, frequencies: int, rate_hz: float) -> None:
+    def __init__(self, groups: int, size: int, frequencies: int, span: int) -> None:
         super().__init__()
-        self.smooth = _smoothing(size, rate_hz)
+        self.span = span
+        self.smooth = nn.AvgPool1d(span | 1, stride=1, padding=span // 2, count_include_pad=False)
         lags = np.round(np.linspace(1, np.sqrt(0.42 * size), self.steps) ** 2).astype(int)
         earlier = np.linspace(0, size - 1 - lags, self.pairs).T.round().astype(int)
         self.earlier, self.later = torch.tensor(earlier.ravel()), torch.tensor((earlier + lags[:, None]).ravel())
@@ -110,12 +112,12 @@ class Rhythm(Descriptors):
         self.bands = constant(bands(18, frequencies).T)
         self.covariances = Covariances(groups)
 
-    def forward(self, level: Tensor, step: Tensor) -> Tensor:
+    def forward(self, level: Tensor, step: Tensor, slow_step: Tensor) -> Tensor:
         level = self.smooth(_centred(level))
         slow = level @ self.fourier
         trace, terms = self.covariances.series(slow @ slow.transpose(1, 2))
         whitened = self.covariances.inverse_root(trace, terms) @ level
-        by_time = torch.cat([level, whitened, _speed(self.smooth(step))], 1).transpose(1, 2)
+        by_time = torch.cat([level, whitened, _speed(slow_step / self.span)], 1).transpose(1, 2)
         change = by_time[:, self.later] - by_time[:, self.earlier]
         # A mean of logarithms, which a single burst of interference hardly moves.
         apart = ((change * change) @ self.pool.T + 100 * NOISE).log()
@@ -128,11 +130,6 @@ class Rhythm(Descriptors):
             self.covariances.logarithm(trace, terms),
             self.covariances.triangle(terms[0]) * 4,
         )
-
-
-def _smoothing(size: int, rate_hz: float) -> nn.Module:
-    reach = min(int(rate_hz * SMOOTH_S / 2), size // 4)
-    return nn.AvgPool1d(2 * reach + 1, stride=1, padding=reach, count_include_pad=False)
 
 
 def _centred(signals: Tensor) -> Tensor:
