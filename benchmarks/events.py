@@ -26,13 +26,16 @@ TEST_PEOPLE = (2, 4, 9, 10, 12, 13, 18, 20, 24)
 OTHERS = [person for person in range(1, 31) if person not in TEST_PEOPLE]
 BASIC = ("walking", "upstairs", "downstairs", "sitting", "standing", "lying")
 STILL, RATE_HZ, FOLDS = BASIC[3:], 50, 3
-CANDIDATES = [Smoothing(memory_s=memory, hold_s=hold) for memory, hold in product((0, 0.5, 1, 2), (0, 0.5, 1, 1.5))]
+CANDIDATES = [
+    Smoothing(sureness=sureness, hold_s=hold_s, linger_s=linger_s)
+    for sureness, hold_s, linger_s in product((0.5, 0.6, 0.7), (0.5, 1, 1.5), (1, 4, 6, 8))
+]
 
 
 def rows(room: Room) -> Iterator[Row]:
     folds = [_train_and_run(room, f"fold{fold}", OTHERS[fold::FOLDS]) for fold in range(FOLDS)]
     for smoothing in CANDIDATES:
-        yield _row(f"Held out: memory {smoothing.memory_s} s, hold {smoothing.hold_s} s", folds, smoothing)
+        yield _row(f"Held out: {smoothing}", folds, smoothing)
     test = _train_and_run(room, "test", TEST_PEOPLE)
     yield _row("The nine test people", [test], test[0].recipe.smoothing)
 
@@ -75,7 +78,8 @@ def _events(runs: list[tuple], smoothing: Smoothing, judged: tuple[str, ...]) ->
     for card, recordings in runs:
         for about, verdicts in recordings:
             smoother = Smoother(msgspec.structs.replace(card.recipe, smoothing=smoothing))
-            smoothed = [msgspec.structs.replace(v, label=smoother.update(v.probabilities, v.known)) for v in verdicts]
+            labels = [smoother.update(v.probabilities, v.top, v.known, v.moving) for v in verdicts]
+            smoothed = [msgspec.structs.replace(v, label=label) for v, label in zip(verdicts, labels, strict=True)]
             spans = tuple(span for span in about.spans if span.label in judged)
             scorer.add(msgspec.structs.replace(about, spans=spans), smoothed)
     return scorer.scores().events

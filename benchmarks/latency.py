@@ -1,6 +1,7 @@
 """From a hop of Intel 5300 packets on the wire to the subscriber: idle, with pages open, and while learning."""
 
 import json
+import multiprocessing
 import socket
 import sys
 import time
@@ -48,8 +49,11 @@ def rows(room: Room) -> Iterator[Row]:
                 *[([trip() for _ in range(50)], [trip(relay) for _ in range(50)]) for _ in range(10)], strict=True
             )
         )
-        with pages.open_pages(daemon.client.status().web, 3):
-            watched = [trip() for _ in range(300)]
+        browser = multiprocessing.get_context("fork").Process(target=_watch, args=[daemon.client.status().web])
+        browser.start()
+        watched = [trip() for _ in range(350)][50:]
+        assert browser.is_alive()
+        browser.kill()
         busy, job = [], daemon.client.learn("new", seconds=60, force=True)
         while daemon.client.job(job).state not in OUTCOMES:
             busy.append(trip())
@@ -67,3 +71,8 @@ def rows(room: Room) -> Iterator[Row]:
         yield Row(what, milliseconds(ours), f"idle: {milliseconds(usual)}", f"{ours / usual:.2f}", target)
     yield Row("Worst while learning", milliseconds(max(busy)), network_is, f"{max(busy) / network:.2f}", "at most 5")
     yield Row("Resident memory after a lesson", f"{resident_mb:.0f} MB", target="100 MB")
+
+
+def _watch(address: str) -> None:
+    with pages.pages_open(address, "room", 3):
+        time.sleep(60)

@@ -19,7 +19,7 @@ class Events(Struct):
     episodes: int
     missed: int
     median_delay_s: float | None
-    false_events: int  # Started while only other labels were going on.
+    false_events: int  # Started while only other labels were going on, or a second time in one episode.
     false_events_per_hour: float  # Of labelled time.
     unlabelled_events: int  # Started where the labels file says nothing, so they cannot be judged.
 
@@ -94,11 +94,14 @@ class Scorer:
             self._top_right.update(verdict.top == truth for verdict in verdicts)
 
     def _judge_starts(self, spans: list[Span], verdicts: Sequence[WindowVerdict]) -> None:
+        announced = set[Span]()
         for (before, _), (label, at) in pairwise([(UNKNOWN, 0.0), *((v.label, v.end_s) for v in verdicts)]):
             if label not in (before, UNKNOWN):
                 # A label trails what caused it by up to a window, and by the smoother's wait.
                 recent = [span for span in spans if span.start <= at and at - 2 * self._window_s <= span.end]
-                if not any(span.label == label for span in recent):
+                if fresh := [span for span in recent if span.label == label and span not in announced]:
+                    announced.add(fresh[-1])
+                else:
                     labelled = any(at <= span.end for span in recent)
                     self._false += labelled
                     self._unlabelled += not labelled

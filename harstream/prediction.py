@@ -70,7 +70,7 @@ class Predictor:
                 probabilities = dict(zip(self.card.labels, shares, strict=True))
                 top = max(probabilities, key=probabilities.__getitem__, default=None)
                 start, end = round(max(0.0, window.end - self.card.recipe.window_s), 3), round(window.end, 3)
-                label = smoother.update(probabilities, known)
+                label = smoother.update(probabilities, top, known, moving)
                 yield WindowVerdict(name, start, end, moving, label, known, top, max(shares, default=0), probabilities)
 
     def _batches(self, path: Path | bytes) -> Iterator[tuple[list[Window], Floats]]:

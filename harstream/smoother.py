@@ -1,6 +1,5 @@
 """Turns the verdicts on single windows into a steady label."""
 
-import math
 from collections.abc import Mapping
 
 from harstream_models import UNKNOWN
@@ -8,27 +7,40 @@ from harstream_models.recipe import Recipe
 
 
 class Smoother:
-    """Evidence fades over `memory_s`. The label changes once another has led for `hold_s`."""
+    """Keeps two running sums of evidence, in seconds: for another label, and against the present one.
+
+    The label changes when one reaches `hold_s`. A label that has been seen at rest is a posture, and gets `linger_s`
+    instead: a fidget spoils every window that holds it, and nobody takes another posture without moving.
+    """
 
     def __init__(self, recipe: Recipe) -> None:
-        hop_s, settings = recipe.hop_samples / recipe.rate_hz, recipe.smoothing
-        self._kept = math.exp(-hop_s / settings.memory_s) if settings.memory_s else 0.0
-        self._hold = round(settings.hold_s / hop_s)
+        self._hop_s, self._settings = recipe.hop_samples / recipe.rate_hz, recipe.smoothing
         self.reset()
 
     def reset(self) -> None:
-        self._scores: dict[str, float] = {}
-        self._label = self._leader = UNKNOWN
-        self._led = 0
+        self._label = self._challenger = UNKNOWN
+        self._for = self._against = 0.0
+        self._posture = self._unmoved = False
 
-    def update(self, probabilities: Mapping[str, float], known: bool) -> str:
-        old, kept = self._scores.get, self._kept
-        # Built anew from this window's labels, so that one which a swap has removed is gone at once.
-        scores = {label: kept * old(label, 0.0) + known * share for label, share in probabilities.items()}
-        scores[UNKNOWN] = kept * old(UNKNOWN, 0.0) + (not known)
-        leader = max(scores, key=scores.__getitem__)
-        self._scores, self._led = scores, self._led + 1 if leader == self._leader else 1
-        self._leader = leader
-        if self._led > self._hold or self._label not in scores:
-            self._label = leader
+    def update(self, probabilities: Mapping[str, float], top: str | None, known: bool, moving: bool) -> str:
+        settings, sureness = self._settings, self._settings.sureness
+        if self._label != UNKNOWN and self._label not in probabilities:  # A swap has removed it.
+            self.reset()
+        if (share := known * probabilities.get(self._label, 0.0)) >= sureness:
+            return self._settle(self._label, moving)
+        self._unmoved &= not moving
+        if known and top and top != self._challenger and probabilities[top] > sureness:
+            self._challenger, self._for = top, 0.0
+        lead = (known * probabilities.get(self._challenger, 0.0) - sureness) / (1 - sureness)
+        self._for = max(0.0, self._for + self._hop_s * lead)
+        self._against = max(0.0, self._against + self._hop_s * (1 - 2 * share))
+        if self._for > (settings.linger_s if self._unmoved else settings.hold_s):
+            return self._settle(self._challenger, moving)
+        if self._against > (settings.linger_s if self._posture else settings.hold_s):
+            self._label, self._posture, self._unmoved = UNKNOWN, False, False
         return self._label
+
+    def _settle(self, label: str, moving: bool) -> str:
+        self._posture = not moving or (self._posture and label == self._label)
+        self._label, self._for, self._against, self._unmoved = label, 0.0, 0.0, not moving
+        return label

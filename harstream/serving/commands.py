@@ -4,6 +4,7 @@ import asyncio
 import logging
 import secrets
 from collections.abc import Mapping, Sequence
+from importlib.util import find_spec
 from typing import Any, TypeVar
 
 import msgspec
@@ -18,7 +19,7 @@ from harstream.serving.plant import Plant
 from harstream.serving.slot import Slot
 from harstream.serving.stream import Stream
 from harstream.store.archive import to_archive
-from harstream_models import teaching
+from harstream_models.methods import GET_TORCH, METHODS
 
 log = logging.getLogger(__name__)
 
@@ -73,11 +74,10 @@ class Commands:
 
     def _start(self, request: requests.Change, frames: list[Frame]) -> Job:
         slot = self._slot(request) if isinstance(request, requests.Learn | requests.Import) else self._taught(request)
-        sensors = {stream.channels for stream in self._plant.streams.values() if stream.slot is slot} - {()}
+        sensors = {stream.channels for stream in self._plant.streams.values() if stream.slot is slot and stream.whole}
         job = Job(request, slot, frames, sensors)
-        methods = [name for name, method in teaching.METHODS.items() if "learn" in method.commands]
-        if isinstance(request, requests.Learn) and request.method not in (None, *methods):
-            raise HarstreamError("bad_request", f"the methods are {', '.join(methods)}")
+        if isinstance(request, requests.Learn):
+            _check_method(request.method, first=not slot.current.number)
         if not isinstance(request, requests.Teach):
             self._plant.jobs.submit(job)
             return job
@@ -131,6 +131,15 @@ def _parse(frame: Frame) -> requests.AnyRequest:
         hint = f"; the commands are {', '.join(requests.COMMANDS)}" if "command`" in str(error) else ""
         raise HarstreamError("bad_request", f"{error}{hint}") from None
     return request
+
+
+def _check_method(name: str | None, *, first: bool) -> None:
+    offered = [name for name, method in METHODS.items() if "learn" in method.commands]
+    if name not in (None, *offered):
+        raise HarstreamError("bad_request", f"the methods are {', '.join(offered)}")
+    if (first or (name and METHODS[name].needs_torch)) and not find_spec("torch"):
+        what = "a model's first lesson" if first else f"the method {name}"
+        raise HarstreamError("bad_request", f"{what} needs torch; {GET_TORCH}")
 
 
 def _choose(what: str, name: str | None, choices: Mapping[str, T]) -> T:

@@ -26,7 +26,7 @@ class Narrator:
         top = max(probabilities, key=probabilities.__getitem__, default=None)
         if window.stuck:  # What a stuck sensor resembles says nothing about anybody.
             self._smoother.reset()
-        label = self._smoother.update(probabilities, known and not window.stuck)
+        label = self._smoother.update(probabilities, top, known and not window.stuck, moving)
         confidence = 0.0 if top is None else probabilities[top]
         before, self._now = self.latest.label if self.latest else UNKNOWN, window.end
         self.told += 1

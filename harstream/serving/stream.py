@@ -28,6 +28,7 @@ class Stream:
     def __init__(self, name: str, config: StreamConfig, slot: Slot, batcher: Batcher, publish: Publish) -> None:
         self.name, self.config, self.slot = name, config, slot
         self.channels: tuple[str, ...] = ()  # As the sensor last sent them.
+        self.whole = False  # Whether those are all that it has: a fused stream may lack a source.
         self.listeners: list[Callable[[Samples], None]] = []
         self.vitals = Vitals(time.monotonic())
         rows = slot.current.recipe.kind == "table" and not config.rate  # They need no clock, but a replay needs a pace.
@@ -97,7 +98,7 @@ class Stream:
         """Returns the sensor time until which the source may gather samples, which costs far less than each alone."""
         now, served = time.monotonic(), self.slot.current
         self.vitals.heard(samples, now)
-        self.channels = samples.channels
+        self.channels, self.whole = samples.channels, not samples.absent
         try:
             timeline, ring = self._path_for(served)
             for step in timeline.push(samples):

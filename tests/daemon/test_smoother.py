@@ -1,0 +1,40 @@
+"""A letter is a window: w and r for walking and running, s and t for sitting and standing, ? for an unknown movement."""
+
+import msgspec
+import pytest
+
+from harstream.smoother import Smoother
+from harstream_models.recipe import Smoothing, load_recipe
+
+RECIPE = msgspec.structs.replace(load_recipe("imu", hop_s=0.5), smoothing=Smoothing(sureness=0.7, hold_s=1, linger_s=3))
+
+
+def smoothed(windows, share=0.99):
+    smoother, labels = Smoother(RECIPE), ""
+    for shown in windows:
+        top = shown.replace("?", "w")
+        probabilities = {label: share if label == top else (1 - share) / 3 for label in "wrst"}
+        labels += smoother.update(probabilities, top, shown != "?", shown not in "st").replace("unknown", "?")
+    return labels
+
+
+@pytest.mark.parametrize(
+    ("behaviour", "windows", "labels"),
+    [
+        ("a label needs its evidence", "wwwwrrrr", "??wwwwrr"),
+        ("a blip changes nothing", "wwwrrw??ww", "??wwwwwwww"),
+        ("a movement ends promptly", "www????", "??www??"),
+        ("a posture outlasts a fidget", "sss??????s", "??ssssssss"),
+        ("but not a new movement", "sss???????", "??sssssss?"),
+        ("a known movement ends it promptly", "ssswww", "??sssw"),
+        ("postures do not flicker", "sssttttttss", "??sssssssss"),
+        ("though they do change in the end", "sssttttttt", "??ssssssst"),
+        ("and promptly after a movement", "sss?ttt", "??sssst"),
+    ],
+)
+def test_smoothing(behaviour, windows, labels):
+    assert smoothed(windows) == labels, behaviour
+
+
+def test_an_unsure_model_starts_nothing():
+    assert smoothed("w" * 50, share=0.65) == "?" * 50
