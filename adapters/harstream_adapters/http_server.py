@@ -61,7 +61,8 @@ async def serving(listener: socket.socket, respond: Respond) -> AsyncIterator[No
             open_.pop(min(open_, key=lambda other: other.welcome)).cancel()
         conversation = _Conversation(reader, writer)
         open_[conversation] = task = asyncio.create_task(conversation.hold(respond))
-        task.add_done_callback(lambda _: (open_.pop(conversation, None), writer.transport.abort()))
+        task.add_done_callback(lambda _: open_.pop(conversation, None))
+        task.add_done_callback(lambda _: writer.transport.abort())
 
     server = await asyncio.start_server(accept, sock=listener)
     try:

@@ -104,7 +104,7 @@ def _train(folder: Path) -> None:
     for seed, label in enumerate(KNOWN, 2):
         (folder / "data" / label).mkdir(parents=True)
         (folder / "data" / label / "simulated.csv").write_bytes(HEADER + Wearer(seed).lines(label, 40))
-    command = [*HARSTREAM, "train", folder / "data", "--recipe", "imu", "--model", folder / "wrist"]
+    command = [*HARSTREAM, "train", f"{folder}/data", "--recipe", "imu", "--model", f"{folder}/wrist"]
     if subprocess.run(command, stdout=subprocess.DEVNULL, check=False).returncode:
         raise HarstreamError("failed", "the demo failed: no first model could be trained")
 

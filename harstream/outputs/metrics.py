@@ -27,7 +27,7 @@ TOKEN = re.compile(rb"[!-~]{16,}")
 @asynccontextmanager
 async def serve(plant: Plant) -> AsyncIterator[None]:
     address, token_file = plant.config.endpoints.metrics, plant.config.security.metrics_token_file
-    token = Path(token_file).read_text("utf-8-sig").strip().encode() if token_file else None
+    token = Path(token_file).read_text("utf-8-sig", "replace").strip().encode() if token_file else None
     if token is not None and not TOKEN.fullmatch(token):
         raise HarstreamError("bad_input", f"{token_file} must hold one word of 16 or more ASCII characters")
     local = is_loopback(addresses.host_and_port(address)[0])

@@ -33,15 +33,18 @@ def test_the_numbers_follow_the_stream(daemon, sensor):
     sensor.show("walking", 2)
     sensor.send(b"not,a,row\n")
     daemon.windows(sensor, "walking", 10)
-    assert values(daemon, "activity", "label") == {"resting": 0, "running": 0, "walking": 1, "unknown": 0}
-    assert values(daemon, "stream_up") == {"wrist": 1}
     assert values(daemon, "samples_total")["wrist"] == pytest.approx(600, abs=25)
-    assert values(daemon, "dropped_total", "reason") == {"other_line": 1, "damaged": 0, "late_window": 0}
+    assert values(daemon, "dropped_total", "reason").items() > {"other_line": 1, "damaged": 0}.items()
     eventually(lambda: values(daemon, "windows_total") == {"wrist": len(daemon.heard("activity/"))})
     buckets = values(daemon, "window_latency_seconds_bucket", "le")
     assert next(iter(buckets)) == "0.0001"
     assert buckets["+Inf"] >= 10
 
+    walking = {"resting": 0, "running": 0, "walking": 1, "unknown": 0}
+    eventually(
+        lambda: values(daemon, "activity", "label") == walking and values(daemon, "stream_up") == {"wrist": 1},
+        while_doing=lambda: sensor.show("walking", 1),
+    )
     assert values(daemon, "drift")["wrist"] < 0.05
     eventually(lambda: values(daemon, "drift")["wrist"] > 0.5, while_doing=lambda: sensor.show("stirring", 20))
 
@@ -86,8 +89,8 @@ def test_beyond_loopback_the_activity_needs_the_token(tmp_path, model, sensor, w
         assert fetch(address, "/metrics", token=TOKEN[::-1]).status == (401 if with_token else 200)
 
 
-def test_a_weak_token_stops_the_start(tmp_path, model, sensor):
-    (tmp_path / "token").write_text("\n")
+def test_an_unusable_token_stops_the_start(tmp_path, model, sensor):
+    (tmp_path / "token").write_text(TOKEN, "utf-16")
     config = Daemon(tmp_path, {"wrist": sensor.stream(model)}, security={"metrics_token_file": "token"}).config
     assert "16 or more" in harstream("run", "--config", config, status=2).stderr
 

@@ -1,3 +1,4 @@
+import asyncio
 import base64
 import hashlib
 import json
@@ -9,8 +10,9 @@ import msgspec
 import pytest
 import trustme
 
-from harness import KNOWN, Daemon, Sensor, eventually, harstream
+from harness import KNOWN, PATIENCE_S, Daemon, Sensor, eventually, harstream
 from harstream.broker import Broker
+from harstream.outputs.mqtt import link
 from outputs.rig import Listener, Mosquitto, decoded, done, quick_lesson
 
 WRIST, DISCOVERY, STATUS = "harstream/box/wrist", "homeassistant/device/+/config", "harstream/box/status"
@@ -128,6 +130,27 @@ def test_a_broker_that_never_answers_does_not_hold_up_serving_or_stopping(tmp_pa
             assert daemon.windows(sensor, "walking", 10)[-1]["label"] == "walking"
             assert daemon.stop() == 0
     assert "MQTT" not in daemon.log.read_text()  # It left while the handshake was still waiting.
+
+
+def test_a_hung_broker_gets_a_bounded_backlog_and_then_the_state_anew(tmp_path, broker, heard, monkeypatch):
+    monkeypatch.setattr(link, "BACKLOG", 10)
+
+    async def flood():
+        ready = asyncio.Queue()
+        settings = Broker(**broker.table()).checked(tmp_path)
+        connection = link.Link(settings, STATUS, "old", [], lambda: ready.put_nowait(True), print)
+        await ready.get()
+        broker.process.send_signal(signal.SIGSTOP)
+        for _ in range(1000):
+            connection.send("flood", bytes(200_000))
+            await asyncio.sleep(0)
+        broker.process.send_signal(signal.SIGCONT)
+        await ready.get()
+        await connection.close()
+
+    asyncio.run(asyncio.wait_for(flood(), PATIENCE_S))
+    eventually(lambda: heard.all(STATUS))
+    assert 10 <= len(heard.all("flood")) < 200  # The kernel's buffers take some too.
 
 
 def test_removed_streams_leave_the_broker_and_odd_names_stay_text(tmp_path, model, sensor, broker, heard):

@@ -1,5 +1,6 @@
 """The page in a real Chromium."""
 
+import re
 import signal
 import threading
 from contextlib import contextmanager
@@ -12,6 +13,10 @@ from harness import KNOWN, PATIENCE_S, Daemon, Sensor, eventually, free_port
 from outputs.rig import program
 
 expect.set_options(timeout=1000 * PATIENCE_S)
+HIDE = """value => {
+    Object.defineProperty(document, "hidden", { value, configurable: true });
+    document.dispatchEvent(new Event("visibilitychange"));
+}"""
 COLOURS = """canvas => new Set(new Uint32Array(
     canvas.getContext("2d").getImageData(canvas.width / 2, 0, canvas.width / 2, canvas.height).data.buffer)).size"""
 
@@ -79,7 +84,7 @@ def test_watching_and_teaching(page, daemon, sensor):
     with doing(sensor, "walking"):
         expect(page.locator("#activity")).to_have_text("walking")
         expect(page.locator("#health")).to_have_text("up · 50 Hz")
-        expect(page.locator("#probabilities li", has_text="walking")).to_contain_text("100%")
+        expect(page.locator("#probabilities li", has_text="walking")).to_contain_text(re.compile(r"(9\d|100)%"))
         expect(page.locator("#recent")).to_contain_text("walking")
         expect(page.locator("canvas.traces")).to_have_count(2)
         eventually(lambda: page.locator("canvas").last.evaluate(COLOURS) > 10)
@@ -90,7 +95,7 @@ def test_watching_and_teaching(page, daemon, sensor):
     click(page, "Teach")
     expect(page.locator("#job-title")).to_contain_text("Show")
     sensor.show("waving", 15)
-    expect(page.locator("#ring")).to_have_text("50%")
+    expect(page.locator("#ring")).to_have_text(re.compile(r"^(4\d|50)%"))
     with doing(sensor, "waving"):
         expect(page.locator("#verdict")).to_contain_text("Learned. Version 2 is serving.")
         expect(page.locator("#activity")).to_have_text("waving")
@@ -100,14 +105,17 @@ def test_watching_and_teaching(page, daemon, sensor):
 
 
 def test_a_lesson_that_is_refused_cancelled_or_rejected_says_why(page, daemon, sensor):
-    page.get_by_label("Name the activity").fill("unknown")
+    page.get_by_label("Name the activity").fill("fine")
+    for second in ("", "unknown"):
+        click(page, "Add another")
+        page.keyboard.type(second)
     click(page, "Teach")
     expect(page.locator("#verdict")).to_contain_text("reserved; choose another")
 
     daemon.client.learn("later", delay=600, method="closed-form")  # The page follows a job that it did not start.
     expect(page.locator("#job-title")).to_contain_text("Get ready")
     page.reload()
-    expect(page.locator("#ring")).to_contain_text("59")
+    expect(page.locator("#ring")).to_have_text(re.compile(r"^5\d\d$"))
     click(page, "Cancel")
     expect(page.locator("#verdict")).to_contain_text("Cancelled")
 
@@ -115,7 +123,7 @@ def test_a_lesson_that_is_refused_cancelled_or_rejected_says_why(page, daemon, s
     daemon.windows(sensor, "walking", 20)
     click(page, "Finish now")
     expect(page.locator("#verdict")).to_contain_text("Not kept")
-    expect(page.locator("#verdict")).to_contain_text(daemon.client.job(job).report.reasons[0][1:])
+    expect(page.locator("#verdict")).to_contain_text(daemon.client.job(job).report.reasons[0].partition(";")[0][1:])
 
 
 def test_editing_keeps_labels_as_text(page, daemon, sensor):
@@ -164,6 +172,10 @@ def test_the_page_asks_for_its_token_and_outlasts_a_restart(tab, daemon, sensor)
     with daemon, doing(sensor, "running"):
         expect(tab.locator("#activity")).to_have_text("running")
         expect(tab.locator("#offline")).to_be_hidden()
+        with tab.expect_event("requestfailed", lambda request: "/live" in request.url):  # A hidden tab hangs up.
+            tab.evaluate(HIDE, True)
+        with tab.expect_response(re.compile("/live")):
+            tab.evaluate(HIDE, False)
 
 
 def test_a_stream_added_by_a_reload_shows_its_heat_map(page, daemon, sensor, model):

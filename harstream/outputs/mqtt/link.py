@@ -103,7 +103,7 @@ class Link:
             self._on_ready()
 
     def _deliver(self, message: MQTTMessage) -> None:
-        self._on_message(message.topic, message.payload, message.retain)
+        self._on_message(message.topic, bytes(message.payload), message.retain)
 
     def _complain(self, trouble: str) -> None:
         if trouble != self._trouble:
@@ -114,7 +114,7 @@ class Link:
 def _client(broker: Broker) -> Client:
     client = Client(CallbackAPIVersion.VERSION2, client_id=f"harstream-{broker.box}")
     if broker.username:
-        password = broker.password_file and Path(broker.password_file).read_text("utf-8-sig").rstrip("\n")
+        password = broker.password_file and Path(broker.password_file).read_text("utf-8-sig", "replace").rstrip("\n")
         client.username_pw_set(broker.username, password)
     if broker.tls:
         try:

@@ -12,8 +12,8 @@ from harstream.messages import Activity, Message, Status
 from harstream.outputs.web.scope import Scope, Signal
 from harstream.serving.plant import Plant
 
-TICK_S = 0.125
-STATUS_EVERY = 8  # Ticks. It also shows each side that the other is still there.
+TICK_S = 0.25
+STATUS_EVERY = 4  # Ticks. It also shows each side that the other is still there.
 ACTIVITIES_KEPT = 64
 
 

@@ -15,7 +15,7 @@ from harstream_models.channels import links, triads
 from harstream_models.errors import ModelError
 
 ROWS_PER_S = 50
-MOST_ROWS, MOST_RUNS = 100, 128  # In one reading. The newest are kept.
+MOST_ROWS, MOST_RUNS = 100, 256  # In one reading. The newest are kept.
 MOST_PANELS, MOST_TONES, MOST_TRACES = 3, 48, 6
 SENSORS = {"acc": "acceleration", "linacc": "acceleration without gravity", "gyro": "rotation", "mag": "magnetic field"}
 

@@ -5,8 +5,11 @@ const COLOURS = 8;
 
 export const $ = (selector) => document.querySelector(selector);
 export const percent = (share) => `${Math.round(100 * share)}%`;
-export const sentence = (text) => text.replace(/^[a-z]/, (letter) => letter.toUpperCase()).replace(/([^.?!])$/, "$1.");
 export const quoted = (label) => `“\u2068${label}\u2069”`; // Isolated, so that a right-to-left label reorders nothing.
+
+/** The daemon words its messages for a terminal. */
+export const sentence = (text) =>
+  text.replace(/^[a-z]/, (letter) => letter.toUpperCase()).replace(/([^.?!])$/, "$1.").replaceAll("`adapt`", "adapt");
 
 /** `make("span.aside", {title: "…"}, "text", child)` */
 export function make(kind, properties = {}, ...children) {

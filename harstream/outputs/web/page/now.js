@@ -43,7 +43,7 @@ function draw(label, moving) {
   const list = $("#probabilities");
   list.classList.toggle("doubtful", label === UNKNOWN);
   $("#doubt").hidden = !labels.length;
-  say($("#doubt"), label === UNKNOWN ? "Not clearly anything it was taught. The closest:" : "In the latest window:");
+  say($("#doubt"), label === UNKNOWN ? "No clear match. The closest:" : "In the latest window:");
   fill(list, shown, () =>
     shown.map((name) => make("li", {}, make("bdi.clipped", {}, name), make("div.bar", {}, make("i")), make("span"))),
   );

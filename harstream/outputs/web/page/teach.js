@@ -17,9 +17,19 @@ const capture = () => ({ stream: view.stream.stream, delay: +form.elements.delay
 
 form.onsubmit = (event) => {
   event.preventDefault();
-  const { label, seconds } = form.elements;
-  label.blur(); // Puts a phone's keyboard away.
-  start("learn", { ...capture(), label: label.value, seconds: +seconds.value }, () => (label.value = ""));
+  document.activeElement.blur(); // Puts a phone's keyboard away.
+  const labels = new FormData(form).getAll("label").filter(Boolean);
+  start("learn", { ...capture(), labels, seconds: +form.elements.seconds.value }, () => {
+    $("#more").replaceChildren();
+    form.elements.label.value = "";
+  });
+};
+
+$("#another").onclick = () => {
+  const field = form.querySelector("input").cloneNode();
+  const name = "Then, in the same lesson";
+  $("#more").append(Object.assign(field, { value: "", required: false, placeholder: name, ariaLabel: name }));
+  field.focus();
 };
 
 $("#adapt").onclick = () => {
