@@ -1,9 +1,9 @@
 """What the benchmarks run on. The data folder holds public recordings, which are not part of the project:
 
-wiar/height90.tar.xz    Intel 5300 dumps csi_a<activity>_<take>.dat. Linlin Guo and colleagues, github.com/linteresa/WiAR
-esp32/JJ-1.csv.bz2      ESP32-CSI-Tool logs <activity>-<take>.csv.bz2, from github.com/thu4n/ESP32-WiFi-Sensing
-hapt/subjectNN.npz      Reyes-Ortiz, Anguita, Oneto and Parra's HAPT (UCI): `signal`, `label` and `recording`, a row each
-captures/               Sample captures, most from github.com/Gi-z/CSIKit and github.com/citysu/csiread
+wiar/height90.tar.xz  Intel 5300 dumps csi_a<activity>_<take>.dat. Linlin Guo and colleagues, github.com/linteresa/WiAR
+esp32/JJ-1.csv.bz2    ESP32-CSI-Tool logs <activity>-<take>.csv.bz2, from github.com/thu4n/ESP32-WiFi-Sensing
+hapt/subjectNN.npz    Reyes-Ortiz, Anguita, Oneto and Parra's HAPT (UCI): `signal`, `label` and `recording`, a row each
+captures/             Sample captures, most from github.com/Gi-z/CSIKit and github.com/citysu/csiread
 """
 
 import io

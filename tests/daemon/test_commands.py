@@ -8,8 +8,8 @@ import subprocess
 import sys
 
 import pytest
-from harness import EXECUTABLE, KNOWN, eventually, harstream, json_from, recording, write_recordings
 
+from harness import EXECUTABLE, KNOWN, eventually, harstream, json_from, recording, write_recordings
 from harstream.cli import COMMANDS, app
 from harstream.demo.wearer import HEADER, Wearer
 

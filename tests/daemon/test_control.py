@@ -4,8 +4,8 @@ import json
 
 import pytest
 import zmq
-from harness import Daemon, eventually, harstream
 
+from harness import Daemon, eventually, harstream
 from harstream import Client, HarstreamError
 
 MALFORMED = [

@@ -11,8 +11,8 @@ from contextlib import ExitStack
 
 import pytest
 import zmq
-from harness import Daemon, Sensor, eventually, recording
 
+from harness import Daemon, Sensor, eventually, recording
 from harstream.demo.wearer import COLUMNS, Wearer
 
 SENSOR_FAULTS = ("silent", "stuck", "flooding", "garbage", "slower", "channels", "reboot", "gap")

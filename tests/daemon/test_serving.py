@@ -5,8 +5,8 @@ from itertools import pairwise
 from pathlib import Path
 
 import pytest
-from harness import KNOWN, Daemon, Sensor, eventually, json_from, recording
 
+from harness import KNOWN, Daemon, Sensor, eventually, json_from, recording
 from harstream_models.recipe import load_recipe
 
 RECIPE = load_recipe("imu")

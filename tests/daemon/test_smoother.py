@@ -1,4 +1,4 @@
-"""A letter is a window: w and r for walking and running, s and t for sitting and standing, ? for an unknown movement."""
+"""A letter is a window: (w)alking, (r)unning, (s)itting, s(t)anding, or ? for an unknown movement."""
 
 import msgspec
 import pytest

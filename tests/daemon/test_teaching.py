@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import KNOWN, Daemon, eventually, recording
 
+from harness import KNOWN, Daemon, eventually, recording
 from harstream import HarstreamError
 from harstream.demo.wearer import Wearer
 

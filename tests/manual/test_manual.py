@@ -10,8 +10,8 @@ from pathlib import Path
 
 import msgspec
 import pytest
-from harness import eventually, write_recordings
 
+from harness import eventually, write_recordings
 from harstream import messages, requests
 from harstream.cli import app
 from harstream.config import Config, Learning, Security, StreamConfig
