@@ -1,6 +1,7 @@
 """Rows of numbers between separators."""
 
 import math
+import re
 
 import msgspec
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 from harstream_adapters.imu import cells
 from harstream_adapters.imu.plan import Plan
 
+_SUMMARY = re.compile(rb'(?i)\n"?(?:totals?|sum|average|mean)"?[,;\t]')  # What a spreadsheet puts below the rows.
 _parse_json_numbers = msgspec.json.Decoder(list[float]).decode
 
 
@@ -43,7 +45,8 @@ class Table:
                 pass
         skeleton = block.translate(None, self._not_structure)
         count = len(skeleton) // self._width
-        return self._parse_columns(block, count) if skeleton == self._plain * count else None
+        regular = skeleton == self._plain * count and not _SUMMARY.search(b"\n" + block)
+        return self._parse_columns(block, count) if regular else None
 
     def _parse_columns(self, block: bytes, count: int) -> NDArray[np.float64] | None:
         parts = block.translate(self._to_cells).split(self._between)
@@ -63,6 +66,8 @@ class Table:
 
     def parse_line(self, line: str) -> list[float] | None:
         """The plan's columns of one line. Raises ValueError, with the cause, if it is no row."""
+        if _SUMMARY.match(b"\n" + line[:16].encode()):
+            raise ValueError("a row of totals")
         found = cells.split(line, self._separator)
         if self._separator != " " and line.count(self._separator) >= self._width - 1:
             found += [""] * (self._width - len(found))

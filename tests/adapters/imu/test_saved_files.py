@@ -114,6 +114,10 @@ def test_a_bad_row_is_counted_and_costs_no_other(load, cell):
     assert recording.tally.damaged == 1
 
 
+def test_a_row_of_totals_is_no_sample(load):
+    assert load("day,wind,rain\n" + "Monday,1.5,2\n" * 9 + "Total,13.5,18\n").values.tolist() == [[1.5, 2]] * 9
+
+
 def test_a_cut_last_line_is_left_out(load):
     assert len(load(CLEAN + "0.6,1.25,3").values) == 30
 
