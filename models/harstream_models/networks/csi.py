@@ -6,6 +6,7 @@ Signals are laid out as [windows, signals, samples]: the runtime is quickest alo
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from harstream_models.channels import averages, links, segments, tone_groups
 from harstream_models.networks.signals import Descriptors, bands, constant, fourier, joined
@@ -13,7 +14,9 @@ from harstream_models.recipe import Recipe
 
 RSSI = "rssi (dBm)"
 MOST_GROUPS, MOST_GROUPS_PER_LINK = 12, 4
-EXPONENT = 1.5  # Between amplitude and power. In decibels, the noise of faded tones drowns the movement.
+# Strength is amplitude to the power of 1.5. In decibels, the noise of faded tones drowns the movement.
+PER_DB = 1.5 * np.log(10) / 20
+JUMPY_DB = 2.5  # An RSSI with larger second differences follows the sender's changes of power, and is left out.
 NOISE = 1e-6  # Keeps the logarithms of a stuck sensor finite.
 OCTAVES = 9  # A direction with less than 2^-9 of a covariance's trace counts as noise.
 SMOOTH_S = 0.1  # Faster changes are mostly noise, which differs from day to day and with the packet rate.
@@ -37,12 +40,15 @@ class CsiDescriptors(Descriptors):
             else Rhythm(groups, size, frequencies, self.span)
         )
         self.steps, self.step_size = self.describe.steps, self.describe.step_size
-        # The tones come with each packet's gain removed, so a fade of the whole band shows in the RSSI alone.
-        mix[[name == RSSI for name in channels]] = self.describe.rssi_share
-        self.mix = constant(mix * EXPONENT * np.log(10) / 20)
+        rssi = np.array([[name == RSSI] for name in channels]) * self.describe.rssi_share
+        self.mix = constant(np.hstack([mix, rssi]) * PER_DB)
+        self.bend = constant(np.array([[[1, -2, 1]]]) / (JUMPY_DB * PER_DB * self.describe.rssi_share))
 
     def forward(self, windows: Tensor) -> Tensor:
-        shares = (windows @ self.mix).transpose(1, 2).flatten(1).softmax(1)
+        tones, rssi = (windows @ self.mix).transpose(1, 2).split([self.shape[0], 1], 1)
+        # The tones come with each packet's gain removed, so a fade of the whole band shows in the RSSI alone.
+        bend = functional.conv1d(rssi, self.bend)
+        shares = (tones + rssi / (1 + (bend * bend).mean(2, keepdim=True) ** 4)).flatten(1).softmax(1)
         strength = shares.reshape(-1, *self.shape) * float(np.prod(self.shape))
         level, span = strength[:, :, self.span :], self.span
         step, slow_step = level - strength[:, :, span - 1 : -1], level - strength[:, :, :-span]

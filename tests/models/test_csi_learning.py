@@ -1,0 +1,73 @@
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pytest
+
+from harstream_models import teaching
+from harstream_models.lesson import Lesson, Take, cut
+from models.movements import classifier, quick, share
+from models.rooms import ACTIVITIES, EMPTY, GESTURES, RATE_HZ, Room, once, swing
+
+ROOM = Room(antennas=2)
+
+
+def lesson(**signals):
+    return Lesson(ROOM.channels, [Take(name, values, at) for at, (name, values) in enumerate(signals.items())])
+
+
+@cache
+def activities():
+    return teaching.train(lesson(**{name: ROOM.signal(path, 40) for name, path in ACTIVITIES.items()}), quick("csi"))
+
+
+@cache
+def gestures():
+    """Each is repeated in one recording, with pauses that are longer than a window."""
+    starts = np.arange(4, 90, 14)
+    signals = {name: ROOM.signal(once(*shape, *starts), 96) for name, shape in GESTURES.items()}
+    return teaching.train(lesson(**signals), quick("csi-gesture"))
+
+
+@pytest.mark.parametrize("name", ACTIVITIES)
+def test_activities_and_an_empty_room_are_learned(name):
+    assert activities().report.accepted
+    assert share(activities().version, ROOM.signal(ACTIVITIES[name], 12, take=1), name) == 1
+
+
+@pytest.mark.parametrize("packets_hz", [20, 1000])
+@pytest.mark.parametrize("name", ["swaying", "waving"])
+def test_an_activity_is_recognised_at_another_packet_rate(name, packets_hz):
+    signal = replace(ROOM, packets_hz=packets_hz).signal(ACTIVITIES[name], 8, take=1)
+    assert share(activities().version, signal, name, known=False) == 1
+
+
+def test_an_untaught_activity_is_unknown_until_it_is_taught():
+    pacing, version = swing(0.3, 0.15), activities().version
+    assert share(version, ROOM.signal(pacing, 12, take=1), "unknown") == 1
+    outcome = teaching.learn(version, lesson(pacing=ROOM.signal(pacing, 30)))
+    assert outcome.report.accepted
+    assert share(outcome.version, ROOM.signal(pacing, 12, take=1), "pacing") == 1
+    assert share(outcome.version, ROOM.signal(EMPTY, 12, take=1), "empty") == 1
+
+
+def test_leaving_the_room_does_not_spoil_a_lesson_of_empty():
+    leaving = ROOM.signal(lambda time: 0.25 * np.maximum(4 - time, 0), 40)
+    version = teaching.train(lesson(empty=leaving, waving=ROOM.signal(ACTIVITIES["waving"], 40)), quick("csi")).version
+    assert share(version, ROOM.signal(EMPTY, 12, take=1), "empty") == 1
+    assert share(version, ROOM.signal(ACTIVITIES["waving"], 12, take=1), "waving") == 1
+
+
+@pytest.mark.parametrize("start", [0.3, 2, 3.8])
+@pytest.mark.parametrize("name", GESTURES)
+def test_a_gesture_is_recognised_anywhere_in_the_window(name, start):
+    signal = ROOM.signal(once(*GESTURES[name], start), 7, take=1)[: 6 * int(RATE_HZ)]
+    assert gestures().report.accepted
+    assert share(gestures().version, signal, name) == 1
+
+
+def test_the_pauses_between_repetitions_are_not_learned():
+    version = gestures().version
+    assert share(version, ROOM.signal(EMPTY, 12, take=1), "unknown") == 1
+    recording = cut(ROOM.signal(once(*GESTURES["shake"], 14), 30, take=1), version.card.recipe)
+    assert classifier(version).judge([recording])[:2] == ("shake", True)
