@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from harstream_models.lesson import Lesson, padded
 from harstream_models.motion import motion_of
+from harstream_models.pauses import on_topic
 from harstream_models.recipe import Recipe
 from harstream_models.statistics import Indices, Statistics, moments
 from harstream_models.variation import varied
@@ -19,7 +20,6 @@ FEWEST_VIEWS = 200  # A label with fewer windows has each of them varied several
 STEPS_PER_WINDOW = 8
 FOLDS = 3
 BATCH_VALUES = 2**18
-PAUSE_SHARE = 0.1  # A window with less than this share of a take's usual motion energy is a pause.
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,30 +132,18 @@ def choose(lesson: Lesson, recipe: Recipe, known: tuple[str, ...] = ()) -> Examp
         starts = (picks - (ends - counts)[which]) * step + slack[which] % step // 2
         rows.append(np.column_stack([np.full(len(picks), labels.index(name)), takes[which], starts]))
     examples = Examples(lesson, recipe, labels, *np.concatenate(rows).T)
-    return examples if recipe.kind == "table" or not len(examples) else examples[_on_topic(examples)]
+    return examples if recipe.kind == "table" or not len(examples) else examples[_relevant(examples)]
 
 
-def _on_topic(examples: Examples) -> NDArray[np.bool_]:
+def _relevant(examples: Examples) -> NDArray[np.bool_]:
     motion = motion_of(examples.recipe, examples.lesson.channels)
     energies = np.concatenate([motion.energies(windows) for windows in examples.batches()])
     keep = np.ones(len(examples), bool)
     for take in np.unique(examples.take):
         if len(examples.lesson.takes[take].signal) >= 2 * examples.recipe.window_samples:
             rows = examples.take == take
-            keep[rows] = _core(energies[rows])
+            keep[rows] = on_topic(energies[rows], examples.recipe)
     return keep
-
-
-def _core(energies: Floats) -> NDArray[np.bool_]:
-    """The windows of one take that show its activity, given their motion energies [windows, signals]."""
-    profile = np.log(energies + 0.5)
-    distance = np.abs(profile - np.median(profile, axis=0)).mean(1)
-    usual = distance <= max(3 * np.median(distance), 1.0)
-    keep = np.logical_or.accumulate(usual) & np.logical_or.accumulate(usual[::-1])[::-1]
-    level = energies.max(1)
-    active = np.quantile(level[keep], 0.6)
-    core: NDArray[np.bool_] = keep & (level >= PAUSE_SHARE * active) if active > 4 else keep
-    return core
 
 
 def _mirrored(signal: Floats, start: int, size: int) -> Floats:
