@@ -17,7 +17,7 @@ from harstream.learning.lessons import read_lesson
 from harstream.learning.result import Result
 from harstream.learning.vetting import vet
 from harstream.store.archive import from_archive
-from harstream.store.bundle import Bundle, Manifest, pack
+from harstream.store.bundle import Bundle, DamagedError, Manifest, pack
 from harstream.store.folder import ModelFolder
 from harstream_adapters import SourceSettings
 from harstream_models import editing, teaching
@@ -139,7 +139,10 @@ class Editor:
     def _base(self) -> Version:
         if not self.base:
             raise HarstreamError("not_found", f"{self.folder.path} holds no model yet; `train` one, or teach a label")
-        return self.folder.load(self.base).version()
+        try:
+            return self.folder.load(self.base).version()
+        except DamagedError as error:  # Since the daemon loaded it.
+            raise DamagedError(f"{error}; `rollback` to a sound version, or `import` a model") from None
 
     def _lineage(self) -> dict[str, int]:
         manifest = self.folder.manifest(self.base)

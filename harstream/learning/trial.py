@@ -37,8 +37,9 @@ def main() -> None:
         _allow_memory(limits.TRIAL_BYTES)
         check_card(version.card)
         _check_graph(version)
-        _try_out(version)
+        _check_answers(version)
         _check_statistics(version)
+        _check_every_batch(version)
         verdict = PASSED
     except MemoryError:
         verdict = f"it needs more than {limits.TRIAL_BYTES >> 20} MB of memory"
@@ -100,21 +101,11 @@ def _check_graph(version: Version) -> None:
     session.run(None, {INPUT: _noise(version.card, 1)})
 
 
-def _try_out(version: Version) -> None:
-    card = version.card
+def _check_answers(version: Version) -> None:
+    card, times = version.card, []
     _step("loading its graph")
-    extract = Extractor(version.graph)
-    noise = _noise(card, extract.batch)
-    _step("running its graph")
-    width = extract(noise[:1]).shape[-1]
-    for count in range(1, extract.batch + 1):
-        _step("running its graph")
-        if (features := extract(noise[:count])).shape != (count, width) or features.dtype != np.float32:
-            raise ValueError("its graph does not give one row of features for each window")
-    del extract
-    _step("loading its graph")
-    classifier, times = Classifier(card, version.graph, version.arrays["head"]), []
-    for windows in (noise, noise[:1], noise[:1], np.zeros_like(noise[:1])):
+    classifier, noise = Classifier(card, version.graph, version.arrays["head"]), _noise(card, 3)
+    for windows in (noise, noise[:1], noise[1:2], np.zeros_like(noise[:1])):
         _step("classifying")
         started = time.process_time()
         verdicts = classifier.classify(windows)
@@ -124,6 +115,18 @@ def _try_out(version: Version) -> None:
             raise ValueError("it does not give one finite probability for each label")
     if min(times) > (allowed := min(limits.WINDOW_RUN_S, card.recipe.hop_samples / card.recipe.rate_hz / 2)):
         raise ValueError(f"one window takes it more than {allowed:g} s")
+
+
+def _check_every_batch(version: Version) -> None:
+    """The rules leave a graph one thing to base its cost on: the number of windows."""
+    _step("loading its graph")
+    extract = Extractor(version.graph)
+    noise = _noise(version.card, extract.batch)
+    width = extract(noise[:1]).shape[-1]
+    for count in range(1, extract.batch + 1):
+        _step("running its graph", max(limits.STEP_S, count * limits.WINDOW_RUN_S))
+        if (features := extract(noise[:count])).shape != (count, width) or features.dtype != np.float32:
+            raise ValueError("its graph does not give one row of features for each window")
 
 
 def _check_statistics(version: Version) -> None:

@@ -97,9 +97,13 @@ def unseal(text: bytes | None, kind: type[T], name: str) -> T:
             raise HarstreamError("bad_input", message)
         if _digest(bytes(sealed.content)) != sealed.sha256:
             raise DamagedError(f"{name} fails its checksum")
-        return msgspec.json.decode(sealed.content, type=kind)
     except (ValueError, RecursionError) as error:
         raise DamagedError(f"{name} cannot be read: {error}") from None
+    try:
+        return msgspec.json.decode(sealed.content, type=kind)
+    except (ValueError, RecursionError) as error:  # Not damage, so no reason to fall back or to set it aside.
+        message = f"{name} is intact, but not as this harstream writes it ({error}); upgrade to the one that did"
+        raise HarstreamError("bad_input", message) from None
 
 
 def _digest(content: bytes) -> str:

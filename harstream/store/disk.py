@@ -61,7 +61,6 @@ def remove(path: Path) -> None:
         shutil.rmtree(path)
     else:
         path.unlink()
-    sync_folder(path.parent)
 
 
 def sync_folder(path: Path) -> None:

@@ -61,6 +61,7 @@ class ModelWriter(ModelFolder):
         return number
 
     def confirm_purge(self) -> None:
+        """What a purge dropped must stay gone after a power cut. What is merely pruned may wait for a later sweep."""
         try:
             self._sweep()
             for folder in filter(Path.is_dir, (self.path / "versions", self.path / "memory")):

@@ -61,6 +61,15 @@ def test_a_daemon_that_falls_back_says_so_everywhere_and_keeps_its_place_against
         assert daemon.windows(sensor, "walking", 8)[-1]["label"] == "walking"
 
 
+def test_damage_under_a_running_daemon_is_not_built_on_and_a_rollback_cures_it(daemon, model):
+    client = daemon.client
+    assert client.wait(client.rename("resting", "sitting")).version == 2
+    flip(ModelFolder(model).place(2, GRAPH))
+    assert "fails its checksum; `rollback`" in client.wait(client.forget("sitting")).problem.message
+    assert client.wait(client.rollback()).version == 1
+    assert [(one.version, one.damaged) for one in client.versions()] == [(1, False), (2, True)]
+
+
 @pytest.mark.parametrize("command", ["run", "check"])
 def test_a_daemon_does_not_start_on_a_newer_format(tmp_path, model, sensor, command):
     (model / "index.json").write_text('{"format": 2}')

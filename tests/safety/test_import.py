@@ -37,11 +37,12 @@ def export(honest, **changes):
     return to_archive(pack(version, msgspec.structs.replace(honest.manifest, card=version.card)))
 
 
-def with_graph(honest, body):
+def with_graph(honest, body, **recipe):
     card = honest.manifest.card
+    card = msgspec.structs.replace(card, recipe=msgspec.structs.replace(card.recipe, **recipe))
     shape = card.recipe.window_samples, len(card.channels)
     width = Extractor(honest.files[GRAPH])(np.zeros((1, *shape))).shape[1]
-    return export(honest, graph=graph(body, shape, width).SerializeToString())
+    return export(honest, card=card, graph=graph(body, shape, width).SerializeToString())
 
 
 def members_of(bundle):
@@ -50,7 +51,7 @@ def members_of(bundle):
 
 @pytest.mark.parametrize("name", ["../../index.json", "/etc/cron.d/x", "a/b.safetensors", "head.pkl", "graph.onnx\n"])
 def test_a_name_that_is_a_path_is_refused_if_listed_and_never_read_if_not(honest, name):
-    with pytest.raises(HarstreamError, match="not a sound harstream export"):
+    with pytest.raises(HarstreamError, match="not as this harstream writes it"):
         from_archive(zipped(members_of(with_files(honest, honest.files | {name: b"x"}))))
     assert from_archive(zipped(members_of(honest) | {name: b"x"})) == honest
 
@@ -116,6 +117,8 @@ def test_a_graph_that_breaks_a_rule_is_refused_unrun(cause, body, edit):
 def test_a_graph_cannot_hide_behind_the_way_it_is_read():
     plain = graph().SerializeToString()
     graph_rules.check(plain)
+    with pytest.raises(ValueError, match="larger than 64 MB"):
+        graph_rules.check(bytes(limits.GRAPH_BYTES + 1))
     with pytest.raises(ValueError, match="custom operators"):  # Protobuf merges a message that is given twice.
         graph_rules.check(graph("y = com.microsoft.Gelu (x)").SerializeToString() + plain)
     with pytest.raises(ValueError, match="not ONNX"):  # Valid protobuf, which the runtime would read as a flatbuffer.
@@ -146,6 +149,15 @@ HOSTILE_GRAPHS = {
 def test_the_trial_refuses_a_graph_that_would_crash_swell_or_stall_the_daemon(honest, cause):
     with pytest.raises(HarstreamError, match=f"the model is refused: .*({cause})"):
         vet(with_graph(honest, HOSTILE_GRAPHS[cause]))
+
+
+def test_the_trial_refuses_a_graph_that_cannot_keep_up_with_its_own_hop(honest):
+    """Two billion operations in 2.5 ms are beyond any one core."""
+    square = "size = Constant <value = int64[3] {1, 1000, 1000}> ()\n cube = Unsqueeze (x, two)\n"
+    body = square + "big = Expand (cube, size)\n p = MatMul (big, big)\n y = ReduceMean <keepdims = 0> (p)"
+    hurried = {"rate_hz": 200, "hop_s": 0.005, "window_s": honest.manifest.card.recipe.window_samples / 200}
+    with pytest.raises(HarstreamError, match=r"one window takes it more than 0\.0025 s"):
+        vet(with_graph(honest, body, **hurried))
 
 
 def test_the_trial_refuses_a_head_that_is_short_of_its_last_row(honest):

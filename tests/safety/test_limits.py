@@ -3,13 +3,16 @@
 import json
 import resource
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 import zmq
 
 from harness import PATIENCE_S, Daemon, Sensor, harstream, recording
-from harstream import HarstreamError, limits
+from harstream import HarstreamError, limits, requests
 from harstream.config import load_config
+from harstream.serving import jobs
+from harstream.serving.job import Job
 from harstream.windows.timeline import Timeline
 from harstream_models.errors import ModelError
 from harstream_models.recipe import load_recipe
@@ -67,11 +70,21 @@ def test_each_limit_of_the_control_socket(capped):
     with pytest.raises(HarstreamError, match="16 clients are tapping"):
         next(client.tap("other0"))
     waiting = {"delay": limits.DELAY_S, "method": "closed-form"}
-    jobs = [client.learn("waving", stream=f"other{number}", **waiting) for number in range(limits.OPEN_JOBS)]
+    opened = [client.learn("waving", stream=f"other{number}", **waiting) for number in range(limits.OPEN_JOBS)]
     with pytest.raises(HarstreamError, match="16 jobs are open"):
         client.learn(recordings=[("waving", recording("waving", 1))], stream="wrist")
-    for job in jobs:
+    for job in opened:
         client.cancel(job)
+
+
+def test_open_jobs_share_one_allowance_of_bytes(monkeypatch):
+    monkeypatch.setattr(limits, "PAYLOAD_BYTES", 2 * limits.MEGABYTE)
+    monkeypatch.setattr(jobs, "Learner", Mock())
+    queue = jobs.Jobs(lambda _: None, 1)
+    for _ in range(2):
+        queue.submit(Job(requests.Import(), Mock(), [bytes(limits.MEGABYTE)], set()))
+    with pytest.raises(HarstreamError, match="open jobs hold at most 2 MB"):
+        queue.submit(Job(requests.Import(), Mock(), [b"x"], set()))
 
 
 def test_a_window_is_limited_in_samples_and_in_values():

@@ -9,6 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest import mock
 
+import msgspec
 import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
@@ -17,7 +18,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 from harstream import HarstreamError
 from harstream.store import disk
 from harstream.store.archive import from_archive, to_archive
-from harstream.store.bundle import GRAPH, MANIFEST, MEMORY, SERVING
+from harstream.store.bundle import GRAPH, MANIFEST, MEMORY, SERVING, seal
 from harstream.store.folder import ModelFolder
 from harstream.store.writer import ModelWriter
 from safety.folders import contents, flip, leftovers, shrunk, with_files
@@ -115,6 +116,15 @@ def test_a_newer_format_is_refused_untouched(folder, file):
     with pytest.raises(HarstreamError, match=r"format 2, .* upgrade"):
         ModelWriter(folder.path)
     assert contents(folder.path) == before
+
+
+def test_a_setting_from_a_later_release_is_not_taken_for_damage(folder, bundle):
+    manifest = msgspec.to_builtins(bundle.manifest)
+    manifest["card"]["recipe"]["novelty"] = 1
+    folder.place(3, MANIFEST).write_bytes(seal(manifest))
+    for opening in (folder.current, lambda: ModelWriter(folder.path)):
+        with pytest.raises(HarstreamError, match=r"intact, .*`novelty`.* upgrade"):
+            opening()
 
 
 def test_a_second_writer_is_refused_by_any_path_while_readers_go_on(folder, tmp_path):

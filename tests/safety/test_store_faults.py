@@ -49,7 +49,7 @@ class Scene:
         self._start.mkdir()
         for one in earlier:
             self.store(self._start, one)
-        self.old = self.state(self._start)
+        self.old = self.state(self.copy())
         finished = self.copy()
         self.store(finished, result)
         self.new = self.state(finished)
@@ -172,6 +172,24 @@ def test_after_a_kill_at_any_step_the_next_change_survives_a_power_cut(scene, hi
         assert (stored.bundle, stored.warning) == (history[0].bundle, None)
 
 
+@pytest.mark.on_demand
+def test_a_kill_at_any_step_and_then_a_power_cut_at_any_step_of_the_next_change(scene, history):
+    chance, during = random.Random(0), set()
+    for fault in scene.faults(Killed(), for_good=True):
+        with fault as simulated:
+            with pytest.raises(Killed):
+                scene.store(simulated.root, scene.result)
+            simulated.before_step = lambda simulated=simulated: during.update(power_cuts(simulated, chance))
+            scene.store(simulated.root, history[0])
+    possible = [stored and stored.bundle for stored, _ in (scene.old, scene.new)] + [history[0].bundle]
+    for tree in during:
+        stored, _ = scene.state(root := restore(tree, scene.spare()))
+        assert (stored and stored.bundle) in possible
+        assert not (stored and stored.warning)
+        shutil.rmtree(root)
+    print(len(during), "states")
+
+
 def test_a_power_cut_during_an_export_leaves_the_old_file_or_the_new(tmp_path):
     (tmp_path / "model.zip").write_bytes(b"old")
     chance, during = random.Random(0), set()
@@ -187,6 +205,7 @@ def test_after_a_power_cut_during_keys_the_command_can_be_repeated_or_has_worked
     with SimulatedDisk(restore((), tmp_path / "live")).attached() as simulated:
         simulated.before_step = lambda: during.update(power_cuts(simulated, chance))
         keys.create(simulated.root / "keys", "laptop")
+        assert len(power_cuts(simulated, chance)) == 1
     for number, tree in enumerate(during):
         folder = restore(tree, tmp_path / str(number)) / "keys"
         with suppress(HarstreamError):
