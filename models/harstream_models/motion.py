@@ -57,8 +57,9 @@ def _radio(recipe: Recipe, channels: tuple[str, ...]) -> Measure:
     def measure(windows: Floats) -> Floats:
         amplitude = np.exp(blocks @ (windows @ mix)).reshape(-1, 1, size)
         change = amplitude[..., width:] - amplitude[..., :-width]
-        shared: Floats = np.abs(np.vecdot(change[..., ::2], change[..., 1::2]))
-        return shared * scale / np.vecdot(amplitude, amplitude)
+        shared = np.abs(np.vecdot(change[..., ::2], change[..., 1::2]))
+        energy: Floats = shared * scale / np.vecdot(amplitude, amplitude)
+        return energy
 
     return measure
 

@@ -45,7 +45,7 @@ class CsiDescriptors(Descriptors):
         self.bend = constant(np.array([[[1, -2, 1]]]) / (JUMPY_DB * PER_DB * self.describe.rssi_share))
 
     def forward(self, windows: Tensor) -> Tensor:
-        tones, rssi = (windows @ self.mix).transpose(1, 2).split([self.shape[0], 1], 1)
+        tones, rssi = torch.split((windows @ self.mix).transpose(1, 2), [self.shape[0], 1], 1)
         # The tones come with each packet's gain removed, so a fade of the whole band shows in the RSSI alone.
         bend = functional.conv1d(rssi, self.bend)
         shares = (tones + rssi / (1 + (bend * bend).mean(2, keepdim=True) ** 4)).flatten(1).softmax(1)
@@ -74,11 +74,12 @@ class Gesture(Descriptors):
         self.covariances = Covariances(groups)
 
     def forward(self, level: Tensor, step: Tensor, slow_step: Tensor) -> Tensor:
+        """From the strengths, and their change over one sample and over SMOOTH_S."""
         energy = self.sides @ (step * step) + NOISE
         activity = energy.sum(1, keepdim=True)
         activity = activity / activity.sum(2, keepdim=True)
         time = self.time - activity @ self.time.T
-        focus = (time * time * -25).softmax(2)
+        focus = (time * time * -25).softmax(2)  # A Gaussian with a spread of a seventh of the window.
         level = level - level @ focus.transpose(1, 2)
         focused = level * (focus * self.size).sqrt()
         distance = time - self.offsets
@@ -86,7 +87,7 @@ class Gesture(Descriptors):
         timeline = (distance * distance * -800).clamp(min=-30).softmax(2) @ energy.transpose(1, 2)
         speeds = torch.cat([energy, self.sides @ (slow_step * slow_step)], 1).sqrt()
         spectrum = torch.cat([level, focused, speeds], 1) @ self.fourier
-        of_levels, of_speeds = (spectrum * spectrum).split([2 * self.groups, 2 * self.step_size], 1)
+        of_levels, of_speeds = torch.split(spectrum * spectrum, [2 * self.groups, 2 * self.step_size], 1)
         powers = joined(timeline, of_levels @ self.bands, of_speeds @ self.fine_bands)
         pairs = [(focused, focused / self.size), (step, step / self.size), (step, step * activity)]
         covariances = torch.stack([left @ right.transpose(1, 2) for left, right in pairs], 1)
@@ -110,7 +111,7 @@ class Rhythm(Descriptors):
         super().__init__()
         self.span = span
         self.smooth = nn.AvgPool1d(span | 1, stride=1, padding=span // 2, count_include_pad=False)
-        lags = np.round(np.linspace(1, np.sqrt(0.42 * size), self.steps) ** 2).astype(int)
+        lags = np.round(np.linspace(1, np.sqrt(0.42 * size), self.steps) ** 2).astype(int)  # Closer when short.
         earlier = np.linspace(0, size - 1 - lags, self.pairs).T.round().astype(int)
         self.earlier, self.later = torch.tensor(earlier.ravel()), torch.tensor((earlier + lags[:, None]).ravel())
         self.pool = constant(averages([range(groups), range(groups, 2 * groups), [2 * groups]], 2 * groups + 1))
@@ -125,7 +126,7 @@ class Rhythm(Descriptors):
         whitened = self.covariances.inverse_root(trace, terms) @ level
         by_time = torch.cat([level, whitened, _speed(slow_step / self.span)], 1).transpose(1, 2)
         change = by_time[:, self.later] - by_time[:, self.earlier]
-        # A mean of logarithms, which a single burst of interference hardly moves.
+        # The mean is of logarithms, which a single burst of interference hardly moves.
         apart = ((change * change) @ self.pool.T + 100 * NOISE).log()
         # Fast movement shows in the unsmoothed speed. So does noise, but it hardly changes the spectrum's shape.
         spectrum = torch.cat([level, whitened, _centred(_speed(step))], 1) @ self.fourier
