@@ -7,9 +7,10 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
+from harstream_models.errors import ModelError
 from harstream_models.lesson import Lesson, padded
 from harstream_models.motion import motion_of
-from harstream_models.pauses import on_topic
+from harstream_models.pauses import on_topic, stuck
 from harstream_models.recipe import Recipe
 from harstream_models.statistics import Indices, Statistics, moments
 from harstream_models.variation import varied
@@ -19,6 +20,7 @@ MOST_WINDOWS = 800  # For each label.
 FEWEST_VIEWS = 200  # A label with fewer windows has each of them varied several times.
 STEPS_PER_WINDOW = 8
 FOLDS = 3
+LARGEST_FEATURE = 1e12  # Squares of more would overflow the statistics.
 BATCH_VALUES = 2**18
 
 
@@ -97,6 +99,9 @@ class Features:
             np.concatenate([extract(windows) for windows in batches])
             for batches in (examples.batches(), examples[source].batches(rng))
         )
+        if len(wild := source[~(np.abs(views).max(1) < LARGEST_FEATURE)]):
+            name = examples.labels[examples.label[wild[0]]]
+            raise ModelError(f"'{name}' holds values far beyond a sensor's range; check its recordings and their units")
         return cls(examples, plain, views, source)
 
     @property
@@ -137,11 +142,14 @@ def choose(lesson: Lesson, recipe: Recipe, known: tuple[str, ...] = ()) -> Examp
 
 def _relevant(examples: Examples) -> NDArray[np.bool_]:
     motion = motion_of(examples.recipe, examples.lesson.channels)
-    energies = np.concatenate([motion.energies(windows) for windows in examples.batches()])
-    keep = np.ones(len(examples), bool)
-    for take in np.unique(examples.take):
+    measures = [(motion.energies(windows), stuck(windows)) for windows in examples.batches()]
+    energies, frozen = map(np.concatenate, zip(*measures, strict=True))
+    # A label that is mostly stuck keeps those windows, for the gate to find and name.
+    mostly_stuck = 2 * np.bincount(examples.label, frozen) > np.bincount(examples.label)
+    keep: NDArray[np.bool_] = ~frozen | mostly_stuck[examples.label]
+    for take in np.unique(examples.take[keep]):
         if len(examples.lesson.takes[take].signal) >= 2 * examples.recipe.window_samples:
-            rows = examples.take == take
+            rows = keep & (examples.take == take)
             keep[rows] = on_topic(energies[rows], examples.recipe)
     return keep
 

@@ -11,6 +11,7 @@ from harstream_models.examples import Examples, Features
 from harstream_models.head import Head
 from harstream_models.knowledge import Knowledge
 from harstream_models.motion import moving
+from harstream_models.pauses import stuck
 from harstream_models.recipe import Recipe
 from harstream_models.report import Estimate
 from harstream_models.statistics import Statistics
@@ -57,7 +58,7 @@ def faults(examples: Examples, fewest_windows: int) -> list[str]:
     reasons, recipe = [], examples.recipe
     for label in examples.shown:
         name, seconds, needed = examples.labels[label], examples.seconds(label), fewest_windows * recipe.window_samples
-        if np.concatenate([_stuck(windows) for windows in _some(examples, label).batches()]).mean() > 0.5:
+        if np.concatenate([stuck(windows) for windows in _some(examples, label).batches()]).mean() > 0.5:
             reasons.append(f"the sensor's values do not change during '{name}'; check the sensor, then teach it again")
         elif round(seconds * recipe.rate_hz) < needed:
             more = "repeat it" if recipe.gesture else "show it"
@@ -66,11 +67,6 @@ def faults(examples: Examples, fewest_windows: int) -> list[str]:
                 f"{more} for at least {np.ceil(needed / recipe.rate_hz):g} {recipe.unit}, and better for longer"
             )
     return reasons
-
-
-def _stuck(windows: Floats) -> np.ndarray:
-    """A working sensor has noise, however still it lies."""
-    return np.asarray((np.ptp(windows, axis=1) <= 1e-6 * np.abs(windows[:, 0])).all(1))
 
 
 def _some(examples: Examples, label: int) -> Examples:

@@ -20,19 +20,23 @@ class Head:
     gaps: Floats  # [K, K]: by how much a label's score leads each other's, at its own mean.
 
     def scores(self, features: Floats) -> Floats:
-        return features @ self.weights + self.bias
+        """Log odds against the best label, whose own score is therefore 0."""
+        scores: Floats = features @ self.weights + self.bias
+        scores -= np.maximum.reduce(scores, 1, keepdims=True)
+        return scores
 
     def novelty(self, features: Floats, scores: Floats) -> Floats:
         """Distance from the best label, 1 at the edge of the familiar. It grows on the way to another label too."""
         best = scores.argmax(1)
         away = (features - self.means.take(best, 0)) * self.reach.take(best, 0)
         gaps = self.gaps.take(best, 0)
-        lost = (gaps + scores - np.maximum.reduce(scores, 1, keepdims=True)) / (gaps + TINY)
+        lost = (gaps + scores) / (gaps + TINY)
         novelty: Floats = np.vecdot(away, away) * np.exp(np.maximum.reduce(lost, 1))
         return novelty
 
 
 def softmax(scores: Floats) -> Floats:
-    odds = np.exp(scores - np.maximum.reduce(scores, -1, keepdims=True))
+    """Of a head's scores, which cannot overflow."""
+    odds = np.exp(scores)
     shares: Floats = odds / np.add.reduce(odds, -1, keepdims=True)
     return shares

@@ -78,7 +78,7 @@ class Knowledge:
         centre = means.sum(0) / max(1, len(means))
         covariance = (1 - settings.shrinkage) * taught.covariance
         np.fill_diagonal(covariance, pooled * (1 + self.doubt))
-        weights = np.linalg.solve(covariance, (means - centre).T) / settings.temperature
+        weights: Floats = np.linalg.solve(covariance, (means - centre).T) / settings.temperature
         bias = -np.vecdot(means + centre, weights.T) / 2
         typical = means @ weights + bias  # [K, K]: the scores at each label's mean.
         if self.adapted and self.adapted.counts.any():

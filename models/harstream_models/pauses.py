@@ -7,6 +7,11 @@ from harstream_models.recipe import Recipe
 from harstream_models.version import Floats
 
 
+def stuck(windows: Floats) -> NDArray[np.bool_]:
+    """A working sensor has noise, however still it lies."""
+    return np.asarray((np.ptp(windows, axis=1) <= 1e-6 * np.abs(windows[:, 0])).all(1))
+
+
 def on_topic(energies: Floats, recipe: Recipe) -> NDArray[np.bool_]:
     """From each window's motion energies [windows, signals], where 1 is the edge of stillness."""
     level = energies.max(1)

@@ -28,9 +28,7 @@ class Smoothing(Section, frozen=True, kw_only=True):
 class Variation(Section, frozen=True, kw_only=True):
     """How teaching windows are varied, to stand in for the days that a lesson cannot show."""
 
-    rotation_deg: Annotated[float, Meta(ge=0, le=180)] = (
-        0.0  # Standard deviation for each worn sensor, about each axis.
-    )
+    rotation_deg: Annotated[float, Meta(ge=0, le=180)] = 0.0  # Standard deviation about each of a sensor's axes.
     turned: Share = 0.0  # The share of windows in which a sensor faces any way at all, turned about gravity.
     gain: Share = 0.0  # Standard deviation of the logarithm of the movement's size.
     shift: Share = 0.0  # Standard deviation of a window's position, as a share of its length.

@@ -19,6 +19,8 @@ from harstream_models.version import Arrays, Card, Version, check_label
 
 __all__ = ["METHODS", "adapt", "learn", "prepare", "train"]
 
+WIDEST_RANGE = 1e15  # Of one channel. Squares of much more overflow.
+
 
 def _quiet(_: float) -> None:
     pass
@@ -81,8 +83,10 @@ def _examples(lesson: Lesson, card: Card) -> Examples:
         raise ModelError(f"the lesson has {', '.join(lesson.channels)}, but the model has {', '.join(card.channels)}")
     for take in lesson.takes:
         check_label(take.label)
-        if not np.isfinite(take.signal.sum(dtype=float)):
-            raise ModelError(f"a recording of '{take.label}' holds values that are not finite numbers")
+        if len(take.signal) and not np.ptp(take.signal, axis=0).max() < WIDEST_RANGE:
+            raise ModelError(
+                f"a recording of '{take.label}' holds values that are not finite, or far beyond a sensor's"
+            )
     return choose(lesson, card.recipe, card.labels)
 
 

@@ -40,6 +40,22 @@ def test_a_stuck_sensor_is_named(value):
     assert "do not change" in reason(taught(idle=np.full((1000, 6), value, np.float32)))
 
 
+def test_a_stretch_in_which_the_sensor_stuck_is_left_out():
+    values = posture(90, 30)
+    values[500:900] = values[500]
+    examples = choose(lesson(lying=values), quick())
+    assert np.ptp(examples.windows(), axis=1).max(1).min() > 0
+    assert examples.seconds(0) > 20
+
+
+def test_one_wild_sample_does_not_spoil_old_labels():
+    values, version = signal("waving", 30), taught(leaning=posture(30, 30)).version
+    values[700] = 1e5
+    version = taught(version, waving=values).version
+    assert share(version, posture(30, seed=4), "leaning") == share(version, posture(0, seed=4), "resting") == 1
+    assert share(version, signal("waving", seed=4), "waving") == 1
+
+
 @pytest.mark.parametrize("takes", [[], [Take("waving", signal("waving", 1), 0)]])
 def test_a_silent_sensor_gives_no_version(takes):
     outcome = teaching.learn(base(), Lesson(CHANNELS, takes))
@@ -152,6 +168,8 @@ def test_ten_times_the_data_takes_no_more_memory_to_learn():
     [
         (lesson(Unknown=signal("waving")), "reserved"),
         (lesson(waving=signal("waving") * np.float32("nan")), "not finite"),
+        (lesson(waving=signal("waving") * np.float32(1e25)), "far beyond a sensor's"),
+        (lesson(waving=signal("waving") * np.float32(1e13)), "far beyond a sensor's"),
         (Lesson(CHANNELS[:3], []), "but the model has"),
     ],
 )

@@ -61,7 +61,8 @@ class Attention(nn.Module):
         keys = tokens @ self.keys + adapter @ self.up_keys
         values = tokens @ self.values + adapter @ self.up_values
         queries = tokens @ (self.queries * (HEADS / WIDTH) ** 0.5)
-        return (queries @ keys.transpose(2, 3)).softmax(3) @ values
+        mixed: Tensor = (queries @ keys.transpose(2, 3)).softmax(3) @ values
+        return mixed
 
     def prefix(self, number: int) -> dict[Tensor, Tensor]:
         """Masks that select one task's adapter. Past the last, they select nothing."""

@@ -95,7 +95,7 @@ class ImuDescriptors(Descriptors):
         """The timeline, and measures [windows, signals, values]. Measuring every signal alike takes the fewest
         operators, and at these sizes their number sets the cost."""
         signals = self._with_parts((windows.transpose(1, 2) - self.zero[:, None]) * self.scale[:, None])
-        mean, tapered, trends, stretches, smooth, spectrum = (signals @ self.filters).split(self.widths, 2)
+        mean, tapered, trends, stretches, smooth, spectrum = torch.split(signals @ self.filters, self.widths, 2)
         change = signals - mean
         energy = change * change
         spread = (energy @ self.average + NOISE**2).sqrt()
