@@ -126,8 +126,17 @@ def cosmo(data: Path) -> None:
         row(f"{name}, labels alone", splits, method("supervised"))
         row(f"{name}, cosmo without guessing", splits, method("cosmo", cosmo=Cosmo(guessing_rounds=0)))
         row(f"{name}, cosmo", splits, method("cosmo"))
-        for sensor in {"dsads": ["torso_gyro"]}.get(name, ["gyro"]):
-            row(f"{name}, cosmo, {sensor} is noise", [_noisy(one, sensor, rng) for one in splits], method("cosmo"))
+        sensor = "torso_gyro" if name == "dsads" else "gyro"
+        row(f"{name}, cosmo, {sensor} is noise", [_noisy(one, sensor, rng) for one in splits], method("cosmo"))
+        for way in ("supervised", "cosmo"):
+            row(f"{name}, {way}, a third untaught", list(map(_partly_taught, splits)), method(way))
+
+
+def _partly_taught(split: Split) -> Split:
+    """Every third activity is only in the unlabelled recordings."""
+    recipe, lesson, tested = split
+    taught, tested = ([take for take in takes if int(take.label) % 3 != 1] for takes in (lesson.takes, tested))
+    return recipe, replace(lesson, takes=taught), tested
 
 
 def _noisy(split: Split, sensor: str, rng: np.random.Generator) -> Split:

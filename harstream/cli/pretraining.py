@@ -54,7 +54,7 @@ def pretrain(
     if out.exists() or not out.parent.is_dir():
         raise HarstreamError("bad_input", f"{out} {'exists' if out.exists() else 'is in no folder'}; name a new file")
     recordings, cosmo = unlabelled_in(unlabelled), methods.load("cosmo", "train")
-    device, settings = _accelerator() if gpu else "cpu", layout.settings(rate=source_rate or rate)
+    device, settings = cosmo.accelerator() if gpu else "cpu", layout.settings(rate=source_rate or rate)
     with progress_bar() as advance:
         lesson, notes = read_lesson([], chosen, settings, partial(advance, "read"), recordings)
         result = cosmo.pretrain(lesson, chosen, partial(advance, "pretrain"), device)
@@ -86,9 +86,3 @@ def read_pretrained(file: Path) -> "Version":
     if version.card.method != "pretrain" or version.card.labels:
         raise HarstreamError("bad_input", f"{file} is a finished model, not a result of `pretrain`; `import` takes it")
     return version
-
-
-def _accelerator() -> str:
-    import torch
-
-    return str(torch.accelerator.current_accelerator(check_available=True) or "cpu")

@@ -79,7 +79,8 @@ def train(
         chosen = start.card.recipe
     else:
         raise HarstreamError("bad_request", "give --recipe: imu, imu-gesture, csi, csi-gesture, table, or a TOML file")
-    recordings, spare = labelled(data, domains=domains), unlabelled_in(unlabelled) if unlabelled else []
+    spare = unlabelled_in(unlabelled) if unlabelled else []
+    recordings = labelled(data, domains=domains, besides=unlabelled)
     methods.load(name, "train", chosen)  # Refuses an unknown method before a long read.
     settings = layout.settings(rate=source_rate or rate)
     job = on_folder("train", model, lambda editor: editor.train(recordings, name, spare, start), settings, chosen)

@@ -39,12 +39,17 @@ def unlabelled_in(folder: Path) -> list[Path]:
     return found
 
 
-def labelled(data: Path, *, domains: bool = False) -> list[Recording]:
-    """`DATA/<label>/<recording>`, or `DATA/<domain>/<label>/<recording>`. A labels file overrules the folder."""
+def labelled(data: Path, *, domains: bool = False, besides: Path | None = None) -> list[Recording]:
+    """`DATA/<label>/<recording>`, or `DATA/<domain>/<label>/<recording>`. A labels file overrules the folder.
+
+    `besides` is the folder of unlabelled recordings, which may lie among the others.
+    """
     found: list[Recording] = []
     if data.is_file():
         found += _recordings(data, _labels_files(data.parent, strict=False).get(data), "")
     for entry, labels in [] if data.is_file() else _labels_files(data).items():
+        if besides and entry.resolve() == besides.resolve():
+            continue
         if domains and entry.is_dir() and not labels:
             found += (one for pair in _labels_files(entry).items() for one in _recordings(*pair, entry.name))
         else:

@@ -83,6 +83,11 @@ def test_a_domain_is_a_folder_or_one_continuous_recording(tmp_path):
     assert [one.domain for one in labelled(tmp_path, domains=True)] == ["anna", "ben", "cleo"]
 
 
+def test_the_unlabelled_folder_is_no_label_even_among_the_others(tmp_path):
+    put(tmp_path, {"walking/a.csv": b"", "spare/b.csv": b""})
+    assert [one.about.label for one in labelled(tmp_path, besides=tmp_path / "spare")] == ["walking"]
+
+
 def test_a_link_back_up_lists_nothing_twice(tmp_path):
     (put(tmp_path, {"a/one.csv": b""}) / "a/up").symlink_to(tmp_path)
     assert list(recordings_in([tmp_path])) == [tmp_path / "a/one.csv"]

@@ -151,7 +151,7 @@ def test_pretraining_says_where_it_ran(folder, tmp_path):
         ("people/anna --recipe=imu --method=cosmo", "--unlabelled DIR or --pretrained FILE"),
         ("people/anna --recipe=imu --unlabelled=empty", "holds no recordings"),
         ("people/anna --recipe=imu --unlabelled=nowhere", "does not exist"),
-        ("people/anna --recipe=imu --unlabelled=people/anna/walking", "too short"),
+        ("people/anna --recipe=imu --unlabelled=spare/walking", "too short"),
         ("people/anna --recipe=imu --unlabelled=spare --method=replay-ewc", "only cosmo"),
         ("people/anna --recipe=imu --method=magic", "choose from supervised"),
         ("people/anna --recipe=imu --pretrained=pretrained --window=2", "pretraining used window_s = 2.56"),

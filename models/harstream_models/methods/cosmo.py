@@ -86,6 +86,10 @@ def pretrain(lesson: Lesson, recipe: Recipe, progress: Progress, device: str = "
     return Version(card, b"", {"network": export.weights_of(network), "unlabelled": {"rows": rows, "run": run}})
 
 
+def accelerator() -> str:
+    return str(torch.accelerator.current_accelerator(check_available=True) or "cpu")
+
+
 def finish(pretrained: Version, examples: Examples, progress: Progress) -> Step:
     recipe = examples.recipe
     network, describe, fuser = _build(recipe, examples.lesson.channels)
