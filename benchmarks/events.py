@@ -78,7 +78,7 @@ def _events(runs: list[tuple], smoothing: Smoothing, judged: tuple[str, ...]) ->
     for card, recordings in runs:
         for about, verdicts in recordings:
             smoother = Smoother(msgspec.structs.replace(card.recipe, smoothing=smoothing))
-            labels = [smoother.update(v.probabilities, v.top, v.known, v.moving) for v in verdicts]
+            labels = [smoother.update(v.probabilities, v.top, v.novelty, v.moving) for v in verdicts]
             smoothed = [msgspec.structs.replace(v, label=label) for v, label in zip(verdicts, labels, strict=True)]
             spans = tuple(span for span in about.spans if span.label in judged)
             scorer.add(msgspec.structs.replace(about, spans=spans), smoothed)

@@ -1,5 +1,6 @@
 """Runs a stored model over recordings."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
@@ -34,6 +35,7 @@ class WindowVerdict(Struct):
     moving: bool
     label: str  # Smoothed, as on a stream.
     known: bool
+    novelty: float  # At most 1 for a known window.
     top: str | None
     confidence: float
     probabilities: dict[str, float]
@@ -63,15 +65,16 @@ class Predictor:
         smoother = Smoother(self.card.recipe)
         for batch, values in self._batches(path):
             verdicts = self._classifier.classify(values)
-            for window, shares, known, moving in zip(batch, *(column.tolist() for column in verdicts[:3]), strict=True):
+            for window, shares, known, moving, novelty in zip(batch, *(one.tolist() for one in verdicts), strict=True):
                 if window.first or window.stuck:
                     smoother.reset()
                 known = known and not window.stuck
                 probabilities = dict(zip(self.card.labels, shares, strict=True))
                 top = max(probabilities, key=probabilities.__getitem__, default=None)
                 start, end = round(max(0.0, window.end - self.card.recipe.window_s), 3), round(window.end, 3)
-                label = smoother.update(probabilities, top, known, moving)
-                yield WindowVerdict(name, start, end, moving, label, known, top, max(shares, default=0), probabilities)
+                label = smoother.update(probabilities, top, math.inf if window.stuck else novelty, moving)
+                confidence = max(shares, default=0)
+                yield WindowVerdict(name, start, end, moving, label, known, novelty, top, confidence, probabilities)
 
     def _batches(self, path: Path | bytes) -> Iterator[tuple[list[Window], Floats]]:
         found = windows(read_samples(path, self._settings), self.card.recipe, self.card.channels)

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from harstream_models import UNKNOWN
 from harstream_models.recipe import Recipe
 
+FIDGET_NOVELTY = 6  # A window stranger than this shows a real movement.
+
 
 class Smoother:
     """Keeps two running sums of evidence, in seconds: for another label, and against the present one.
@@ -22,8 +24,8 @@ class Smoother:
         self._for = self._against = 0.0
         self._posture = self._unmoved = False
 
-    def update(self, probabilities: Mapping[str, float], top: str | None, known: bool, moving: bool) -> str:
-        settings, sureness = self._settings, self._settings.sureness
+    def update(self, probabilities: Mapping[str, float], top: str | None, novelty: float, moving: bool) -> str:
+        settings, sureness, known = self._settings, self._settings.sureness, novelty <= 1
         if self._label != UNKNOWN and self._label not in probabilities:  # A swap has removed it.
             self.reset()
         if (share := known * probabilities.get(self._label, 0.0)) >= sureness:
@@ -36,7 +38,7 @@ class Smoother:
         self._against = max(0.0, self._against + self._hop_s * (1 - 2 * share))
         if self._for > (settings.linger_s if self._unmoved else settings.hold_s):
             return self._settle(self._challenger, moving)
-        if self._against > (settings.linger_s if self._posture else settings.hold_s):
+        if self._against > (settings.linger_s if self._posture and novelty < FIDGET_NOVELTY else settings.hold_s):
             self._label, self._posture, self._unmoved = UNKNOWN, False, False
         return self._label
 

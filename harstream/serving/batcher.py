@@ -19,7 +19,7 @@ class Answer(NamedTuple):
     window: Window  # Its values are gone by now.
     arrival: float
     probabilities: list[float]
-    known: bool
+    novelty: float
     moving: bool
 
 
@@ -56,6 +56,6 @@ class Batcher:
             for _, _, reply in waiting:
                 reply(None)
             return
-        rows = zip(verdicts.probabilities.tolist(), verdicts.known.tolist(), verdicts.moving.tolist(), strict=True)
+        rows = zip(verdicts.probabilities.tolist(), verdicts.novelty.tolist(), verdicts.moving.tolist(), strict=True)
         for (window, arrival, reply), row in zip(waiting, rows, strict=True):
             reply(Answer(served, window, arrival, *row) if math.isfinite(sum(row[0])) else None)

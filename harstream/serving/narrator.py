@@ -1,5 +1,6 @@
 """Tells what one stream's windows show: an activity for each, and an event when the label changes."""
 
+import math
 import time
 from collections.abc import Callable
 
@@ -21,12 +22,12 @@ class Narrator:
         self._began = self._now = 0.0
 
     def tell(self, answer: Answer) -> None:
-        served, window, arrival, shares, known, moving = answer
+        served, window, arrival, shares, novelty, moving = answer
         probabilities = dict(zip(served.labels, shares, strict=True))
         top = max(probabilities, key=probabilities.__getitem__, default=None)
         if window.stuck:  # What a stuck sensor resembles says nothing about anybody.
             self._smoother.reset()
-        label = self._smoother.update(probabilities, top, known and not window.stuck, moving)
+        label = self._smoother.update(probabilities, top, math.inf if window.stuck else novelty, moving)
         confidence = 0.0 if top is None else probabilities[top]
         before, self._now = self.latest.label if self.latest else UNKNOWN, window.end
         self.told += 1

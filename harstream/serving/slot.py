@@ -38,7 +38,7 @@ class Served:
             probabilities=np.empty((count, 0), np.float32),
             known=np.zeros(count, bool),
             moving=moving(windows, self.recipe, channels),
-            novelty=np.zeros(count, np.float32),
+            novelty=np.full(count, np.inf, np.float32),
         )
 
 

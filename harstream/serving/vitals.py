@@ -13,6 +13,7 @@ LATENCY_BUCKETS_S = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025,
 SILENCE_S = 3.0
 RATE_SPAN_S = 2.0
 DRIFT_WINDOWS = 240  # Two minutes at the usual hop: longer than a passing activity that nobody taught.
+UNFAMILIAR = {"imu": 1, "table": 1, "csi": 0.4}  # A changed room costs accuracy long before its windows are refused.
 DRIFTED_ABOVE, SETTLED_BELOW = 0.5, 0.35
 
 
@@ -45,9 +46,11 @@ class Vitals:
     def answered(self, answer: Answer, latency_s: float) -> None:
         self.latency.observe(latency_s)
         self._stuck, self._unanswered, self._since_window = answer.window.stuck, False, 0
-        # A still room is `unknown` unless somebody taught it, and that is no drift.
-        if answer.probabilities and not self._stuck and (answer.moving or answer.served.recipe.kind != "csi"):
-            self.drift += (float(not answer.known) - self.drift) / DRIFT_WINDOWS
+        recipe = answer.served.recipe
+        # A still room is `unknown` unless somebody taught it, and so is all between gestures. That is no drift.
+        expected = recipe.gesture or (recipe.kind == "csi" and not answer.moving)
+        if answer.probabilities and not self._stuck and not expected:
+            self.drift += (float(answer.novelty > UNFAMILIAR[recipe.kind]) - self.drift) / DRIFT_WINDOWS
             self.drifted = self.drift > (SETTLED_BELOW if self.drifted else DRIFTED_ABOVE)
 
     def unanswered(self) -> None:

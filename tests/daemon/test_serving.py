@@ -41,6 +41,25 @@ def test_an_untaught_movement_is_unknown(daemon, sensor):
     assert daemon.heard("event/") == []
 
 
+def test_a_moved_sensor_is_noticed_and_adapting_cures_it(daemon, sensor):
+    def drifted():
+        return daemon.client.status().streams["wrist"].drifted
+
+    daemon.windows(sensor, "walking", 120)
+    daemon.windows(sensor, "waving", 30)
+    assert not drifted()  # Not for a passing activity that nobody taught.
+    upright = sensor.wearer.signal
+    sensor.wearer.signal = lambda *asked: upright(*asked)[:, [0, 3, 1, 2, 6, 4, 5]] * (1, 1, 1, 1, 5, 5, 5)
+    daemon.windows(sensor, "walking", 120)
+    assert "adapt" in eventually(lambda: [one for one in daemon.heard("health/") if one["drifted"]])[0]["reason"]
+    assert 'harstream_drift{stream="wrist"} 0.' in daemon.get()
+    job = daemon.client.adapt("walking", seconds=15, force=True)
+    sensor.show("walking", 16)
+    assert daemon.client.wait(job).state == "done"
+    assert daemon.windows(sensor, "walking", 120)[-1]["label"] == "walking"
+    assert not drifted()
+
+
 def test_streams_share_a_model_and_keep_their_own_topics(tmp_path, model):
     first, second = Sensor(1), Sensor(2)
     with Daemon(tmp_path, {"hall": first.stream(model), "hall2": second.stream(model)}) as daemon:

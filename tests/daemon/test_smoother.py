@@ -1,4 +1,4 @@
-"""A letter is a window: (w)alking, (r)unning, (s)itting, s(t)anding, or ? for an unknown movement."""
+"""A letter is a window: (w)alking, (r)unning, (s)itting, s(t)anding, ? a bit odd, ! a strange movement."""
 
 import msgspec
 import pytest
@@ -12,9 +12,11 @@ RECIPE = msgspec.structs.replace(load_recipe("imu", hop_s=0.5), smoothing=Smooth
 def smoothed(windows, share=0.99):
     smoother, labels = Smoother(RECIPE), ""
     for shown in windows:
-        top = shown.replace("?", "w")
+        top = shown if shown in "wrst" else "w"
         probabilities = {label: share if label == top else (1 - share) / 3 for label in "wrst"}
-        labels += smoother.update(probabilities, top, shown != "?", shown not in "st").replace("unknown", "?")
+        labels += smoother.update(probabilities, top, {"?": 2, "!": 50}.get(shown, 0.2), shown not in "st").replace(
+            "unknown", "?"
+        )
     return labels
 
 
@@ -25,7 +27,8 @@ def smoothed(windows, share=0.99):
         ("a blip changes nothing", "wwwrrw??ww", "??wwwwwwww"),
         ("a movement ends promptly", "www????", "??www??"),
         ("a posture outlasts a fidget", "sss??????s", "??ssssssss"),
-        ("but not a new movement", "sss???????", "??sssssss?"),
+        ("but not a long one", "sss???????", "??sssssss?"),
+        ("nor a real movement", "sss!!!!", "??sss??"),
         ("a known movement ends it promptly", "ssswww", "??sssw"),
         ("postures do not flicker", "sssttttttss", "??sssssssss"),
         ("though they do change in the end", "sssttttttt", "??ssssssst"),
