@@ -29,7 +29,7 @@ class Leveller:
             by_antenna = power.reshape(self._shape)
             totals = np.add.reduce(by_antenna, axis=2, keepdims=True)
             totals[totals == 0] = 1
-            power = (by_antenna / totals).reshape(power.shape)
+            power = np.divide(by_antenna, totals).reshape(power.shape)
         relative = power * np.divide(self._width, np.add.reduce(power, axis=1, keepdims=True))
         if complete:
             self._last_complete = relative[-1]

@@ -140,6 +140,7 @@ def test_a_cut_compressed_file_is_read_up_to_the_cut(load):
         (CLEAN, {"units": {"acc": "furlong"}}, '"g" or "m/s\\^2"'),
         (CLEAN, {"format": "csv"}, "not one of"),
         (zipped({"[Content_Types].xml": ""}), {}, "Excel workbook"),
+        (zipped({"a.csv": CLEAN}).replace(b"a.csv", b"\0.csv"), {}, "no files"),
         (zipped({"a.csv": CLEAN}, zipfile.ZIP_BZIP2), {}, "unpack it"),
         (gzip.compress(CLEAN.encode())[:12] + b"\xff" * 99, {}, "cannot be unpacked"),
     ],
