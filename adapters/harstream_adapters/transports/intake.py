@@ -48,6 +48,10 @@ class Intake:
             self.release(may_hold=True)
         return True
 
+    def rest_s(self) -> float:
+        """How long a transport may leave its bytes with the kernel."""
+        return self.holding.when() - asyncio.get_running_loop().time() if self.holding else 0.0
+
     def release(self, may_hold: bool = False) -> None:
         """Decode what is held. A transport calls this before it stops."""
         if self.holding:
@@ -117,33 +121,3 @@ def absolute(path: str, base: Path) -> Path:
     if not path:
         raise SensorError("`source` names no path")
     return (base / os.path.expanduser(path)).absolute()  # noqa: PTH111  Path.expanduser raises for an unknown user.
-
-
-async def pump(descriptor: int, receive: Callable[[bytes], object], pause_s: Callable[[], float] = lambda: 0.0) -> None:
-    """Pass on what the descriptor gives, until it ends or fails. After a read it is left alone for `pause_s`."""
-    loop, ended = asyncio.get_running_loop(), asyncio.Event()
-    timer: asyncio.TimerHandle | None = None
-
-    def read() -> None:
-        nonlocal timer
-        try:
-            data = os.read(descriptor, READ_BYTES)
-        except BlockingIOError:
-            return
-        except OSError:
-            data = b""
-        if not data:
-            ended.set()
-            return
-        receive(data)
-        if pause := pause_s():
-            loop.remove_reader(descriptor)
-            timer = loop.call_later(pause, loop.add_reader, descriptor, read)
-
-    loop.add_reader(descriptor, read)
-    try:
-        await ended.wait()
-    finally:
-        loop.remove_reader(descriptor)
-        if timer:
-            timer.cancel()

@@ -13,14 +13,15 @@ import serial
 from msgspec.structs import replace
 
 from harstream_adapters.settings import SourceSettings
-from harstream_adapters.transports.intake import RETRY_S, Intake, absolute, pump
+from harstream_adapters.transports.intake import RETRY_S, Intake, absolute
+from harstream_adapters.transports.watch import pump
 
 # Sketches, ESP32 CSI firmware and WitMotion first. Never 1200, which sends many Arduinos to their boot loader.
 BAUD_RATES = (115200, 921600, 2000000, 9600, 230400, 460800, 57600, 38400, 1000000, 500000, 250000, 19200)
 _TRIAL_S = 0.5
 _TRIAL_BYTES = 64
 _SILENT_TRIALS = 4
-_PAUSE_BYTES = 2048  # Linux stops taking bytes from an adapter when about 4096 wait.
+_RESTING_BYTES = 2048  # Linux stops taking bytes from an adapter when about 4096 wait.
 _PRINTABLE = bytes(range(32, 127)) + b"\t\r\n\x1b"
 
 
@@ -37,7 +38,7 @@ async def serve(address: str, intake: Intake) -> None:
                 line = _Line(port, intake)
                 tuning = asyncio.create_task(line.tune(fixed))
                 try:
-                    await pump(port.fileno(), line.receive, line.pause_s)
+                    await pump(port.fileno(), line.receive, line.rest_s)
                 finally:
                     intake.release()
                     tuning.cancel()
@@ -88,11 +89,9 @@ class _Line:
         self._active.set()
         self._intake.receive(data, time.time())
 
-    def pause_s(self) -> float:
+    def rest_s(self) -> float:
         """A USB adapter delivers a line in many pieces. While none is urgent, they can gather in the kernel."""
-        if not (timer := self._intake.holding):
-            return 0.0
-        return max(0.0, min(timer.when() - asyncio.get_running_loop().time(), 10 * _PAUSE_BYTES / self._port.baudrate))
+        return min(self._intake.rest_s(), 10 * _RESTING_BYTES / self._port.baudrate)
 
     async def tune(self, fixed: bool) -> None:
         """At a wrong rate, bytes come that are neither packets nor text."""

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from harstream_adapters.samples import SensorError
 from harstream_adapters.settings import SourceSettings
-from harstream_adapters.transports.intake import READ_BYTES, Intake, pump
+from harstream_adapters.transports.intake import READ_BYTES, Intake
+from harstream_adapters.transports.watch import pump
 
 _STDIN = 0
 

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from harstream_adapters.settings import SourceSettings
 from harstream_adapters.transports.addresses import host_and_port
-from harstream_adapters.transports.intake import RETRY_S, Intake, pump
+from harstream_adapters.transports.intake import RETRY_S, Intake
+from harstream_adapters.transports.watch import pump
 
 _CONNECT_S = 5.0
 # A sensor that loses power closes nothing, and only unanswered probes show that it has gone.

@@ -15,12 +15,14 @@ from harstream_adapters.settings import SourceSettings
 from harstream_adapters.transports.addresses import Admission, Sender, host_and_port, listen
 from harstream_adapters.transports.audience import Audience
 from harstream_adapters.transports.intake import READ_BYTES, Intake
+from harstream_adapters.transports.watch import Watch
 
 RECEIVE_BUFFER_BYTES = 4 << 20  # Linux grants no more than net.core.rmem_max.
 _MAX_DATAGRAM_BYTES = 65535
 _DATAGRAM_COST = 256  # Counted as bytes, so that a flood of empty ones leaves other streams their turn too.
+_KERNEL_OVERHEAD = 2048  # A driver charges the buffer for a whole block, however short the datagram.
 _MAX_ROUTES = 4096
-_JOIN_S = 0.25  # Waiting datagrams are decoded together if they arrived this close,
+_JOIN_S = 0.5  # Waiting datagrams are decoded together if they arrived this close,
 _JOIN_UNCLOCKED_S = 0.05  # or this close, where arrival is their only clock.
 _SO_TIMESTAMP, _SO_RXQ_OVFL = 29, 40  # Linux's; the socket module does not name them.
 _TIMEVAL = struct.Struct("@ll")
@@ -41,7 +43,6 @@ async def serve(address: str, intake: Intake) -> None:
     key = (loop, *host_and_port(address, "udp"))
     if key not in _ports:
         _ports[key] = _Port(listen(address, "udp", socket.SOCK_DGRAM))
-        loop.add_reader(_ports[key].socket, _ports[key].drain)
     port = _ports[key]
     port.seat([*port.audiences, audience])
     intake.problem = f"nothing has arrived on udp:{address} for this stream"
@@ -51,8 +52,7 @@ async def serve(address: str, intake: Intake) -> None:
         audience.close()
         port.seat([other for other in port.audiences if other is not audience])
         if not port.audiences:
-            loop.remove_reader(_ports.pop(key).socket)
-            port.socket.close()
+            _ports.pop(key).close()
 
 
 class _Port:
@@ -66,12 +66,18 @@ class _Port:
         if sys.platform == "linux":  # Each datagram then tells how long it has waited, and how many found no room.
             sock.setsockopt(socket.SOL_SOCKET, _SO_TIMESTAMP, 1)
             sock.setsockopt(socket.SOL_SOCKET, _SO_RXQ_OVFL, 1)
+        self._gauge = _Gauge(sock.getsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF))
+        self._watch = Watch(sock.fileno(), self._drain)
+
+    def close(self) -> None:
+        self._watch.close()
+        self.socket.close()
 
     def seat(self, audiences: list[Audience]) -> None:
         self.audiences = audiences
         self._routes.clear()
 
-    def drain(self) -> None:
+    def _drain(self) -> float:
         """Empty the socket before decoding: under load, many datagrams cost little more to decode than one."""
         waiting: dict[Any, list[_Datagram]] = defaultdict(list)
         receive, budget = self.socket.recvmsg, READ_BYTES * len(self.audiences)
@@ -83,6 +89,7 @@ class _Port:
         except OSError:
             pass
         for address, datagrams in waiting.items():
+            self._gauge.count(datagrams)
             sender = address[:2]
             admitted, refusing = self._routes.get(sender) or self._route(sender)
             if admitted and len(ancillary := datagrams[-1][1]) > 1:
@@ -94,6 +101,11 @@ class _Port:
                     _hand_over(datagrams, sender, audience)
             for audience in refusing:
                 audience.refuse(sender[0], len(datagrams))
+        rest_s = self._gauge.safe_s if budget > 0 else 0.0
+        for audience in self.audiences:
+            if (rest_s := min(rest_s, audience.intake.rest_s())) <= 0:
+                break
+        return rest_s
 
     def _count_overflows(self, total: int, audience: Audience) -> None:
         """Whose they were is not known, so they count against the stream that is heard next."""
@@ -110,6 +122,19 @@ class _Port:
         admitted = [audience for audience in wanting if audience.admission.allows(sender[0])]
         route = self._routes[sender] = admitted, [audience for audience in wanting if audience not in admitted]
         return route
+
+
+class _Gauge:
+    """How long a socket may go unread at its present traffic, and use no more than a quarter of its buffer."""
+
+    def __init__(self, buffer_bytes: int) -> None:
+        self.safe_s = 0.0
+        self._room, self._used, self._since = buffer_bytes / 4, 0, time.monotonic()
+
+    def count(self, datagrams: list[_Datagram]) -> None:
+        self._used += len(datagrams) * (2 * len(datagrams[-1][0]) + _KERNEL_OVERHEAD)
+        if (span_s := time.monotonic() - self._since) > 1:
+            self.safe_s, self._used, self._since = span_s * self._room / self._used, 0, self._since + span_s
 
 
 def _arrival(datagram: _Datagram) -> float:
