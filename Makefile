@@ -19,8 +19,12 @@ lint: .venv/has-dev
 	.venv/bin/mypy
 	.venv/bin/lint-imports
 
-bench: .venv/has-bench
+bench: .venv/has-bench .tools/peers
 	.venv/bin/python -m benchmarks $(DATA) $(ONLY)
+
+.tools/peers:
+	$(PYTHON) -m venv $@
+	$@/bin/pip install --quiet "numpy<2" CSIKit csiread || echo "The decoders will be timed without their peers."
 
 .venv/has-%: .venv/with-torch pyproject.toml
 	$(PIP) install --editable ".[$*]"

@@ -1,14 +1,11 @@
 """Decoding speed beside other readers, the cost of live packets, and memory on a 1 GB dump.
 
-    python benchmarks/decoding.py DATA [--peer-python PYTHON]
-
 DATA/captures and DATA/imu_logs hold public samples; the CSI is mostly from github.com/Gi-z/CSIKit and
 github.com/citysu/csiread. A large file is a sample repeated. Each reader has a process of its own, keeps all the values
 of a file, and is timed by CPU time after its imports, best of three. A peer that is not installed or cannot read a file
-is left out. CSIKit needs numpy 1, so give it an interpreter of its own.
+is left out. CSIKit needs numpy 1, so `make bench` gives the peers an interpreter of their own.
 """
 
-import argparse
 import asyncio
 import json
 import os
@@ -18,15 +15,19 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from importlib import import_module
 from itertools import count, islice, pairwise
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:  # This file also runs in the peers' interpreter.
+    from benchmarks.room import Room
 
 Row = dict[str, Any]
+PEERS = Path(__file__).parents[1] / ".tools/peers/bin/python"
 
 CHUNK = 2**18
 LARGE = 20 * 2**20
@@ -114,7 +115,7 @@ def _child(reader: str, repeats: str, jobs: str) -> None:
 
 
 def _time(reader: str, jobs: list[tuple[int, Path]], python: str = sys.executable, repeats: int = 3) -> dict[Path, Row]:
-    command = [python, __file__, "--child", reader, str(repeats), json.dumps(jobs, default=str)]
+    command = [python, __file__, reader, str(repeats), json.dumps(jobs, default=str)]
     single = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
     done = subprocess.run(command, capture_output=True, env=single, check=reader in ("ours", "signal"))
     results = (json.loads(line[1:]) for line in done.stdout.splitlines() if line.startswith(b"=["))
@@ -166,7 +167,6 @@ def speed_rows(data: Path, peer_python: str = sys.executable) -> list[Row]:
         return [
             {
                 "sample": SAMPLES[index].path.partition("/")[2],
-                "small_us": 1e6 * ours[little]["s"] / ours[little]["packets"],
                 "large_us": 1e6 * ours[big]["s"] / ours[big]["packets"],
                 "large_mb_s": big.stat().st_size / 1e6 / ours[big]["s"],
                 "signal_us": 1e6 * signal[big]["s"] / ours[big]["packets"],
@@ -232,26 +232,21 @@ def memory_rows(data: Path) -> list[Row]:
     return found
 
 
-def tables(data: Path, peer_python: str = sys.executable) -> dict[str, list[Row]]:
-    return {"files": speed_rows(data, peer_python), "udp": udp_rows(data), "memory": memory_rows(data)}
-
-
-def main() -> None:
-    from rich.console import Console
-    from rich.table import Table
-
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("--peer-python", default=sys.executable, help="an interpreter that has csiread and CSIKit")
-    for rows in tables(**vars(parser.parse_args())).values():
-        table = Table(*rows[0], box=None)
-        for row in rows:
-            table.add_row(*(f"{cell:.1f}" if isinstance(cell, float) else cell or "-" for cell in row.values()))
-        Console(width=160).print(table, "")
+def rows(room: "Room") -> Iterator[tuple[str, ...]]:
+    for one in speed_rows(room.data, str(PEERS) if PEERS.exists() else sys.executable):
+        ours = f"{one['large_us']:.2f} µs a packet, {one['large_mb_s']:.0f} MB/s; live {one['live_us']:.0f} µs"
+        large, small, csikit = (
+            f"{one[x]:.1f}x" if one[x] else "" for x in ("peer_large_x", "peer_small_x", "csikit_x")
+        )
+        small_file = [f"{name} {ratio}" for name, ratio in ((one["peer"], small), ("CSIKit", csikit)) if ratio]
+        against = f"{one['peer']}. " * bool(large) + f"Small file: {', '.join(small_file)}" * bool(small_file)
+        yield f"Decoding `{one['sample']}`", ours, against, large, "2x" * (one["peer"] == "csiread")
+    for one in udp_rows(room.data):
+        ours = f"{one['backlog_1_us']:.0f} µs alone, {one['backlog_25_us']:.1f} µs among 25"
+        yield f"A datagram of {one['udp']} to its sample", ours, "", "", ""
+    for one in memory_rows(room.data):
+        yield f"A dump of {one['dump_mb']:.0f} MB", f"{one['seconds']:.1f} s, {one['peak_mb']:.0f} MB", "", "", "flat"
 
 
 if __name__ == "__main__":
-    if sys.argv[1:2] == ["--child"]:
-        _child(*sys.argv[2:])
-    else:
-        main()
+    _child(*sys.argv[1:])
