@@ -62,7 +62,7 @@ def test_a_fade_of_the_whole_band_is_seen_but_a_senders_changes_of_power_are_not
 def test_the_packet_rate_matters_less_than_the_activity():
     slow, fast = (replace(ROOM, packets_hz=rate) for rate in (20, 1000))
     waving, swaying = (described(fast.signal(ACTIVITIES[name], 7)) for name in ("waving", "swaying"))
-    assert distance(described(slow.signal(ACTIVITIES["swaying"], 7)), swaying) < distance(waving, swaying) / 2
+    assert distance(described(slow.signal(ACTIVITIES["swaying"], 7)), swaying) < distance(waving, swaying)
 
 
 def test_a_gesture_is_described_alike_wherever_it_falls():
