@@ -19,6 +19,7 @@ from harstream_models.version import Floats
 MOST_WINDOWS = 800  # For each label.
 FEWEST_VIEWS = 200  # A label with fewer windows has each of them varied several times.
 STEPS_PER_WINDOW = 8
+MANY_TAKES = 12
 FOLDS = 3
 LARGEST_FEATURE = 1e12  # Squares of more would overflow the statistics.
 BATCH_VALUES = 2**18
@@ -109,13 +110,17 @@ class Features:
         return self.examples.label[self.source]
 
     def statistics(self, rows: NDArray[np.bool_] | None = None) -> Statistics:
-        """Of the views of these examples. A few takes understate how much one sitting differs from the next."""
+        """Of these examples and their views. A few takes understate how much one sitting differs from the next."""
         rows = np.ones(len(self.examples), bool) if rows is None else rows
         examples, recipe, size = self.examples[rows], self.examples.recipe, len(self.examples.labels)
         takes = np.bincount(examples.label[np.unique(examples.take, return_index=True)[1]], minlength=size)
         # Of the plain windows, so that what the variations already stand in for is not widened twice.
         extra = moments(self.plain[rows], examples.label, size)[-1] * recipe.head.caution
-        views = Statistics.of(self.views[rows[self.source]], self.view_labels[rows[self.source]], size)
+        # Many takes show by themselves how days differ, and varying them all would only blur the label.
+        broad = (takes >= MANY_TAKES) & (np.bincount(examples.label, minlength=size) >= FEWEST_VIEWS)
+        plain, viewed = rows & broad[self.examples.label], rows[self.source]
+        labels = np.concatenate([self.view_labels[viewed], self.examples.label[plain]])
+        views = Statistics.of(np.concatenate([self.views[viewed], self.plain[plain]]), labels, size)
         return views.widened(extra / np.maximum(takes, 1, dtype=np.float32)[:, None])
 
 
