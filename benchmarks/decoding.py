@@ -159,7 +159,7 @@ def speed_rows(data: Path, peer_python: str = sys.executable) -> list[Row]:
     with tempfile.TemporaryDirectory() as folder:
         small = [(index, data / sample.path) for index, sample in enumerate(SAMPLES)]
         large = [(index, _repeat(data, sample, LARGE, folder)) for index, sample in enumerate(SAMPLES)]
-        ours, signal = _time("ours", small + large), _time("signal", large, repeats=1)
+        ours = _time("ours", small + large)
         peers = _time("csiread", [job for job in small + large if SAMPLES[job[0]].csiread], peer_python)
         peers |= _time("loadtxt", [job for job in small + large if SAMPLES[job[0]].loadtxt])
         # CSIKit takes as long for each packet of a large file, and so would take minutes.
@@ -169,7 +169,6 @@ def speed_rows(data: Path, peer_python: str = sys.executable) -> list[Row]:
                 "sample": SAMPLES[index].path.partition("/")[2],
                 "large_us": 1e6 * ours[big]["s"] / ours[big]["packets"],
                 "large_mb_s": big.stat().st_size / 1e6 / ours[big]["s"],
-                "signal_us": 1e6 * signal[big]["s"] / ours[big]["packets"],
                 "live_us": _live_us(big),
                 "peer": "csiread" if SAMPLES[index].csiread else "loadtxt" if SAMPLES[index].loadtxt else None,
                 "peer_small_x": _ratio(peers.get(little), ours[little]),

@@ -47,6 +47,7 @@ class Tally:
     senders: Counter[str] = field(default_factory=Counter)
     following: str | None = None
     stated_rate_hz: float | None = None  # What a header says, for data with no clock.
+    columns: tuple[str, ...] = ()  # Of a table of text, as the setting would name them.
     notes: list[str] = field(default_factory=list)  # What the user should know, such as a unit that is not stated.
     first_fault: str | None = None  # The place and cause of the first damage, where the format can tell.
 

@@ -50,6 +50,7 @@ class Survey(msgspec.Struct, kw_only=True):
     rate_hz: float | None  # The mean, gaps included.
     mean_raw_amplitude: float | None
     jitter_ms: float | None  # The standard deviation of the steps that are not gaps.
+    columns: tuple[str, ...]  # Of a table of text.
     channels: list[str]
     senders: dict[str, int]
     following: str | None
@@ -227,6 +228,7 @@ class Surveyor:
             rate_hz=(count + gaps) / self._seconds if timed else tally.stated_rate_hz,
             mean_raw_amplitude=self._amplitude / self._raw_values if self._raw_values else None,
             jitter_ms=round(1000 * max(0.0, squares / count - (total / count) ** 2) ** 0.5, 3) if timed else None,
+            columns=tally.columns,
             channels=list(self._channels),
             senders=dict(tally.senders.most_common()),
             following=tally.following,

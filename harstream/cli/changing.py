@@ -108,14 +108,21 @@ def _frames(files: Sequence[Path | bytes], sensor: Sensor, advance: Advance) -> 
 
 
 def _follow(client: Client, id: str, advance: Advance) -> JobStatus:
+    cued = set[str]()
+
     def show(job: JobStatus) -> None:
+        cue = f"get ready to show {job.label}" if job.starts_in_s else f"show {job.label} now"
+        if job.label and cue not in cued and not sys.stderr.isatty():  # There is no bar to say it.
+            cued.add(cue)
+            complain(cue)
+        enter = enter_pressed()  # Read in every state, or one pressed too late would end the next capture.
         if job.state != "capturing":
             advance(job.state, job.progress)
         elif job.starts_in_s:
-            advance(f"get ready to show {job.label}: {math.ceil(job.starts_in_s)}", 0)
+            advance(f"{cue}: {math.ceil(job.starts_in_s)}", 0)
         else:
-            advance(f"show {job.label} now (Enter ends it)", job.progress)
-            if enter_pressed():
+            advance(f"{cue} (Enter ends it)", job.progress)
+            if enter:
                 with suppress(HarstreamError):  # It may just have ended by itself.
                     client.finish(id)
 

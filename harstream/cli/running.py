@@ -13,6 +13,7 @@ from harstream.errors import HarstreamError
 from harstream.messages import Activity, Event, Health, Message, ModelState
 
 ConfigFile = Annotated[Path, Parameter(help="The configuration file.")]
+CONFIG = Path("harstream.toml")
 
 
 def demo(*, seconds: float = 0) -> None:
@@ -26,7 +27,7 @@ def demo(*, seconds: float = 0) -> None:
     perform(seconds, say)
 
 
-def run(*, config: ConfigFile) -> None:
+def run(*, config: ConfigFile = CONFIG) -> None:
     """Run the daemon. SIGHUP reloads its streams."""
     from harstream.serving import daemon, systemd
 
@@ -34,7 +35,7 @@ def run(*, config: ConfigFile) -> None:
     daemon.run(config)
 
 
-def check(*, config: ConfigFile, json: Json = False) -> None:
+def check(*, config: ConfigFile = CONFIG, json: Json = False) -> None:
     """Validate a configuration, and the models that it names, without starting."""
     from harstream.config import load_config
     from harstream.store.folder import ModelFolder

@@ -137,6 +137,7 @@ def _capture(listener: "Listener", recorder: "Recorder", delay: float) -> None:
     heard = starts = time.monotonic() + delay
     with closing(listener.batches()) as batches, progress_bar() as advance:
         for batch in batches:
+            enter = listener.live and enter_pressed()  # One pressed in the countdown is dropped.
             if (wait := starts - time.monotonic()) > 0:
                 advance(f"get ready: {math.ceil(wait)}", 0)
                 continue
@@ -144,7 +145,7 @@ def _capture(listener: "Listener", recorder: "Recorder", delay: float) -> None:
                 recorder.write(name, samples)
                 heard = time.monotonic()
             advance("recording (Enter ends it)" if recorder.samples else "waiting for data", recorder.progress)
-            if recorder.progress == 1 or (listener.live and enter_pressed()):
+            if recorder.progress == 1 or enter:
                 return
             if listener.live and time.monotonic() - heard > SILENCE_S:
                 raise HarstreamError(
@@ -160,8 +161,8 @@ def positive(seconds: float) -> float:
 
 def _settings(sources: tuple[str, ...], config: Path | None, where: Streaming, link: Link) -> "SourceSettings | None":
     """None stands for a running daemon's stream."""
-    if bool(sources) == bool(where.stream or config):
-        raise HarstreamError("bad_request", "give a SOURCE, or --stream to tap a running daemon")
+    if sources and (where.stream or config):
+        raise HarstreamError("bad_request", "give a SOURCE, or --stream to tap a running daemon, not both")
     if sources:
         return link.checked(sources)
     if link != Link(token=link.token):

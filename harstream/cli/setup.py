@@ -125,7 +125,7 @@ def _choose_source(asking: bool) -> str:
 
 
 def _listen(settings: "SourceSettings", seconds: float, wait: float, asking: bool) -> tuple["SourceSettings", "Survey"]:
-    """Opens the source twice, so that what is judged is what a daemon will get: no search, and no one-off header."""
+    """Opens the source twice, so that what is judged is what a daemon will get, with no search."""
     from harstream.cli.listening import survey
 
     if settings.source == "-":
@@ -151,10 +151,13 @@ def _listen(settings: "SourceSettings", seconds: float, wait: float, asking: boo
 
 
 def _settled(settings: "SourceSettings", found: "Survey") -> "SourceSettings":
+    from harstream_adapters.advice import columns_to_keep
+
     if settings.sources:
         each = {name: _settled(one, found.sources[name]) for name, one in settings.sources.items()}
         return msgspec.structs.replace(settings, sources=each)
-    return msgspec.structs.replace(settings, baud=found.baud, format=None if found.sources else found.format)
+    format, columns = None if found.sources else found.format, columns_to_keep(found, settings)
+    return msgspec.structs.replace(settings, baud=found.baud, format=format, columns=columns)
 
 
 def _table(

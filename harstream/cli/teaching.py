@@ -6,7 +6,7 @@ from typing import Annotated
 import msgspec
 from cyclopts import Parameter
 
-from harstream import requests
+from harstream import limits, requests
 from harstream.cli.changing import change, conclude, on_folder
 from harstream.cli.display import say, say_json
 from harstream.cli.options import (
@@ -121,6 +121,8 @@ def adapt(
     if not (labels or data or target.model):
         with target.client() as client:
             labels = next((one.labels for one in client.versions(stream=target.stream) if one.current), ())
+        if not labels:
+            raise HarstreamError("not_found", "the model has not been taught anything yet; `learn` a label first")
     request = requests.Adapt(labels=labels, seconds=seconds, delay=delay, force=force)
     return _teach(request, data, target, sensor, json=json)
 
@@ -153,6 +155,11 @@ def _teach(
 ) -> int:
     if bool(request.labels) == bool(data) or (target.model and not data):
         raise HarstreamError("bad_request", "give a LABEL to capture from a daemon's stream, or --from DATA")
+    if paths := [label for label in request.labels if "/" in label and Path(label).exists()]:
+        raise HarstreamError("bad_request", f"{paths[0]} is a path; to teach from files, give --from {paths[0]}")
+    if not (0 < request.seconds <= limits.CAPTURE_S and 0 <= request.delay <= limits.DELAY_S):
+        allowed = f"--seconds is above 0 and at most {limits.CAPTURE_S}, and --delay from 0 to {limits.DELAY_S}"
+        raise HarstreamError("bad_request", allowed)
     files = []
     if data:
         from harstream.learning.dataset import labelled

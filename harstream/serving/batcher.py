@@ -12,6 +12,7 @@ from harstream.windows.sliding import Window
 from harstream_models.errors import ModelError
 
 BATCH_VALUES = 1 << 16  # A larger batch leaves the cache, and keeps its first window waiting.
+NOT_FINITE = "the model gives no answer on this signal"
 
 
 class Answer(NamedTuple):
@@ -23,7 +24,7 @@ class Answer(NamedTuple):
     moving: bool
 
 
-Reply = Callable[[Answer | None], None]  # None if the model failed on the window, as an imported one may.
+Reply = Callable[[Answer | str], None]  # Or why the model failed on the window, as an imported one may.
 
 
 class Batcher:
@@ -52,10 +53,10 @@ class Batcher:
             return
         try:
             verdicts = served.classify(self._inputs[: len(waiting)], self._channels)
-        except ModelError:
+        except ModelError as error:
             for _, _, reply in waiting:
-                reply(None)
+                reply(str(error))
             return
         rows = zip(verdicts.probabilities.tolist(), verdicts.novelty.tolist(), verdicts.moving.tolist(), strict=True)
         for (window, arrival, reply), row in zip(waiting, rows, strict=True):
-            reply(Answer(served, window, arrival, *row) if math.isfinite(sum(row[0])) else None)
+            reply(Answer(served, window, arrival, *row) if math.isfinite(sum(row[0])) else NOT_FINITE)

@@ -90,7 +90,10 @@ class Commands:
         if len({*labels, *slot.current.labels}) > limits.LABELS:
             raise HarstreamError("limit", f"a model holds at most {limits.LABELS} labels")
         if labels:
-            self._plant.jobs.capture(job, self._stream(request.stream, slot), labels)
+            stream = self._stream(request.stream, slot)
+            if cause := stream.vitals.unusable:
+                raise HarstreamError("bad_input", f"stream {stream.name} cannot be taught from: {cause}")
+            self._plant.jobs.capture(job, stream, labels)
         else:
             self._plant.jobs.submit(job)
         return job

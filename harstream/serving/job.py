@@ -22,6 +22,7 @@ class Job:
     progress: float = 0
     capture: Capture | None = None
     labels_to_capture: list[str] = field(default_factory=list)  # The present one first.
+    missed: list[str] = field(default_factory=list)  # Labels of which nothing was captured.
     queued_at: float | None = None
     version: int | None = None
     report: Report | None = None

@@ -39,7 +39,8 @@ class Jobs:
         if id is None and len(self.open) == 1:
             return self.open[0]
         if id is None:
-            raise HarstreamError("not_found", f"name a job; open ones: {', '.join(j.id for j in self.open) or 'none'}")
+            ids = ", ".join(job.id for job in self.open)
+            raise HarstreamError("not_found", f"name one of the open jobs: {ids}" if ids else "no job is open")
         if id not in self._jobs:
             raise HarstreamError("not_found", f"there is no job {id!r}; jobs are not remembered across a restart")
         return self._jobs[id]
@@ -65,9 +66,12 @@ class Jobs:
         if content := capture.collect():
             job.frames.append(content)
             job.request.recordings += (requests.Attachment(label=label, name=f"the capture of {label}"),)
+        else:
+            job.missed.append(label)
         if job.labels_to_capture and not capture.abandoned and sum(map(len, job.frames)) < limits.PAYLOAD_BYTES:
             self._capture_next(job, capture.stream)
         elif job.frames:
+            job.missed += job.labels_to_capture
             self._enqueue(job)
         else:
             cause = capture.stream.health().reason or "the capture ended before it began"

@@ -86,6 +86,8 @@ class Learner:
         task = Task(job.request, str(slot.writer.path), slot.current.number, slot.current.recipe)
         result = worker.perform(task, job.frames, progress)
         job.report = result.report
+        if job.report:
+            job.report.notes.extend(f"'{label}' was left out: nothing of it was captured." for label in job.missed)
         if result.bundle is None:
             return "rejected"
         card = result.bundle.manifest.card

@@ -10,6 +10,7 @@ import msgspec
 from harstream.config import StreamConfig
 from harstream.errors import HarstreamError, explained
 from harstream.messages import Health, StreamStatus
+from harstream.serving.backlog import Backlog
 from harstream.serving.batcher import Answer, Batcher
 from harstream.serving.narrator import Narrator, Publish
 from harstream.serving.slot import Served, Slot
@@ -20,7 +21,6 @@ from harstream_adapters import Samples, open_source
 
 log = logging.getLogger(__name__)
 
-STALE_AFTER_S = 1.0  # A live window that has waited this long is skipped.
 GONE_AFTER_SILENCES = 2  # A shorter pause in arrival touches only the stream's health.
 
 
@@ -34,7 +34,7 @@ class Stream:
         rows = slot.current.recipe.kind == "table" and not config.rate  # They need no clock, but a replay needs a pace.
         self.source = open_source(msgspec.structs.replace(config, rate=1) if rows else config, self.take)
         self._batcher, self._publish = batcher, publish
-        self._served = slot.current
+        self._served, self._backlog = slot.current, Backlog()
         self._narrator = Narrator(name, publish, self._served.recipe)
         self._path: tuple[Timeline, Ring] | None = None
         self._wanted: tuple[str, ...] = ()
@@ -58,6 +58,7 @@ class Stream:
 
     def review(self, *, announce: bool = False) -> None:
         """Publish the stream's health if it has changed."""
+        self._backlog.attend(time.monotonic())
         if self._path and self.vitals.silences(time.monotonic()) > GONE_AFTER_SILENCES:
             self._interrupt()
         health, last = self.health(), self._announced
@@ -98,6 +99,7 @@ class Stream:
         """Returns the sensor time until which the source may gather samples, which costs far less than each alone."""
         now, served = time.monotonic(), self.slot.current
         self.vitals.heard(samples, now)
+        self._backlog.attend(now)
         self.channels, self.whole = samples.channels, not samples.absent
         try:
             timeline, ring = self._path_for(served)
@@ -107,7 +109,7 @@ class Stream:
                     self._narrator.interrupt()
                 if window := ring.take(step):
                     arrival = samples.arrival if self.source.live and samples.arrival else time.time()
-                    if time.time() - arrival > STALE_AFTER_S:
+                    if self.source.live and self._backlog.too_old(arrival, served.recipe.hop_s):
                         self.vitals.skipped(now)
                     else:
                         self._batcher.add(served, self._wanted, window, arrival, self._on_answer)
@@ -134,10 +136,10 @@ class Stream:
             self._path = Timeline(served.recipe, wanted), Ring(served.recipe, len(wanted))
         return self._path
 
-    def _on_answer(self, answer: Answer | None) -> None:
-        if answer is None:
+    def _on_answer(self, answer: Answer | str) -> None:
+        if isinstance(answer, str):
             self._narrator.interrupt()
-            self.vitals.unanswered()
+            self.vitals.unanswered(f"{answer}; try `rollback`" if self._served.number else answer)
             return
         self._narrator.tell(answer)
         self.vitals.answered(answer, max(0.0, time.time() - answer.arrival))

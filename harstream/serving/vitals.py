@@ -28,9 +28,15 @@ class Vitals:
         self.drifted = False
         self.fault: str | None = None  # Why the samples cannot be used.
         self._heard = self._skipped_at = -math.inf
-        self._stuck = self._unanswered = False
+        self._stuck = False
+        self._unanswered: str | None = None
         self._since_window = 0
         self._mark = (0, now)
+
+    @property
+    def unusable(self) -> str | None:
+        """Why what arrives gives no answers."""
+        return self.fault or self._unanswered
 
     def heard(self, samples: Samples, now: float) -> None:
         count = len(samples.values)
@@ -45,7 +51,7 @@ class Vitals:
 
     def answered(self, answer: Answer, latency_s: float) -> None:
         self.latency.observe(latency_s)
-        self._stuck, self._unanswered, self._since_window = answer.window.stuck, False, 0
+        self._stuck, self._unanswered, self._since_window = answer.window.stuck, None, 0
         recipe = answer.served.recipe
         # A still room is `unknown` unless somebody taught it, and so is all between gestures. That is no drift.
         expected = recipe.gesture or (recipe.kind == "csi" and not answer.moving)
@@ -53,9 +59,9 @@ class Vitals:
             self.drift += (float(answer.novelty > UNFAMILIAR[recipe.kind]) - self.drift) / DRIFT_WINDOWS
             self.drifted = self.drift > (SETTLED_BELOW if self.drifted else DRIFTED_ABOVE)
 
-    def unanswered(self) -> None:
+    def unanswered(self, why: str) -> None:
         self.dropped["model_failed"] += 1
-        self._unanswered, self._since_window = True, 0
+        self._unanswered, self._since_window = why, 0
 
     def skipped(self, now: float) -> None:
         self.dropped["late_window"] += 1
@@ -68,8 +74,8 @@ class Vitals:
     def judge(self, now: float, recipe: Recipe, problem: str | None) -> tuple[StreamState, str | None]:
         if self.silences(now) > 1:
             return "down", problem or ("the sensor is silent" if self.samples else "no data has arrived yet")
-        if self.fault or self._unanswered:
-            return "down", self.fault or "the model gives no answer on this signal; try `rollback`"
+        if self.unusable:
+            return "down", self.unusable
         if reason := problem or self._complaint(now, recipe):
             return "degraded", reason
         return "up", "the signal has drifted from what was taught; `adapt` the model" if self.drifted else None

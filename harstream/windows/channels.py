@@ -32,6 +32,8 @@ def pick(
             message += f"; it lacks {listed(missing)}"
         if any(name.partition(" (")[0].casefold() in place for name in missing):
             message += "; the data states no units: give them with `units` (--units acc=g,gyro=deg/s)"
+        if any(name.startswith("column_") for name in (*missing, *offered)):
+            message += "; one of them had no header: name the values on a line with `columns`"
         raise HarstreamError("bad_input", message)
     return np.array([place[name.casefold()] for name in wanted])
 

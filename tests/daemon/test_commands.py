@@ -101,7 +101,7 @@ def test_status_check_and_watch(daemon, sensor):
 
 def test_on_a_terminal_a_lesson_counts_down_shows_progress_and_ends_on_enter(daemon, sensor):
     keyboard, terminal = pty.openpty()
-    command = [EXECUTABLE, "learn", "waving", "--seconds=600", "--delay=1", "--method=closed-form"]
+    command = [EXECUTABLE, "learn", "waving", "--seconds=600", "--delay=2", "--method=closed-form"]
     env, screen = os.environ | {"HARSTREAM_CONTROL": daemon.endpoints["control"], "TERM": "xterm"}, bytearray()
 
     def shows(text):
@@ -110,6 +110,7 @@ def test_on_a_terminal_a_lesson_counts_down_shows_progress_and_ends_on_enter(dae
         return text in screen
 
     with subprocess.Popen(command, stdin=terminal, stdout=terminal, stderr=terminal, env=env) as learn:
+        os.write(keyboard, b"\n")  # Too early to count.
         eventually(lambda: shows(b"show waving now"))
         daemon.windows(sensor, "waving", 30)
         eventually(lambda: shows(b"5%"))
@@ -124,6 +125,8 @@ def test_on_a_terminal_a_lesson_counts_down_shows_progress_and_ends_on_enter(dae
     ("arguments", "hint"),
     [
         ("learn", "LABEL"),
+        ("learn ./", "--from ./"),
+        ("learn waving --seconds nan", "--seconds"),
         ("train nowhere --recipe imu --model m", "nowhere"),
         ("train . --recipe imo --model m", "imu-gesture"),
         ("predict --model nowhere .", "nowhere"),

@@ -24,7 +24,7 @@ MALFORMED = [
     ([b'{"command": "learn", "label": "x", "stream": "ankle"}'], "not_found", "choose from: wrist"),
     ([b'{"command": "learn", "label": "x", "method": "magic"}'], "bad_request", "closed-form"),
     ([b'{"command": "import"}'], "bad_request", "frames"),
-    ([b'{"command": "finish"}'], "not_found", "none"),
+    ([b'{"command": "finish"}'], "not_found", "no job is open"),
 ]
 
 

@@ -167,6 +167,18 @@ def test_windows_that_waited_too_long_are_shed_and_counted_and_the_stream_recove
     assert [message["seq"] - told for message in daemon.windows(sensor, "walking", 2)] == [1, 2, 3, 4]
 
 
+def test_what_piled_up_in_a_file_during_a_stall_is_shed_too(tmp_path, model, sensor):
+    with (tmp_path / "log.csv").open("ab", buffering=0) as log:
+        sensor.send = log.write
+        with Daemon(tmp_path, {"wrist": sensor.stream(model, source=f"tail:{log.name}")}) as daemon:
+            daemon.windows(sensor, "walking", 10)
+            daemon.process.send_signal(signal.SIGSTOP)
+            sensor.show("walking", 2.5)
+            time.sleep(2.5)
+            daemon.process.send_signal(signal.SIGCONT)
+            eventually(lambda: daemon.client.status().streams["wrist"].dropped.get("late_window", 0) >= 2)
+
+
 def starve(pid):
     resource.prlimit(pid, resource.RLIMIT_AS, (1 << 28, 1 << 28))
 

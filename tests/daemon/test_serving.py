@@ -104,6 +104,13 @@ def test_a_stream_with_other_channels_is_refused_with_both_sets_named(tmp_path, 
     assert "gyro_x" in stream.reason
 
 
+def test_a_recipe_that_does_not_fit_says_so_before_anybody_demonstrates(tmp_path, sensor):
+    with Daemon(tmp_path, {"wrist": sensor.stream("new", recipe="csi")}) as daemon:
+        assert daemon.windows(sensor, "walking", 10) == []
+        assert "try `imu`" in daemon.client.status().streams["wrist"].reason
+        assert "try `imu`" in daemon.cli("learn", "walking", status=2).stderr
+
+
 def test_the_serving_process_never_loads_torch(daemon, sensor):
     assert daemon.teach(sensor, "waving").report.method == "consense"
     libraries = Path(f"/proc/{daemon.process.pid}/maps").read_text()

@@ -116,6 +116,13 @@ def test_nothing_is_captured_during_the_countdown(daemon, sensor):
     assert "nothing was captured" in daemon.client.finish().report.reasons[0]
 
 
+def test_a_label_of_which_nothing_was_captured_is_reported(daemon, sensor):
+    job = daemon.client.learn("stirring", "waving", seconds=20, method="closed-form")
+    daemon.client.finish()
+    sensor.show("waving", 21)
+    assert "'stirring' was left out" in daemon.client.wait(job).report.notes[-1]
+
+
 def test_two_jobs_at_once_build_on_each_other(daemon, sensor):
     live = daemon.client.learn("waving", seconds=20, method="closed-form")
     with pytest.raises(HarstreamError, match=f"job {live} is capturing"):

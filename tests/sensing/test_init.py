@@ -14,8 +14,9 @@ from harstream import unit
 from harstream.cli import setup
 from harstream.cli.sensors import Link
 from harstream.config import load_config
-from harstream.demo.wearer import COLUMNS, Wearer
+from harstream.demo.wearer import COLUMNS, HEADER, Wearer
 from harstream.errors import HarstreamError
+from harstream_adapters import Reader, SourceSettings
 from harstream_adapters.survey import Surveyor
 from sensing.bench import Terminal, repeating, serial_sensor
 
@@ -33,9 +34,23 @@ def test_without_prompts_it_finds_format_and_baud_and_the_daemon_runs_on_the_res
         harstream("init", f"serial:{port}", "--seconds=1.2", cwd=tmp_path, stdin=subprocess.DEVNULL)
         streams = tomllib.loads((tmp_path / "harstream.toml").read_text())["streams"]
         expected = {"source": f"serial:{port}", "format": "text", "baud": 921600, "model": "wearable", "recipe": "imu"}
-        assert streams == {"wearable": expected}
+        assert expected.items() <= streams["wearable"].items()
         with Daemon(tmp_path, streams) as daemon:
             eventually(lambda: daemon.heard("activity/wearable/"))
+
+
+@pytest.mark.parametrize("starts", ["before", "during"])
+def test_a_header_that_comes_only_at_boot_never_changes_the_channels(starts):
+    settings, wearer = SourceSettings(source="serial:/dev/ttyUSB0"), Wearer()
+    reader, surveyor = Reader(settings), Surveyor()
+    for samples in reader.feed(HEADER * (starts == "during") + wearer.lines("walking", 2)):
+        surveyor.add(samples)
+    found = surveyor.report(settings, reader.format, reader.tally)
+    written = tomllib.loads(found.config)["streams"]["wearable"]
+    reader = Reader(SourceSettings(columns=tuple(written["columns"])))
+    runs = reader.feed(wearer.lines("walking", 2) + HEADER + Wearer().lines("walking", 2))
+    assert {run.channels for run in runs} == {tuple(found.channels)}
+    assert sum(len(run.values) for run in runs) == 200
 
 
 def test_a_person_is_asked_for_what_cannot_be_detected(tmp_path):

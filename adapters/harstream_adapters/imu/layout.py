@@ -104,7 +104,7 @@ class Finder:
             cause = f"none of the columns {', '.join(names)[:200]} is a signal; counters, times and labels are left out"
             self._tally.first_fault = self._tally.first_fault or cause
             return None
-        self._shape = first.separator, width
+        self._shape, self._tally.columns = (first.separator, width), tuple(names)
         lines = [(line.number, line.text) for line in self._lines if line.number >= first.number]
         return Found(Table(plan, first.separator, mark, first.text), lines)
 
