@@ -18,7 +18,7 @@ from harstream.errors import HarstreamError
 from harstream.store.writer import KEPT_VERSIONS
 from harstream_adapters import SourceSettings, check_source
 from harstream_adapters.charsets import to_text
-from harstream_models.recipe import BUILT_IN, load_recipe
+from harstream_models.recipe import BUILT_IN, Recipe, load_recipe
 
 T = TypeVar("T", bound=msgspec.Struct)
 _TYPES = {
@@ -149,6 +149,10 @@ def _stream(name: str, table: dict[str, Any], base: Path, state_dir: Path) -> St
             raise ValueError("model: name a folder for this stream's model")
         model = Path(_absolute(stream.model or f"./{name}", state_dir)).resolve()
         names.topic_name(model.name)
+        if stream.model and not _holds_model(model) and _holds_model(beside := base / stream.model):
+            raise ValueError(
+                f"model: a relative one lies in {state_dir}; for the one at {beside}, give that whole path"
+            )
         recipe = stream.recipe and (stream.recipe if stream.recipe in BUILT_IN else _absolute(stream.recipe, base))
         if recipe:
             load_recipe(recipe)
@@ -164,9 +168,22 @@ def _check_models(config: Config) -> None:
                 raise ValueError(f"model: {folder} and {folders[folder.name]} share a name; rename one")
             if stream.recipe and stream.recipe != recipes[folder]:
                 raise ValueError("recipe: streams that share a model need the same recipe")
-            if not recipes[folder] and not any(folder.glob("versions/[0-9]*")):
+            if not recipes[folder] and not _holds_model(folder):
                 choices = ", ".join(BUILT_IN)
                 raise ValueError(f"recipe: there is no model at {folder} yet; set recipe to one of {choices}")
+
+
+def _holds_model(folder: Path) -> bool:
+    return any(folder.glob("versions/[0-9]*"))
+
+
+def unused_recipe(recipe: str | None, folder: Path, own: Recipe) -> str | None:
+    """A warning, if the configuration names another recipe than the one that the model was started from."""
+    if not recipe or Path(recipe).stem == own.name:
+        return None
+    return (
+        f"the recipe {recipe} is not used: {folder} already holds a model of the recipe {own.name}; name a new `model`"
+    )
 
 
 def _convert(table: dict[str, Any], kind: type[T]) -> T:

@@ -32,6 +32,7 @@ class Scores(Struct, kw_only=True):
     accuracy: float
     top_accuracy: float | None  # Of the best known label, as if the model never said `unknown`.
     unknown_rate: float
+    untaught: list[str]  # Labels of the recordings that the model lacks.
     f1: dict[str, float]
     confusion: dict[str, dict[str, int]]  # True label, then answer.
     events: Events | None = None
@@ -49,9 +50,9 @@ class Scorer:
 
     def add(self, about: Attachment, verdicts: Sequence[WindowVerdict]) -> None:
         self._recordings += 1
-        spans = [Span(span.start, span.end, names.label(span.label, self._labels)) for span in about.spans]
+        spans = [Span(span.start, span.end, names.answer(span.label, self._labels)) for span in about.spans]
         if about.label:
-            self._count(names.label(about.label, self._labels), verdicts)
+            self._count(names.answer(about.label, self._labels), verdicts)
         for span in spans:
             # Windows that lie inside the episode or, if it is shorter than a window, hold all of it.
             earliest, latest = sorted((span.start + self._window_s, span.end))
@@ -79,6 +80,7 @@ class Scorer:
             accuracy=right.total() / max(1, total),
             top_accuracy=fmean(self._top_right.elements()) if self._top_right else None,
             unknown_rate=said[UNKNOWN] / max(1, total),
+            untaught=[label for label in shown if label not in answers],
             f1={label: 2 * right[label] / (expected[label] + said[label]) for label in answers if expected[label]},
             confusion={
                 truth: {answer: pairs[truth, answer] for answer in answers}

@@ -25,7 +25,7 @@ def topic_name(text: str) -> str:
 
 
 def label(text: str, known: Iterable[str] = ()) -> str:
-    """A checked label. One that differs from a known label only in case or in how accents are composed is that label."""
+    """A checked label. One that differs from a known label only in case or in its accents' encoding is that label."""
     tidy = text.strip()
     if len(tidy) <= 4 * limits.NAME_LENGTH:  # Composing cannot save a longer one, and takes quadratic time.
         tidy = unicodedata.normalize("NFC", tidy)
@@ -33,6 +33,11 @@ def label(text: str, known: Iterable[str] = ()) -> str:
     if tidy.casefold() == UNKNOWN:
         raise HarstreamError("bad_input", f"the label {UNKNOWN!r} is reserved; choose another")
     return next((other for other in known if other.casefold() == tidy.casefold()), tidy)
+
+
+def answer(text: str, known: Iterable[str] = ()) -> str:
+    """What a recording should be answered: a label, or `unknown`."""
+    return UNKNOWN if text.strip().casefold() == UNKNOWN else label(text, known)
 
 
 def known_label(text: str, known: Iterable[str]) -> str:

@@ -34,10 +34,11 @@ _NOT_RECORDINGS = {
 
 
 def read_samples(recording: Path | bytes, settings: SourceSettings | None = None) -> Iterator[Samples]:
-    """The recording's samples, in flat memory. Raises SensorError if it has none, or is mostly unreadable."""
+    """The recording's samples, in flat memory. Raises SensorError if all or most of what it holds is unreadable."""
     stored = Stored(recording, settings or SourceSettings())
     yield from stored.samples()
-    stored.check()
+    if not stored.blank:
+        stored.check()
 
 
 class Stored:
@@ -87,6 +88,13 @@ class Stored:
             raise self._error(f"cannot be read: {error.strerror or error}") from error
         except SensorError as error:
             raise self._error(str(error)) from None
+
+    @property
+    def blank(self) -> bool:
+        """After reading: it is empty or only a header, as from a logger that was started and stopped."""
+        tally, start = self.tally, self._start.strip()
+        one_line = self.format == "text" and len(start.splitlines()) == 1
+        return not (tally.packets or tally.first_fault or self.sources) and (not start or one_line)
 
     def check(self, *, need_samples: bool = True) -> None:
         """After reading: refuse a recording that gave nothing, or mostly damage."""

@@ -104,6 +104,8 @@ def _say_scores(scores: "Scores") -> None:
     say(f"accuracy {percent(scores.accuracy)}; unknown {percent(scores.unknown_rate)}")
     if scores.top_accuracy is not None:
         say(f"accuracy of the best known label {percent(scores.top_accuracy)}")
+    if scores.untaught:
+        say(f"note: the model does not know {', '.join(scores.untaught)}, so `unknown` counts as right for that")
     say()
     *labels, unknown = next(iter(scores.confusion.values()))
     numbers = {label: str(number) for number, label in enumerate(labels, 1)}

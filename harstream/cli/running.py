@@ -37,13 +37,17 @@ def run(*, config: ConfigFile = CONFIG) -> None:
 
 def check(*, config: ConfigFile = CONFIG, json: Json = False) -> None:
     """Validate a configuration, and the models that it names, without starting."""
-    from harstream.config import load_config
+    from harstream.config import load_config, unused_recipe
     from harstream.store.folder import ModelFolder
 
     loaded = load_config(config)
     found = {path: ModelFolder(path).current() for path in loaded.models()}
-    for warning in filter(None, (stored.warning for stored in found.values() if stored)):
-        complain(f"warning: {warning}")
+    for path, recipe in loaded.models().items():
+        if stored := found[path]:
+            for warning in filter(
+                None, (stored.warning, unused_recipe(recipe, path, stored.bundle.manifest.card.recipe))
+            ):
+                complain(f"warning: {warning}")
     if json:
         return say_json({"ok": True, "streams": list(loaded.streams)})
     numbers = {str(path): stored.number if stored else "none yet" for path, stored in found.items()}

@@ -98,13 +98,14 @@ def learn(
         str | None, Parameter(help="consense, closed-form or replay-ewc. Otherwise the model's own.")
     ] = None,
     force: Force = False,
+    domains: Domains = False,
     target: Target = TARGET,
     sensor: Sensor = SENSOR,
     json: Json = False,
 ) -> int:
     """Teach a new activity, or improve a known one, from the live stream or from files."""
     request = requests.Learn(labels=labels, seconds=seconds, delay=delay, method=method, force=force)
-    return _teach(request, data, target, sensor, json=json)
+    return _teach(request, data, target, sensor, domains=domains, json=json)
 
 
 def adapt(
@@ -113,6 +114,7 @@ def adapt(
     seconds: Seconds = 10,
     delay: Delay = 5,
     force: Force = False,
+    domains: Domains = False,
     target: Target = TARGET,
     sensor: Sensor = SENSOR,
     json: Json = False,
@@ -124,7 +126,7 @@ def adapt(
         if not labels:
             raise HarstreamError("not_found", "the model has not been taught anything yet; `learn` a label first")
     request = requests.Adapt(labels=labels, seconds=seconds, delay=delay, force=force)
-    return _teach(request, data, target, sensor, json=json)
+    return _teach(request, data, target, sensor, domains=domains, json=json)
 
 
 def finish(job: JobId = None, /, *, daemon: Daemon = DAEMON, json: Json = False) -> None:
@@ -151,7 +153,13 @@ def _training_method(method: str | None, *, domains: bool, unlabelled: bool, pre
 
 
 def _teach(
-    request: requests.Learn | requests.Adapt, data: Path | None, target: Target, sensor: Sensor, *, json: bool
+    request: requests.Learn | requests.Adapt,
+    data: Path | None,
+    target: Target,
+    sensor: Sensor,
+    *,
+    domains: bool,
+    json: bool,
 ) -> int:
     if bool(request.labels) == bool(data) or (target.model and not data):
         raise HarstreamError("bad_request", "give a LABEL to capture from a daemon's stream, or --from DATA")
@@ -164,7 +172,7 @@ def _teach(
     if data:
         from harstream.learning.dataset import labelled
 
-        recordings = labelled(data)
+        recordings = labelled(data, domains=domains)
         request = msgspec.structs.replace(request, recordings=tuple(recording.about for recording in recordings))
         files = [recording.content for recording in recordings]
     return change(request, target, files, sensor, json=json)

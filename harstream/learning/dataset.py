@@ -75,7 +75,7 @@ def _recordings(entry: Path, labels: Path | None, domain: str) -> Iterator[Recor
         elif not path.is_dir() or is_recording_folder(path):
             yield Recording(Attachment(name=names.printable(str(path)), label=_label_of(entry)), path, domain)
         elif _entries(path):
-            fix = "use --domains if the first level names people or rooms"
+            fix = "move its files up, or use --domains if the first level names people or rooms"
             raise HarstreamError("bad_input", f"{path} is a folder of recordings where one was expected; {fix}")
 
 
@@ -83,7 +83,7 @@ def _label_of(folder: Path) -> str:
     if any("\udc80" <= character <= "\udcff" for character in folder.name):  # A few bytes cannot tell their charset.
         fix = "rename it, as with `convmv -r --notest -f gbk -t utf-8 DATA` if it came from Chinese Windows"
         raise HarstreamError("bad_input", f"the name of {names.printable(str(folder))} is not UTF-8; {fix}")
-    return names.label(folder.name)
+    return names.answer(folder.name)
 
 
 def _labels_files(folder: Path, *, strict: bool = True) -> dict[Path, Path | None]:

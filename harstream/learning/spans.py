@@ -47,7 +47,7 @@ def _parse(lines: list[str], separator: str) -> tuple[list[Span], list[str]]:
 
 def _span(cells: list[str]) -> Span:
     start, end, label = cells
-    span = Span(_seconds(start), _seconds(end), names.label(label))
+    span = Span(_seconds(start), _seconds(end), names.answer(label))
     if span.end <= span.start:
         raise HarstreamError("bad_input", "the end is not after the start")
     return span

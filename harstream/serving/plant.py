@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 import zmq
 
-from harstream.config import Config, StreamConfig
+from harstream.config import Config, StreamConfig, unused_recipe
 from harstream.errors import HarstreamError
 from harstream.messages import Message, Status
 from harstream.serving.batcher import Batcher
@@ -96,6 +96,10 @@ class Plant:
         for path, recipe in config.models().items():
             if recipe and not any(job.slot is self.slots[path] for job in self.jobs.open):
                 self.slots[path].start_from(load_recipe(recipe))
+            if self.slots[path].current.number and (
+                warning := unused_recipe(recipe, path, self.slots[path].current.recipe)
+            ):
+                log.warning("%s", warning)
         self.config = config
 
     async def close(self) -> None:

@@ -86,6 +86,30 @@ def test_evaluate_scores_windows_and_events(trained, tmp_path):
     assert "episodes missed: 1 of 3" in harstream("evaluate", "--model", trained, data).stdout
 
 
+def test_evaluate_takes_a_folder_of_unknowns_and_names_labels_that_the_model_lacks(trained, tmp_path):
+    write_recordings(tmp_path, ["waving", "stirring"])
+    (tmp_path / "waving").rename(tmp_path / "Unknown")
+    (scores,) = json_from("evaluate", "--model", trained, tmp_path)
+    assert (scores["accuracy"], scores["untaught"]) == (1, ["stirring"])
+    assert "reserved" in harstream("train", tmp_path, "--recipe=imu", "--model", tmp_path / "m", status=2).stderr
+
+
+def test_a_logger_that_was_started_and_stopped_is_skipped(model, tmp_path):
+    lesson = write_recordings(tmp_path / "lesson", ["waving"])
+    (lesson / "waving/nothing.csv").touch()
+    (lesson / "waving/header.csv").write_bytes(HEADER)
+    assert "skipped 2 of 3" in harstream("learn", "--from", lesson, "--model", model, "--method=closed-form").stdout
+    assert [verdict["top"] for verdict in json_from("predict", "--model", model, lesson)] == [None, None, "waving"]
+
+
+def test_check_notices_a_model_that_is_not_the_one_meant(model, tmp_path):
+    text = 'state_dir = "state"\n[streams.s]\nsource = "udp:127.0.0.1:5005"\nrecipe = "imu-gesture"\nmodel = "{}"'
+    (tmp_path / "harstream.toml").write_text(text.format(model.name))
+    assert f"the one at {model}" in harstream("check", cwd=tmp_path, status=2).stderr
+    (tmp_path / "harstream.toml").write_text(text.format(model))
+    assert "imu-gesture is not used" in harstream("check", cwd=tmp_path).stderr
+
+
 def test_status_check_and_watch(daemon, sensor):
     daemon.windows(sensor, "walking", 10)
     assert "resting, running, walking" in daemon.cli("status").stdout
