@@ -1,6 +1,7 @@
 """The learner thread: takes jobs from the queue, has a worker do them, then warms, stores and swaps."""
 
 import asyncio
+import ctypes
 import logging
 import queue
 import threading
@@ -59,6 +60,7 @@ class Learner:
                 self._tell(item, self._attempt(item))
                 self._running = None
                 self._dismiss()
+                _return_freed_memory()
             if self._queue.empty():
                 self._stand_by(self._expected)
         self._dismiss()
@@ -120,3 +122,9 @@ class Learner:
         worker, self._worker = self._worker, None
         if worker:
             worker.close()
+
+
+def _return_freed_memory() -> None:
+    """glibc would keep what a capture and the old version took, for good."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
