@@ -128,6 +128,7 @@ def cosmo(data: Path) -> None:
         row(f"{name}, cosmo", splits, method("cosmo"))
         sensor = "torso_gyro" if name == "dsads" else "gyro"
         row(f"{name}, cosmo, {sensor} is noise", [_noisy(one, sensor, rng) for one in splits], method("cosmo"))
+        row(f"{name}, labels alone, no {sensor}", [_without(one, sensor) for one in splits], method("supervised"))
         for way in ("supervised", "cosmo"):
             row(f"{name}, {way}, a third untaught", list(map(_partly_taught, splits)), method(way))
 
@@ -137,6 +138,13 @@ def _partly_taught(split: Split) -> Split:
     recipe, lesson, tested = split
     taught, tested = ([take for take in takes if int(take.label) % 3 != 1] for takes in (lesson.takes, tested))
     return recipe, replace(lesson, takes=taught), tested
+
+
+def _without(split: Split, sensor: str) -> Split:
+    recipe, lesson, tested = split
+    kept = [column for column, name in enumerate(lesson.channels) if not name.startswith(sensor)]
+    taught, tested = ([replace(t, signal=t.signal[:, kept]) for t in takes] for takes in (lesson.takes, tested))
+    return recipe, Lesson(tuple(lesson.channels[column] for column in kept), taught), tested
 
 
 def _noisy(split: Split, sensor: str, rng: np.random.Generator) -> Split:

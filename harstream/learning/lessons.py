@@ -48,7 +48,7 @@ def read_lesson(
         return shelf.begin((label, domain), (label, number, domain))
 
     for number, (about, content, domain) in enumerate(everything):
-        for given in [span.label for span in about.spans] or [about.label]:
+        for given in (about.label, *(span.label for span in about.spans)):
             if given is not None and given not in shown:
                 labels.append(shown.setdefault(given, names.label(given, labels)))
                 if len(set(labels)) > limits.LABELS:

@@ -70,7 +70,7 @@ def objective(
 ) -> Tensor:
     """CE(class) + lambda CE(domain) + beta D, where D compares each domain's rows as its own branch sees them."""
     each, resemblance = branches.apart(inputs)
-    present = domains.unique().tolist()
+    present = torch.unique(domains).tolist()
     apart: Tensor = distance([each[domains == domain, domain] for domain in present], present)
     return (
         functional.cross_entropy(classifier(branches.fuse(each, resemblance)), labels, label_smoothing=0.1)

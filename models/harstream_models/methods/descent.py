@@ -47,4 +47,5 @@ class Balanced:
 
     def __call__(self, count: int) -> Indices:
         group = self._rng.integers(len(self._sizes), size=count)
-        return self._order[self._starts[group] + self._rng.integers(self._sizes[group])]
+        rows: Indices = self._order[self._starts[group] + self._rng.integers(self._sizes[group])]
+        return rows

@@ -32,7 +32,7 @@ def kmeans(points: Tensor, count: int) -> Tensor:
 
 def silhouette(distances: Tensor, clusters: Tensor) -> float:
     """The mean over points, given the distance between each two. A point alone in its cluster scores 0."""
-    members = functional.one_hot(clusters.unique(return_inverse=True)[1]).float()
+    members = functional.one_hot(torch.unique(clusters, return_inverse=True)[1]).float()
     if members.shape[1] < 2:
         return -1.0
     sums, sizes = distances @ members, members.sum(0)

@@ -51,7 +51,7 @@ def learn(base: Version, examples: Examples, progress: Progress) -> Step:
     anchor = {name: parameter.detach().clone() for name, parameter in labeller.named_parameters()}
     lessons = [examples[split(examples)[0]], remembered[~held]]
     new, *old = (backbone.batches(labeller.network, base.graph, lesson, rng) for lesson in lessons if len(lesson))
-    _imprint(labeller, new, known=base.arrays["outputs"]["label"])
+    _imprint(labeller, new, known=len(base.arrays["outputs"]["label"]))
 
     def loss() -> Tensor:
         # One pass for both, or batch normalisation would tell new from old.
@@ -128,12 +128,12 @@ def _restored(base: Version, labels: int) -> tuple[Labeller, Named]:
 
 
 @torch.no_grad()
-def _imprint(labeller: Labeller, batch: Batches, known: Indices) -> None:
+def _imprint(labeller: Labeller, batch: Batches, known: int) -> None:
     """Points each new row at its label's features, so that the first steps need not bend the network to it."""
     inputs, labels = batch(2 * BATCH)
     features, scores = backbone.learned(labeller.network, inputs), labeller(inputs)
-    length = labeller.rows[: len(known), :-1].norm(dim=1).sum() / max(1, len(known))
-    for label in labels[labels >= len(known)].unique():
+    length = labeller.rows[:known, :-1].norm(dim=1).sum() / max(1, known)
+    for label in torch.unique(labels[labels >= known]):
         mean = features[labels == label].mean(0)
         weights = length * functional.normalize(mean, dim=0)
         labeller.rows[label] = torch.cat([weights, (scores[labels == label].amax(1).mean() - weights @ mean)[None]])

@@ -25,9 +25,9 @@ def runs(lesson: Lesson, recipe: Recipe, most: int) -> tuple[Examples, Indices]:
     count = min(len(found), max(1, min(most, MOST_UNLABELLED) // length))
     chosen = [found[number * len(found) // count] for number in range(count)]
     run = np.repeat(np.arange(count), [len(starts) for _, starts in chosen])
-    takes, starts = zip(*chosen, strict=True)
+    takes, parts = zip(*chosen, strict=True)
     nameless = Lesson(lesson.channels, [Take("", signal, number) for number, signal in enumerate(lesson.unlabelled)])
-    return Examples(nameless, recipe, ("",), np.zeros_like(run), np.array(takes)[run], np.concatenate(starts)), run
+    return Examples(nameless, recipe, ("",), np.zeros_like(run), np.array(takes)[run], np.concatenate(parts)), run
 
 
 def guess_labels(labelled: Features, rows: Floats, run: Indices) -> tuple[Indices, Indices]:

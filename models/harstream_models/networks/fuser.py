@@ -32,7 +32,7 @@ class Fuser(nn.Module):
 
     def encode(self, inputs: Tensor) -> Tensor:
         """[rows, modalities, WIDTH], each of length 1: a weight means nothing if an encoder can outgrow it."""
-        codes = [encoder(part) for encoder, part in zip(self.encoders, inputs.split(self.sizes, 1), strict=True)]
+        codes = [encoder(part) for encoder, part in zip(self.encoders, torch.split(inputs, self.sizes, 1), strict=True)]
         return functional.normalize(torch.stack(codes, 1), dim=2)
 
     def weights(self, codes: Tensor) -> Tensor:
