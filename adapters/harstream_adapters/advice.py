@@ -109,26 +109,19 @@ def config_for(
     return "\n".join(lines)
 
 
-def columns_to_keep(survey: "Survey", settings: SourceSettings) -> tuple[str, ...] | None:
-    """A board prints its header once, as it starts. Channels must not depend on whether the daemon was listening."""
-    unnamed = any(name.startswith("column_") for name in survey.columns)
-    joined_midway = settings.source.startswith(("serial:", "udp:", "tcp:"))
-    return settings.columns or (survey.columns if survey.columns and (unnamed or joined_midway) else None)
-
-
 def _keys(survey: "Survey", settings: SourceSettings, with_secrets: bool) -> list[str]:
     defaults = msgspec.structs.asdict(SourceSettings(sources=settings.sources))
     keys = {key: value for key, default in defaults.items() if (value := getattr(settings, key)) != default}
-    if columns := columns_to_keep(survey, settings):
-        keys["columns"] = columns
-    if survey.following and len(survey.senders) > 1:
+    if survey.unnamed:  # Or a header that the board prints as it restarts would change the channels.
+        keys["columns"] = survey.columns
+    if survey.following:  # What is taught holds for one sender's place.
         keys["mac"] = survey.following
     if "token" in keys and not with_secrets:  # Reports get pasted into bug trackers.
         keys["token"] = "YOUR-TOKEN"
     lines = [f"{key} = {_toml(value)}" for key, value in keys.items()]
     if survey.samples and survey.rate_hz is None and kind_of(survey.channels) != "table":
         lines.append("# rate = 100  # Needed: the sensor's samples a second.")
-    if any(name.startswith("column_") for name in survey.columns):
+    if survey.unnamed:
         lines.append('# Before teaching, name the columns, as in "time (ms)" and "acc_x (g)". "-" skips one.')
     return lines
 

@@ -68,6 +68,10 @@ class Survey(msgspec.Struct, kw_only=True):
     sources: "dict[str, Survey]" = {}  # Of a fused stream.
     alignment: Alignment | None = None  # Of one of its sources.
 
+    @property
+    def unnamed(self) -> bool:
+        return any(name.startswith("column_") for name in self.columns)
+
 
 def survey_path(path: Path, settings: SourceSettings | None = None) -> Survey:
     """Raises SensorError if the recording holds no packet at all."""

@@ -7,7 +7,7 @@ from importlib import import_module
 
 from cyclopts import App, CycloptsError, Group, Parameter
 
-from harstream.cli import judging, managing, pretraining, running, sensors, setup, teaching
+from harstream.cli import inspecting, judging, managing, pretraining, recording, running, setup, teaching
 from harstream.cli.display import complain
 from harstream.errors import USERS_OWN, explained
 
@@ -15,7 +15,7 @@ FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
 
 COMMANDS = {
     "Run": (running.demo, setup.init, running.run, running.check, running.status, running.watch, running.keys),
-    "Sensors": (sensors.inspect, sensors.record),
+    "Sensors": (inspecting.inspect, recording.record),
     "Teach": (teaching.train, pretraining.pretrain, teaching.learn, teaching.adapt, teaching.finish, teaching.cancel),
     "Judge": (judging.predict, judging.evaluate),
     "Manage": (

@@ -14,6 +14,7 @@ from harstream.messages import Activity, Event, Health, Message, ModelState
 
 ConfigFile = Annotated[Path, Parameter(help="The configuration file.")]
 CONFIG = Path("harstream.toml")
+SILENCE_S = 30  # A daemon repeats its state every few seconds, and a restart takes less than this.
 
 
 def demo(*, seconds: float = 0) -> None:
@@ -89,7 +90,7 @@ def watch(*, events: bool = False, where: Streaming = STREAMING, json: Json = Fa
         stream, model = (f"{where.stream}/", f"{streams[where.stream].model}/") if where.stream else ("", "")
         topics = [f"{topic}/{stream}" for topic in ("event", "health", "activity") if topic != "activity" or not events]
         said: dict[tuple[str, str], str] = {}
-        for message in client.subscribe(*topics, f"model/{model}"):
+        for message in client.subscribe(*topics, f"model/{model}", timeout=SILENCE_S):
             if json:
                 say_json({"topic": message.topic} | {key: getattr(message, key) for key in message.__struct_fields__})
                 continue
@@ -97,6 +98,7 @@ def watch(*, events: bool = False, where: Streaming = STREAMING, json: Json = Fa
             if isinstance(message, Activity | Event) or said.get((message.topic, name)) != line:
                 say(f"{datetime.now():%H:%M:%S}  {name}  {line}")
             said[message.topic, name] = line
+    raise HarstreamError("unreachable", f"the daemon has said nothing for {SILENCE_S} s; is it running?")
 
 
 def keys(folder: Path, /, *, client: str = "client") -> None:

@@ -13,8 +13,9 @@ import msgspec
 
 from harstream import names, unit
 from harstream.cli.display import complain, say
+from harstream.cli.inspecting import say_survey
+from harstream.cli.link import LINK, Link, Source, positive
 from harstream.cli.options import STREAMING
-from harstream.cli.sensors import LINK, Link, Source, positive, say_survey
 from harstream.errors import HarstreamError
 
 if TYPE_CHECKING:
@@ -133,8 +134,11 @@ def _listen(settings: "SourceSettings", seconds: float, wait: float, asking: boo
     complain(f"Listening to {settings.source or ', '.join(settings.sources)} ...")
     found = survey(settings, STREAMING, min(seconds, GLANCE_S), wait)
     if found.samples:
-        settings = _settled(settings, found)
+        settings, first = _settled(settings, found), found
         found = survey(settings, STREAMING, seconds, wait)
+        if found.unnamed and not first.unnamed and len(found.columns) == len(first.columns):
+            settings = msgspec.structs.replace(settings, columns=first.columns)  # It names them only as it starts.
+            found = survey(settings, STREAMING, seconds, wait)
     while asking and found.samples and all(re.fullmatch(r"column_\d+", channel) for channel in found.channels):
         width = int(found.channels[-1].removeprefix("column_"))  # A counter before them is no channel.
         example = "time (ms), acc_x (g), acc_y (g), acc_z (g)"
@@ -151,13 +155,10 @@ def _listen(settings: "SourceSettings", seconds: float, wait: float, asking: boo
 
 
 def _settled(settings: "SourceSettings", found: "Survey") -> "SourceSettings":
-    from harstream_adapters.advice import columns_to_keep
-
     if settings.sources:
         each = {name: _settled(one, found.sources[name]) for name, one in settings.sources.items()}
         return msgspec.structs.replace(settings, sources=each)
-    format, columns = None if found.sources else found.format, columns_to_keep(found, settings)
-    return msgspec.structs.replace(settings, baud=found.baud, format=format, columns=columns)
+    return msgspec.structs.replace(settings, baud=found.baud, format=None if found.sources else found.format)
 
 
 def _table(

@@ -10,8 +10,8 @@ import numpy as np
 from harstream.serving.slot import Served
 from harstream.windows.sliding import Window
 from harstream_models.errors import ModelError
+from harstream_models.runtime import BATCH_VALUES
 
-BATCH_VALUES = 1 << 16  # A larger batch leaves the cache, and keeps its first window waiting.
 NOT_FINITE = "the model gives no answer on this signal"
 
 

@@ -18,7 +18,7 @@ class Tap:
         self.stream, self.touched = stream, time.monotonic()
         self.content = bytearray()
         self._encoder = Encoder()
-        stream.listeners = [*stream.listeners, self._hear]  # A new list: the stream may be walking the old one.
+        stream.listen(self._hear)
 
     @property
     def full(self) -> bool:
@@ -29,7 +29,7 @@ class Tap:
         return content
 
     def close(self) -> None:
-        self.stream.listeners = [listener for listener in self.stream.listeners if listener != self._hear]
+        self.stream.unlisten(self._hear)
 
     def _hear(self, samples: Samples) -> None:
         if not self.full:

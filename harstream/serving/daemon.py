@@ -37,7 +37,7 @@ async def _serve(config_path: Path) -> None:
     signals: asyncio.Queue[int] = asyncio.Queue()
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         asyncio.get_running_loop().add_signal_handler(number, signals.put_nowait, number)
-    config = load_config(config_path)
+    config, on_terminal = load_config(config_path), os.isatty(2)
     async with AsyncExitStack() as stack:
         plant = Plant(config, stack.enter_context(sockets.context(config.security.keys)))
         ready = await stack.enter_async_context(control.serve(plant))
@@ -51,7 +51,7 @@ async def _serve(config_path: Path) -> None:
         stack.callback(asyncio.create_task(_review(plant)).cancel)
         log.info("serving %d streams; control is at %s", len(plant.streams), config.endpoints.control)
         systemd.notify("READY=1")
-        while await signals.get() == signal.SIGHUP:
+        while await signals.get() == signal.SIGHUP and os.isatty(2) == on_terminal:  # Or the terminal has closed.
             await _reload(plant, config_path)
         systemd.notify("STOPPING=1")
 

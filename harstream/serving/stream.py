@@ -23,21 +23,25 @@ log = logging.getLogger(__name__)
 
 GONE_AFTER_SILENCES = 2  # A shorter pause in arrival touches only the stream's health.
 
+Listener = Callable[[Samples], None]
+
 
 class Stream:
     def __init__(self, name: str, config: StreamConfig, slot: Slot, batcher: Batcher, publish: Publish) -> None:
         self.name, self.config, self.slot = name, config, slot
         self.channels: tuple[str, ...] = ()  # As the sensor last sent them.
         self.whole = False  # Whether those are all that it has: a fused stream may lack a source.
-        self.listeners: list[Callable[[Samples], None]] = []
         self.vitals = Vitals(time.monotonic())
-        rows = slot.current.recipe.kind == "table" and not config.rate  # They need no clock, but a replay needs a pace.
-        self.source = open_source(msgspec.structs.replace(config, rate=1) if rows else config, self.take)
+        self.source = open_source(config, self.take)
+        if slot.current.recipe.kind == "table" and not (config.rate or self.source.live):  # A replay needs a pace.
+            self.source = open_source(msgspec.structs.replace(config, rate=1), self.take)
         self._batcher, self._publish = batcher, publish
         self._served, self._backlog = slot.current, Backlog()
         self._narrator = Narrator(name, publish, self._served.recipe)
         self._path: tuple[Timeline, Ring] | None = None
         self._wanted: tuple[str, ...] = ()
+        self._listeners: list[Listener] = []
+        self._sender: str | None = None  # Whom it followed when the present version began to serve.
         self._ended: str | None = None
         self._announced: Health | None = None
 
@@ -56,11 +60,18 @@ class Stream:
         if self._announced:
             self._publish(msgspec.structs.replace(self.health(), state="down", rate_hz=0, reason="stopped"))
 
+    def listen(self, listener: Listener) -> None:
+        self._listeners = [*self._listeners, listener]  # A new list: the old one may be being walked.
+
+    def unlisten(self, listener: Listener) -> None:
+        self._listeners = [other for other in self._listeners if other != listener]
+
     def review(self, *, announce: bool = False) -> None:
         """Publish the stream's health if it has changed."""
         self._backlog.attend(time.monotonic())
         if self._path and self.vitals.silences(time.monotonic()) > GONE_AFTER_SILENCES:
             self._interrupt()
+        self._sender = self._sender or self.source.tally.following
         health, last = self.health(), self._announced
         changed = last is None or (health.state, health.reason) != (last.state, last.reason)
         if changed and last:
@@ -72,7 +83,7 @@ class Stream:
 
     def health(self) -> Health:
         vitals = self.vitals
-        state, reason = vitals.judge(time.monotonic(), self._served.recipe, self.source.problem)
+        state, reason = vitals.judge(time.monotonic(), self._served.recipe, self.source.problem or self._stranger())
         if self._ended:
             state, reason = "down", self._ended
         rate_hz = 0 if vitals.silences(time.monotonic()) > 1 else round(vitals.rate_hz, 2)
@@ -118,9 +129,15 @@ class Stream:
             self.vitals.fault = error.message
             self.vitals.dropped["unusable"] += len(samples.values)
             self._interrupt()
-        for listener in self.listeners:
+        for listener in self._listeners:
             listener(samples)
-        return self._path[0].due if self._path and not self.listeners else None
+        return self._path[0].due if self._path and not self._listeners else None
+
+    def _stranger(self) -> str | None:
+        """What a model was taught holds for one sender's place."""
+        if self._served.labels and self._sender not in (None, sender := self.source.tally.following):
+            return f"it has changed from the sender {self._sender} to {sender}; set `mac` to keep to one"
+        return None
 
     def _path_for(self, served: Served) -> tuple[Timeline, Ring]:
         """A swap keeps the samples already gathered, unless the new version cuts its windows differently."""
@@ -130,7 +147,7 @@ class Stream:
             if (served.recipe, wanted) != (self._served.recipe, self._wanted):
                 self._narrator.interrupt(served.recipe)
                 self._path = None
-            self._served, self._wanted = served, wanted
+            self._served, self._wanted, self._sender = served, wanted, None
             self.vitals.drift, self.vitals.drifted = 0.0, False
         if self._path is None:
             self._path = Timeline(served.recipe, wanted), Ring(served.recipe, len(wanted))

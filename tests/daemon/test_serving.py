@@ -1,12 +1,16 @@
 """What subscribers hear from a running daemon."""
 
+import os
+import pty
+import signal
+import subprocess
 import time
 from itertools import pairwise
 from pathlib import Path
 
 import pytest
 
-from harness import KNOWN, Daemon, Sensor, eventually, json_from, recording
+from harness import EXECUTABLE, KNOWN, PATIENCE_S, Daemon, Sensor, eventually, json_from, recording
 from harstream_models.recipe import load_recipe
 
 RECIPE = load_recipe("imu")
@@ -109,6 +113,20 @@ def test_a_recipe_that_does_not_fit_says_so_before_anybody_demonstrates(tmp_path
         assert daemon.windows(sensor, "walking", 10) == []
         assert "try `imu`" in daemon.client.status().streams["wrist"].reason
         assert "try `imu`" in daemon.cli("learn", "walking", status=2).stderr
+
+
+def test_closing_its_terminal_stops_the_daemon(tmp_path, model, sensor):
+    config = Daemon(tmp_path, {"wrist": sensor.stream(model)})
+    screen, terminal = pty.openpty()
+    with subprocess.Popen([EXECUTABLE, "run", "--config", config.config], stderr=terminal) as process:
+        eventually(lambda: b"serving" in os.read(screen, 4096))
+        os.close(screen)
+        os.close(terminal)
+        process.send_signal(signal.SIGHUP)
+        try:
+            process.wait(PATIENCE_S)
+        finally:
+            process.kill()
 
 
 def test_the_serving_process_never_loads_torch(daemon, sensor):

@@ -104,10 +104,18 @@ def run_of(channels, time, **more):
     return Samples(channels, np.ones((len(time), len(channels)), np.float32), np.array(time, float), **more)
 
 
+class Audible:
+    """As much of a stream as a page needs."""
+
+    def __init__(self):
+        self.listeners = []
+        self.listen, self.unlisten = self.listeners.append, self.listeners.remove
+
+
 def test_a_stalled_page_is_bounded_then_dropped_and_leaves_no_trace(monkeypatch):
     monkeypatch.setattr(http_server, "PATIENCE_S", 0.5)
     monkeypatch.setattr(feed, "TICK_S", 0)
-    stream, channels = SimpleNamespace(listeners=[]), tuple("abcdef")
+    stream, channels = Audible(), tuple("abcdef")
     feeds = feed.Feeds(SimpleNamespace(streams={"wrist": stream}, status=lambda: "x" * 100_000))
 
     async def respond(_request):
@@ -133,7 +141,7 @@ def test_a_stalled_page_is_bounded_then_dropped_and_leaves_no_trace(monkeypatch)
 
 
 def reading(*runs):
-    watching, stream = scope.Scope(), SimpleNamespace(listeners=[])
+    watching, stream = scope.Scope(), Audible()
     watching.attach(stream)
     for run in runs:
         stream.listeners[0](run)

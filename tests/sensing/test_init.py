@@ -2,17 +2,19 @@ import shutil
 import subprocess
 import sys
 import termios
+import time
 import tomllib
 from contextlib import closing, suppress
 from http.client import HTTPConnection
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
-from harness import PATIENCE_S, Daemon, eventually, free_port, harstream, recording
+from harness import EXECUTABLE, PATIENCE_S, Daemon, Sensor, eventually, free_port, harstream, recording
 from harstream import unit
 from harstream.cli import setup
-from harstream.cli.sensors import Link
+from harstream.cli.link import Link
 from harstream.config import load_config
 from harstream.demo.wearer import COLUMNS, HEADER, Wearer
 from harstream.errors import HarstreamError
@@ -39,11 +41,24 @@ def test_without_prompts_it_finds_format_and_baud_and_the_daemon_runs_on_the_res
             eventually(lambda: daemon.heard("activity/wearable/"))
 
 
-@pytest.mark.parametrize("starts", ["before", "during"])
-def test_a_header_that_comes_only_at_boot_never_changes_the_channels(starts):
+def test_a_header_that_was_printed_only_once_is_written_down(tmp_path):
+    sensor, config = Sensor(), tmp_path / "h.toml"
+    with subprocess.Popen(
+        [EXECUTABLE, "init", f"udp:127.0.0.1:{sensor.port}", "--yes", QUICKLY, "--config", config]
+    ) as init:
+        eventually(lambda: f":{sensor.port:04X} " in Path("/proc/net/udp").read_text())
+        sensor.send(HEADER)
+        eventually(
+            lambda: init.poll() is not None,
+            while_doing=lambda: time.sleep(0.1) or sensor.send(sensor.wearer.lines("walking", 0.1)),
+        )
+    assert load_config(config).streams["wearable"].columns == COLUMNS
+
+
+def test_a_header_that_was_missed_does_not_change_the_channels_at_the_next_boot():
     settings, wearer = SourceSettings(source="serial:/dev/ttyUSB0"), Wearer()
     reader, surveyor = Reader(settings), Surveyor()
-    for samples in reader.feed(HEADER * (starts == "during") + wearer.lines("walking", 2)):
+    for samples in reader.feed(wearer.lines("walking", 2)):
         surveyor.add(samples)
     found = surveyor.report(settings, reader.format, reader.tally)
     written = tomllib.loads(found.config)["streams"]["wearable"]

@@ -116,9 +116,12 @@ class Decoder:
             self._finder.clear()
             self._doubted = False
             return
-        if self._layout and is_new_header(text, self._layout.plan.names) and not self._named:
-            self._flush()
-            self._layout, self._finder.sceptical = None, False
+        if self._layout and is_new_header(text, self._layout.plan.names):
+            if self._named:
+                self.tally.note(f"`columns` overrules this header; check that they agree: {text[:200]}")
+            else:
+                self._flush()
+                self._layout, self._finder.sceptical = None, False
         self._doubted = True
         if found := self._finder.add(number, text):
             self._adopt(found)

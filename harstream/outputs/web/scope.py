@@ -44,9 +44,9 @@ class Scope:
     def attach(self, stream: Stream | None) -> None:
         if stream is not self._stream:
             if old := self._stream:
-                old.listeners = [listener for listener in old.listeners if listener != self._runs.append]
+                old.unlisten(self._runs.append)
             if stream:
-                stream.listeners = [*stream.listeners, self._runs.append]
+                stream.listen(self._runs.append)
             self._stream = stream
 
     def close(self) -> None:
