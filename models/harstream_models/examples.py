@@ -46,7 +46,7 @@ class Examples:
     def shown(self) -> Indices:
         return np.unique(self.label)
 
-    def windows(self, rng: np.random.Generator | None = None) -> Floats:
+    def windows(self, rng: "np.random.Generator | None" = None) -> Floats:
         """Every window at once, varied if there is an `rng`. Index first, or use `batches`."""
         size, channels = self.recipe.window_samples, self.lesson.channels
         shifts = rng.normal(0, self.recipe.variation.shift * size, len(self)) if rng else np.zeros(len(self))
@@ -55,7 +55,7 @@ class Examples:
             window[:] = _mirrored(padded(self.lesson.takes[take].signal, size), start, size)
         return varied(windows, self.recipe, channels, rng) if rng else windows
 
-    def batches(self, rng: np.random.Generator | None = None) -> Iterator[Floats]:
+    def batches(self, rng: "np.random.Generator | None" = None) -> Iterator[Floats]:
         step = max(1, BATCH_VALUES // (self.recipe.window_samples * len(self.lesson.channels)))
         return (self[start : start + step].windows(rng) for start in range(0, len(self), step))
 

@@ -64,7 +64,7 @@ class Knowledge:
     def with_adaptation(self, shown: Statistics) -> Self:
         return replace(self, adapted=_blend(self.adapted, shown, EARLIER_ADAPTATIONS) if self.adapted else shown)
 
-    def draw(self, count: int, rng: np.random.Generator) -> Floats:
+    def draw(self, count: int, rng: "np.random.Generator") -> Floats:
         """Made-up features [K, count, D] with each label's mean and variances, and the pooled correlations."""
         taught = self.taught
         spread = np.sqrt(self._pooled_variances())
@@ -92,7 +92,8 @@ class Knowledge:
             weights=weights,
             bias=bias,
             means=means,
-            reach=1 / np.sqrt(variances * usual * settings.tolerance),
+            # A few seconds place an adapted label only roughly, so it reaches back to where it was taught.
+            reach=1 / np.sqrt((variances + (means - taught.means) ** 2) * usual * settings.tolerance),
             gaps=np.maximum(typical.diagonal()[:, None] - typical, 0),
         )
 

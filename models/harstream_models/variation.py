@@ -9,7 +9,7 @@ from harstream_models.version import Floats
 TINY = 1e-12
 
 
-def varied(windows: Floats, recipe: Recipe, channels: tuple[str, ...], rng: np.random.Generator) -> Floats:
+def varied(windows: Floats, recipe: Recipe, channels: tuple[str, ...], rng: "np.random.Generator") -> Floats:
     """Changes `windows` in place: a larger or smaller movement, from sensors that sit a little differently."""
     settings = recipe.variation
     if settings.gain:
