@@ -37,7 +37,7 @@ def test_a_folder_name_that_is_not_utf8_is_refused_with_the_cure(tmp_path):
 @pytest.mark.on_demand
 @pytest.mark.parametrize(
     ("network", "method", "least"),
-    [("attention", "supervised", 0.98), ("attention", "replay-ewc", 0.98), ("resnet1d", "replay-ewc", 0.7)],
+    [("attention", "supervised", 0.98), ("attention", "replay-ewc", 0.98), ("resnet1d-slim", "replay-ewc", 0.7)],
 )
 def test_all_faults_are_learned_with_the_built_in_settings(tmp_path, network, method, least):
     (recipe := tmp_path / "plant.toml").write_text(f'extends = "table"\nnetwork = "{network}"')

@@ -1,7 +1,5 @@
 """AFFAR (Qin et al., ACM TIST 2022): a branch for each person or room, mixed by how much a window resembles each."""
 
-from dataclasses import replace
-
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -34,9 +32,6 @@ def train(examples: Examples, progress: Progress) -> Step:
     describe = descriptors_for(recipe, examples.lesson.channels)
     describe.calibrate(described.sample(examples))
     features = Features.of(examples, described.on_arrays(describe))
-    # Several people or rooms bring variety of their own, so the windows as recorded teach beside the varied ones.
-    source = np.r_[features.source, np.arange(len(examples))]
-    features = replace(features, views=np.concatenate([features.views, features.plain]), source=source)
     progress(0.3)
     views, domains = torch.from_numpy(features.views), of_example[features.source]
     branches, rng = Branches(views.shape[1], len(names)), np.random.default_rng(recipe.seed)
