@@ -16,6 +16,7 @@ from harstream.requests import Attachment, Span
 from harstream.windows.resampler import Block
 from harstream.windows.timeline import Start, walk
 from harstream_adapters import SensorError, SourceSettings, read_samples
+from harstream_models import UNKNOWN
 from harstream_models.lesson import Lesson, Take
 from harstream_models.recipe import Recipe
 from harstream_models.report import Progress
@@ -39,7 +40,10 @@ def read_lesson(
     recipe, channels, labels = (
         (model.recipe, model.channels, [*model.labels]) if isinstance(model, Card) else (model, (), [])
     )
-    everything = [*recordings, *(Recording(Attachment(name=names.printable(str(path))), path) for path in unlabelled)]
+    # What is labelled `unknown` is there for `evaluate`.
+    everything = [one for one in recordings if _labels(one.about) != {UNKNOWN}]
+    unknowns = len(recordings) - len(everything)
+    everything += [Recording(Attachment(name=names.printable(str(path))), path) for path in unlabelled]
     taught, spare = (Shelf[Origin](ROOM_BYTES, PIECE_WINDOWS * recipe.window_samples, recipe.seed) for _ in range(2))
     skipped, overrun, shown = list[str](), list[str](), dict[str, str]()
 
@@ -49,12 +53,12 @@ def read_lesson(
 
     for number, (about, content, domain) in enumerate(everything):
         for given in (about.label, *(span.label for span in about.spans)):
-            if given is not None and given not in shown:
+            if given is not None and given != UNKNOWN and given not in shown:
                 labels.append(shown.setdefault(given, names.label(given, labels)))
                 if len(set(labels)) > limits.LABELS:
                     raise HarstreamError("limit", f"a model holds at most {limits.LABELS} labels")
         shelf = taught if about.spans or about.label is not None else spare
-        spans = about.spans or (Span(0, FOR_EVER_S, about.label or ""),)
+        spans = [span for span in about.spans if span.label != UNKNOWN] or [Span(0, FOR_EVER_S, about.label or "")]
         cutter = Cutter(spans, recipe.rate_hz, shelf, partial(begin, shelf, number, domain))
         with naming(about.name):
             whole = (run.channels for run in read_samples(content, settings) if not run.absent)
@@ -71,6 +75,8 @@ def read_lesson(
             f"skipped {len(skipped)} of {len(everything)} recordings, "
             f"shorter than half a window or broken into such parts: {_some(skipped)}"
         )
+    if unknowns:
+        notes.append(f"left out {unknowns} recordings of `{UNKNOWN}`, which is whatever was not taught")
     if overrun:
         notes.append(f"some labels start after their recording ends; times count from its start: {_some(overrun)}")
     for shelf, kind in ((taught, "labelled"), (spare, "unlabelled")):
@@ -134,6 +140,10 @@ def naming(recording: str) -> Iterator[None]:
     except (HarstreamError, SensorError) as error:
         message = str(error) if recording in str(error) else f"{recording}: {error}"
         raise HarstreamError("bad_input", message) from None
+
+
+def _labels(about: Attachment) -> set[str | None]:
+    return {span.label for span in about.spans} or {about.label}
 
 
 def _some(recordings: list[str]) -> str:

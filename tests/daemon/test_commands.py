@@ -86,12 +86,14 @@ def test_evaluate_scores_windows_and_events(trained, tmp_path):
     assert "episodes missed: 1 of 3" in harstream("evaluate", "--model", trained, data).stdout
 
 
-def test_evaluate_takes_a_folder_of_unknowns_and_names_labels_that_the_model_lacks(trained, tmp_path):
+def test_evaluate_takes_a_folder_of_unknowns_and_names_labels_that_the_model_lacks(model, tmp_path):
+    tmp_path /= "data"
     write_recordings(tmp_path, ["waving", "stirring"])
     (tmp_path / "waving").rename(tmp_path / "Unknown")
-    (scores,) = json_from("evaluate", "--model", trained, tmp_path)
+    (scores,) = json_from("evaluate", "--model", model, tmp_path)
     assert (scores["accuracy"], scores["untaught"]) == (1, ["stirring"])
-    assert "reserved" in harstream("train", tmp_path, "--recipe=imu", "--model", tmp_path / "m", status=2).stderr
+    lesson = harstream("learn", "--from", tmp_path, "--model", model, "--method=closed-form")
+    assert "left out 1 recordings of `unknown`" in lesson.stdout
 
 
 def test_a_logger_that_was_started_and_stopped_is_skipped(model, tmp_path):
