@@ -32,7 +32,7 @@ class WorkerProcess:
             )
         ours.settimeout(patience_s)
         self._pipe = Pipe(ours)
-        with suppress(OSError):
+        with suppress(OSError):  # Low, but not idle: on a box with other jobs, an idle worker would never finish.
             os.sched_setscheduler(self._process.pid, os.SCHED_BATCH, os.sched_param(0))
             os.setpriority(os.PRIO_PROCESS, self._process.pid, 10)
         with suppress(OSError):  # When memory runs out, the kernel should take the worker and leave the daemon.
