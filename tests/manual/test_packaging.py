@@ -55,5 +55,5 @@ def test_without_torch_it_serves_and_learns_and_with_torch_from_git_it_runs_the_
         assert daemon.client.wait(daemon.client.adapt(recordings=[("walking", recording("walking"))])).version == 3
         assert daemon.windows(sensor, "waving", 10)[-1]["label"] == "waving"
     run(pip, "uninstall", "--yes", "harstream")
-    run(pip, "install", f"harstream[learn] @ git+{ROOT.as_uri()}")
+    run(pip, "install", f"harstream[learn] @ git+file://localhost{ROOT}")
     assert "none missing" in run(harstream, "demo", cwd=tmp_path).stdout
