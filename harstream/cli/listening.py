@@ -82,7 +82,9 @@ async def _survey_source(settings: SourceSettings, seconds: float, wait_s: float
 def _survey_stream(where: Streaming, seconds: float) -> Survey:
     surveyor, started, tally = Surveyor(), time.monotonic(), Tally()
     with where.client() as client, progress_bar() as advance:
-        before = client.status().streams.get(where.stream or "")
+        streams = client.status().streams
+        name = where.stream or next(iter(streams))  # Among several, the daemon refuses the tap and lists them.
+        before = streams.get(name)
         for batch in Listener(None, where).batches():
             for _, samples in batch:
                 surveyor.add(samples)
@@ -90,11 +92,11 @@ def _survey_stream(where: Streaming, seconds: float) -> Survey:
             if (share := (time.monotonic() - started) / seconds) >= 1:
                 break
             advance("listening", share)
-        after = client.status().streams[where.stream or ""]
+        after = client.status().streams[name]
     tally.following = after.sender
     tally.dropped.update(after.dropped)
     tally.dropped -= Counter(before.dropped if before else {})
-    found = surveyor.report(SourceSettings(source=f"stream {where.stream}"), after.format, tally, after.reason)
+    found = surveyor.report(SourceSettings(source=f"stream {name}"), after.format, tally, after.reason)
     if found.good and after.state != "up":
         found.good, found.verdict = False, f"Data comes, but the stream is {after.state}: {after.reason}."
     return msgspec.structs.replace(found, config="")  # It is configured already.

@@ -112,6 +112,13 @@ def test_check_notices_a_model_that_is_not_the_one_meant(model, tmp_path):
     assert "imu-gesture is not used" in harstream("check", cwd=tmp_path).stderr
 
 
+def test_inspect_taps_the_only_stream_without_being_told_its_name(daemon, sensor):
+    command = [EXECUTABLE, "inspect", "--seconds=1", "--json", "--control", daemon.endpoints["control"]]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as inspect:
+        eventually(lambda: inspect.poll() is not None, while_doing=lambda: sensor.show("walking", 0.5))
+        assert json.loads(inspect.stdout.read())["source"] == "stream wrist"
+
+
 def test_status_check_and_watch(daemon, sensor):
     daemon.windows(sensor, "walking", 10)
     assert "resting, running, walking" in daemon.cli("status").stdout
