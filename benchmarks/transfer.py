@@ -4,10 +4,6 @@ Beside what `benchmarks/data.py` lists, the folder holds usc_had/ (Zhang and Saw
 laid out as hapt/ is, each with a dataset.json that names its channels and rate.
 """
 
-import os
-
-os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
-
 import argparse
 import bz2
 import json

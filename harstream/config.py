@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from harstream import addresses, keys, limits, locations, names
 from harstream.broker import Broker
 from harstream.errors import HarstreamError
-from harstream.store.writer import KEPT_VERSIONS
+from harstream.store.folder import KEPT_VERSIONS
 from harstream_adapters import SourceSettings, check_source
 from harstream_adapters.charsets import to_text
 from harstream_models.recipe import BUILT_IN, Recipe, load_recipe

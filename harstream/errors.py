@@ -1,5 +1,7 @@
 """The errors that users see. Each has a code for programs and a message for people."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Literal
 
 Code = Literal["bad_request", "bad_input", "not_found", "limit", "busy", "storage", "unreachable", "failed"]
@@ -12,6 +14,15 @@ class HarstreamError(Exception):
         super().__init__(message)
         self.code: Code = code
         self.message = message
+
+
+@contextmanager
+def storing(place: str) -> Iterator[None]:
+    """A failure of the disk inside is told as `place`, and then its cause."""
+    try:
+        yield
+    except OSError as error:
+        raise HarstreamError("storage", f"{place}: {error.strerror}") from None
 
 
 def explained(error: BaseException) -> HarstreamError | None:

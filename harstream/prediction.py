@@ -1,6 +1,5 @@
 """Runs a stored model over recordings."""
 
-import math
 from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
@@ -66,15 +65,12 @@ class Predictor:
         for batch, values in self._batches(path):
             verdicts = self._classifier.classify(values)
             for window, shares, known, moving, novelty in zip(batch, *(one.tolist() for one in verdicts), strict=True):
-                if window.first or window.stuck:
+                if window.first:
                     smoother.reset()
-                known = known and not window.stuck
-                probabilities = dict(zip(self.card.labels, shares, strict=True))
-                top = max(probabilities, key=probabilities.__getitem__, default=None)
+                reading = smoother.read(self.card.labels, shares, novelty, moving, stuck=window.stuck)
                 start, end = round(max(0.0, window.end - self.card.recipe.window_s), 3), round(window.end, 3)
-                label = smoother.update(probabilities, top, math.inf if window.stuck else novelty, moving)
-                confidence = max(shares, default=0)
-                yield WindowVerdict(name, start, end, moving, label, known, novelty, top, confidence, probabilities)
+                known = known and not window.stuck
+                yield WindowVerdict(name, start, end, moving, known=known, novelty=novelty, **reading._asdict())
 
     def _batches(self, path: Path | bytes) -> Iterator[tuple[list[Window], Floats]]:
         found = windows(read_samples(path, self._settings), self.card.recipe, self.card.channels)

@@ -1,15 +1,14 @@
 """Writes what a sensor gives into a recording, so that a crash cuts off nothing that has arrived."""
 
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from datetime import datetime
 from pathlib import Path
 from typing import BinaryIO
 
 import msgspec
 
-from harstream.errors import HarstreamError
+from harstream.errors import HarstreamError, storing
 from harstream.store import disk
 from harstream.windows.stopwatch import Stopwatch
 from harstream_adapters import Samples, SourceSettings
@@ -39,7 +38,7 @@ class Recorder:
             return
         if samples.time is None:
             raise HarstreamError("bad_input", "the data has no clock to count seconds by; give its rate with --rate")
-        with self._on_disk():
+        with storing(str(self.path)):
             if not self._files:
                 self._create()
             (file, encoder), samples = self._files[source], self._stopwatches[source].trim(samples)
@@ -48,15 +47,8 @@ class Recorder:
         self.samples[source] += len(samples.values)
 
     def close(self) -> None:
-        with self._on_disk():
+        with storing(str(self.path)):
             self._open.close()
-
-    @contextmanager
-    def _on_disk(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            raise HarstreamError("storage", f"{self.path}: {error.strerror}") from None
 
     def _create(self) -> None:
         if self._sources:

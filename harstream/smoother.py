@@ -1,11 +1,20 @@
 """Turns the verdicts on single windows into a steady label."""
 
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from harstream_models import UNKNOWN
 from harstream_models.recipe import Recipe
 
 FIDGET_NOVELTY = 6  # A window stranger than this shows a real movement.
+
+
+class Reading(NamedTuple):
+    label: str
+    top: str | None
+    confidence: float
+    probabilities: dict[str, float]
 
 
 class Smoother:
@@ -23,6 +32,15 @@ class Smoother:
         self._label = self._challenger = UNKNOWN
         self._for = self._against = 0.0
         self._posture = self._unmoved = False
+
+    def read(self, labels: Sequence[str], shares: list[float], novelty: float, moving: bool, *, stuck: bool) -> Reading:
+        """What one window's verdict comes to, on a stream and in a recording alike."""
+        probabilities = dict(zip(labels, shares, strict=True))
+        top = max(probabilities, key=probabilities.__getitem__, default=None)
+        if stuck:  # What a stuck sensor resembles says nothing about anybody.
+            self.reset()
+        label = self.update(probabilities, top, math.inf if stuck else novelty, moving)
+        return Reading(label, top, 0.0 if top is None else probabilities[top], probabilities)
 
     def update(self, probabilities: Mapping[str, float], top: str | None, novelty: float, moving: bool) -> str:
         settings, sureness, known = self._settings, self._settings.sureness, novelty <= 1

@@ -7,7 +7,7 @@ from harstream import limits, requests
 from harstream.cli.changing import change, current
 from harstream.cli.display import say, say_json, say_table
 from harstream.cli.options import TARGET, Json, Target
-from harstream.errors import HarstreamError
+from harstream.errors import HarstreamError, storing
 
 
 def versions(*, target: Target = TARGET, json: Json = False) -> None:
@@ -73,10 +73,8 @@ def export(file: Path, /, *, with_memory: bool = False, target: Target = TARGET,
             content = client.export_model(memory=with_memory, stream=target.stream)
     if file.exists() and not _is_export(file):
         raise HarstreamError("bad_input", f"{file} exists and is not an earlier export; name another file")
-    try:
+    with storing(f"cannot write {file}"):
         disk.replace(file, content)
-    except OSError as error:
-        raise HarstreamError("storage", f"cannot write {file}: {error.strerror}") from None
     say_json({"file": str(file), "bytes": len(content)}) if json else say(f"wrote {file} ({len(content) >> 10} KB)")
 
 

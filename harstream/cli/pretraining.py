@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from harstream import limits
 from harstream.cli.display import progress_bar, say, say_json
 from harstream.cli.options import LAYOUT, Json, Layout
-from harstream.errors import HarstreamError
+from harstream.errors import HarstreamError, storing
 
 if TYPE_CHECKING:
     from harstream_models.version import Version
@@ -60,10 +60,8 @@ def pretrain(
         result = cosmo.pretrain(lesson, chosen, partial(advance, "pretrain"), device)
     result.arrays["head"] = {}  # Every archive has one.
     content = to_archive(pack(result, Manifest(card=result.card, change="pretrain", created=time.time())))
-    try:
+    with storing(f"cannot write {out}"):
         disk.replace(out, content)
-    except OSError as error:
-        raise HarstreamError("storage", f"cannot write {out}: {error.strerror}") from None
     notes += ["torch finds no GPU, so the CPU did the work"] * (gpu and device == "cpu")
     if json:
         say_json({"file": str(out), "bytes": len(content), "device": device, "notes": notes})

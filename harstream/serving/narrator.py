@@ -1,6 +1,5 @@
 """Tells what one stream's windows show: an activity for each, and an event when the label changes."""
 
-import math
 import time
 from collections.abc import Callable
 
@@ -23,17 +22,11 @@ class Narrator:
 
     def tell(self, answer: Answer) -> None:
         served, window, arrival, shares, novelty, moving = answer
-        probabilities = dict(zip(served.labels, shares, strict=True))
-        top = max(probabilities, key=probabilities.__getitem__, default=None)
-        if window.stuck:  # What a stuck sensor resembles says nothing about anybody.
-            self._smoother.reset()
-        label = self._smoother.update(probabilities, top, math.inf if window.stuck else novelty, moving)
-        confidence = 0.0 if top is None else probabilities[top]
+        reading = self._smoother.read(served.labels, shares, novelty, moving, stuck=window.stuck)
+        label = reading.label
         before, self._now = self.latest.label if self.latest else UNKNOWN, window.end
         self.told += 1
-        self.latest = Activity(
-            self._stream, self.told, arrival, moving, label, top, confidence, probabilities, served.number
-        )
+        self.latest = Activity(self._stream, self.told, arrival, moving, *reading, served.number)
         self._publish(self.latest)
         if label != before:
             self._end(before, arrival)

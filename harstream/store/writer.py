@@ -8,13 +8,11 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from harstream.errors import HarstreamError
+from harstream.errors import HarstreamError, storing
 from harstream.store import disk
 from harstream.store.bundle import MANIFEST, MEMORY, Bundle, DamagedError, seal
-from harstream.store.folder import INDEX, KEPT_VERSIONS, Index, ModelFolder
+from harstream.store.folder import INDEX, Index, ModelFolder
 from harstream_adapters import is_stray
-
-__all__ = ["KEPT_VERSIONS", "ModelWriter"]
 
 _NUMBERED = re.compile(r"\.?([0-9]+)(\.draft)?")
 
@@ -24,7 +22,7 @@ class ModelWriter(ModelFolder):
         """Without `keep`, the folder keeps as many versions as it was last told to."""
         super().__init__(path)
         self._keep = keep
-        with self._failing_clearly():
+        with storing(f"cannot write to {self.path}"):
             disk.make_folder(path)
             if (lock := disk.lock(path)) is None:
                 raise HarstreamError("busy", f"{path} is in use by a daemon or another command; ask the daemon instead")
@@ -73,7 +71,7 @@ class ModelWriter(ModelFolder):
     @contextmanager
     def _changing(self) -> Iterator[Index]:
         """A change that fails at any step before its sweep is undone, so that `failed` means what it says."""
-        with self._failing_clearly():
+        with storing(f"cannot write to {self.path}"):
             before = self.index()
             try:
                 if not self.stored_index():
@@ -143,10 +141,3 @@ class ModelWriter(ModelFolder):
         entries = {path.name for path in self.path.iterdir() if not is_stray(path)}
         if entries - {"lost+found"} and not entries & {INDEX, "versions"}:
             raise HarstreamError("bad_input", f"{self.path} holds other files and no model; name a new or empty folder")
-
-    @contextmanager
-    def _failing_clearly(self) -> Iterator[None]:
-        try:
-            yield
-        except OSError as error:
-            raise HarstreamError("storage", f"cannot write to {self.path}: {error.strerror}") from None

@@ -15,7 +15,7 @@ from harness import eventually, write_recordings
 from harstream import messages, requests
 from harstream.cli import app
 from harstream.config import Config, Learning, Security, StreamConfig
-from harstream.store.writer import KEPT_VERSIONS
+from harstream.store.folder import KEPT_VERSIONS
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
