@@ -22,6 +22,7 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
     channels: tuple[str, ...]
     labels: tuple[str, ...]
     method: str  # The method that `train` used.
+    senders: tuple[str, ...] = ()  # The CSI senders whose signal taught it, where the recordings name them.
 
 
 @dataclass(frozen=True, eq=False)
