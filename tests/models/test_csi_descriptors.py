@@ -46,7 +46,15 @@ def test_the_signal_strength_at_rest_is_not_described(name):
 def test_two_rooms_at_perfect_rest_look_the_same(name):
     rooms = [Room(seed, antennas=3, noise=0, rssi=False) for seed in (1, 2)]
     first, second = (described(room.signal(ACTIVITIES["empty"], 7), name, room) for room in rooms)
-    assert distance(first, second) < 1e-2
+    assert distance(first, second) < 1e-3
+
+
+@pytest.mark.parametrize("name", RECIPES)
+def test_rounding_errors_in_a_room_at_rest_are_not_amplified(name):
+    room = Room(antennas=3, noise=0, rssi=False)
+    signal = room.signal(ACTIVITIES["empty"], 7)
+    rounded = signal + np.random.default_rng(0).uniform(-2e-6, 2e-6, signal.shape).astype(np.float32)
+    assert distance(described(signal, name, room), described(rounded, name, room)) < 1e-3
 
 
 def test_a_fade_of_the_whole_band_is_seen_but_a_senders_changes_of_power_are_not():

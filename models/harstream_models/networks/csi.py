@@ -117,6 +117,8 @@ class Rhythm(Descriptors):
         self.pool = constant(averages([range(groups), range(groups, 2 * groups), [2 * groups]], 2 * groups + 1))
         self.fourier = constant(fourier(size, frequencies, taper=0.3).T)
         self.bands = constant(bands(18, frequencies).T)
+        # Whitening multiplies a signal at rest, and so its rounding errors, by thousands. Its floor lies above them.
+        self.floors = constant([[NOISE / 100], [10 * NOISE], [NOISE / 100]])
         self.covariances = Covariances(groups)
 
     def forward(self, level: Tensor, step: Tensor, slow_step: Tensor) -> Tensor:
@@ -130,7 +132,7 @@ class Rhythm(Descriptors):
         apart = ((change * change) @ self.pool.T + 100 * NOISE).log()
         # Fast movement shows in the unsmoothed speed. So does noise, but it hardly changes the spectrum's shape.
         spectrum = torch.cat([level, whitened, _centred(_speed(step))], 1) @ self.fourier
-        power = self.pool @ (spectrum * spectrum) @ self.bands + NOISE / 100
+        power = self.pool @ (spectrum * spectrum) @ self.bands + self.floors
         return joined(
             apart.reshape(-1, self.steps, self.pairs, self.step_size).mean(2) / 2,
             (power / power.sum(2, keepdim=True)).sqrt().sqrt() * 5,
