@@ -7,6 +7,7 @@ from msgspec import Meta, Struct
 from harstream import limits
 
 Frame = bytes | bytearray | memoryview
+MAC = r"\A[0-9a-f]{2}(:[0-9a-f]{2}){5}\Z"
 
 
 class Request(Struct, tag_field="command", forbid_unknown_fields=True, omit_defaults=True, kw_only=True):
@@ -34,6 +35,7 @@ class Attachment(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=
     label: str | None = None
     spans: tuple[Span, ...] = ()
     name: str = "the recording"  # For messages only.
+    senders: tuple[Annotated[str, Meta(pattern=MAC)], ...] = ()  # Of CSI in a format that does not name them.
 
 
 class Teach(AboutModel, kw_only=True):

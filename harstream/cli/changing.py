@@ -9,6 +9,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from harstream import limits, requests
 from harstream.cli.display import Advance, complain, progress_bar, say, say_json, say_report
 from harstream.cli.options import SENSOR, Sensor, Target
@@ -37,7 +39,7 @@ def change(
     else:
         request.stream = target.stream
         with target.client() as client, progress_bar() as advance:
-            job = _follow(client, client.submit(request, _frames(files, sensor, advance)), advance)
+            job = _follow(client, client.submit(request, _frames(request, files, sensor, advance)), advance)
     return conclude(job, json=json)
 
 
@@ -86,24 +88,31 @@ def conclude(job: JobStatus, *, json: bool) -> int:
     return EXIT_STATUS.get(job.state, 1)
 
 
-def _frames(files: Sequence[Path | bytes], sensor: Sensor, advance: Advance) -> list[bytes]:
-    """Recordings are decoded here, where the sensor's options are known and an error can name the file."""
+def _frames(request: requests.Change, files: Sequence[Path | bytes], sensor: Sensor, advance: Advance) -> list[bytes]:
+    """Recordings are decoded here, where the sensor's options are known and an error can name the file.
+
+    The form in which they travel names no sender, so their senders are added to the request.
+    """
     frames, size = list[bytes](), 0
-    for path in files:
+    for number, path in enumerate(files):
         if isinstance(path, bytes):
             frames.append(path)
             continue
-        from harstream_adapters import read_samples
+        from harstream.learning.senders import csi_senders, read_noting_senders
         from harstream_adapters.recording import Encoder
 
         advance("reading", len(frames) / len(files))
-        frame = bytearray()
-        for piece in map(Encoder().encode, read_samples(path, sensor.settings())):
+        frame, senders = bytearray(), list[str]()
+        for piece in map(Encoder().encode, read_noting_senders(path, sensor.settings(), senders.append)):
             frame += piece
             if (size := size + len(piece)) > limits.PAYLOAD_BYTES:
                 fix = "teach fewer labels at a time, or use --model"
                 raise HarstreamError("limit", f"the daemon takes {limits.PAYLOAD_BYTES >> 20} MB at once; {fix}")
         frames.append(bytes(frame))
+        assert isinstance(request, requests.Teach)
+        described = list(request.recordings)
+        described[number] = replace(described[number], senders=csi_senders(*senders))
+        request.recordings = tuple(described)
     return frames
 
 

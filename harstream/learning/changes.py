@@ -3,7 +3,7 @@
 import secrets
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -15,6 +15,7 @@ from harstream.errors import HarstreamError
 from harstream.learning.dataset import Recording
 from harstream.learning.lessons import read_lesson
 from harstream.learning.result import Result
+from harstream.learning.senders import csi_senders
 from harstream.learning.vetting import vet
 from harstream.store.archive import from_archive
 from harstream.store.bundle import Bundle, DamagedError, Manifest, pack
@@ -22,7 +23,7 @@ from harstream.store.folder import ModelFolder
 from harstream_adapters import SourceSettings
 from harstream_models import editing, teaching
 from harstream_models.recipe import Recipe
-from harstream_models.report import Progress, Report
+from harstream_models.report import Outcome, Progress
 from harstream_models.version import Version
 
 READING_SHARE = 0.2  # Of a progress bar.
@@ -67,30 +68,34 @@ class Editor:
                 "bad_input", f"{self.folder.path} holds a model; `learn` adds to it, or name a new folder"
             )
         start = pretrained.card if pretrained else self.recipe
-        lesson, notes = read_lesson(recordings, start, self.settings, self._reading, unlabelled)
+        senders: list[str] = []
+        lesson, notes = read_lesson(recordings, start, self.settings, self._reading, unlabelled, senders.append)
         outcome = teaching.train(lesson, self.recipe, method=method, pretrained=pretrained, progress=self._training)
-        return self._judged("train", outcome.version, outcome.report, notes, force=True)
+        return self._judged("train", outcome, notes, senders, force=True)
 
     def _teach(self, request: requests.Learn | requests.Adapt, recordings: list[Recording]) -> Result:
+        senders: list[str] = []
         if isinstance(request, requests.Learn) and self.recipe and not self.base:
-            lesson, notes = read_lesson(recordings, self.recipe, self.settings, self._reading)
+            lesson, notes = read_lesson(recordings, self.recipe, self.settings, self._reading, (), senders.append)
             row = teaching.METHODS.get(request.method or "")
             method = request.method if request.method and row and "train" in row.commands else "supervised"
             outcome = teaching.train(lesson, self.recipe, method=method, progress=self._training)
         else:
             base = self._base()
-            lesson, notes = read_lesson(recordings, base.card, self.settings, self._reading)
+            senders += base.card.senders
+            lesson, notes = read_lesson(recordings, base.card, self.settings, self._reading, (), senders.append)
             teach = (
                 partial(teaching.learn, method=request.method)
                 if isinstance(request, requests.Learn)
                 else teaching.adapt
             )
             outcome = teach(base, lesson, force=request.force, progress=self._training)
-        return self._judged(requests.command(request), outcome.version, outcome.report, notes, force=request.force)
+        return self._judged(requests.command(request), outcome, notes, senders, force=request.force)
 
-    def _judged(self, change: str, version: Version | None, report: Report, notes: list[str], *, force: bool) -> Result:
-        report = msgspec.structs.replace(report, notes=notes + report.notes)
-        if version and (report.accepted or force):
+    def _judged(self, change: str, outcome: Outcome, notes: list[str], senders: list[str], *, force: bool) -> Result:
+        report = msgspec.structs.replace(outcome.report, notes=notes + outcome.report.notes)
+        if (version := outcome.version) and (report.accepted or force):
+            version = replace(version, card=msgspec.structs.replace(version.card, senders=csi_senders(*senders)))
             return Result(bundle=self._pack(version, change, self._lineage()), report=report)
         return Result(report=report)
 

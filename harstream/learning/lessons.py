@@ -11,6 +11,7 @@ import numpy as np
 from harstream import limits, names
 from harstream.errors import HarstreamError
 from harstream.learning.dataset import Recording
+from harstream.learning.senders import read_noting_senders
 from harstream.learning.shelf import Shelf
 from harstream.requests import Attachment, Span
 from harstream.windows.resampler import Block
@@ -35,8 +36,12 @@ def read_lesson(
     settings: SourceSettings,
     progress: Progress,
     unlabelled: Sequence[Path] = (),
+    on_sender: Callable[[str], None] = lambda _sender: None,
 ) -> tuple[Lesson, list[str]]:
-    """The lesson, and notes on what was left out. A new model takes the channels of the first recording."""
+    """The lesson, and notes on what was left out. A new model takes the channels of the first recording.
+
+    `on_sender` hears of the CSI senders of each recording that is taught from.
+    """
     recipe, channels, labels = (
         (model.recipe, model.channels, [*model.labels]) if isinstance(model, Card) else (model, (), [])
     )
@@ -46,6 +51,7 @@ def read_lesson(
     everything += [Recording(Attachment(name=names.printable(str(path))), path) for path in unlabelled]
     taught, spare = (Shelf[Origin](ROOM_BYTES, PIECE_WINDOWS * recipe.window_samples, recipe.seed) for _ in range(2))
     skipped, overrun, shown = list[str](), list[str](), dict[str, str]()
+    senders = [list(one.about.senders) for one in everything]
 
     def begin(shelf: Shelf[Origin], number: int, domain: str, span: Span) -> int:
         label = shown.get(span.label, "")
@@ -63,12 +69,16 @@ def read_lesson(
         with naming(about.name):
             whole = (run.channels for run in read_samples(content, settings) if not run.absent)
             channels = channels or next(whole, ())
-            cutter.cut(walk(read_samples(content, settings), recipe, channels) if channels else ())
+            samples = read_noting_senders(content, settings, senders[number].append)
+            cutter.cut(walk(samples, recipe, channels) if channels else ())
         skipped += [about.name] * (2 * cutter.longest < recipe.window_samples)
         overrun += [about.name] * bool(about.spans and cutter.ahead)
         progress((number + 1) / len(everything))
     least = recipe.window_samples / 2
     takes = [Take(label, rows, at, domain) for (label, at, domain), rows in taught.empty() if len(rows) >= least]
+    for number in sorted({take.recording for take in takes}):
+        for sender in senders[number]:
+            on_sender(sender)
     lesson, notes = Lesson(channels, takes, [signal for _, signal in spare.empty() if len(signal) >= least]), []
     if skipped:
         notes.append(

@@ -13,6 +13,7 @@ import onnxruntime
 
 from harstream import limits, names
 from harstream.learning import graph_rules
+from harstream.learning.senders import csi_senders
 from harstream.learning.vetting import PASSED
 from harstream.store.archive import from_archive
 from harstream.windows.sliding import Ring
@@ -73,6 +74,8 @@ def check_card(card: Card) -> None:
         raise ValueError("a label is not in its plain form")
     if not card.channels or len(set(card.channels)) < len(card.channels):
         raise ValueError("it has no channels, or one channel twice")
+    if csi_senders(*card.senders) != card.senders:
+        raise ValueError("a sender is not a MAC address, or is listed twice")
     # These decide how much work the serving loop does for each second, and for each gap, in a sensor's data.
     recipe = card.recipe
     gap = 0 if recipe.kind == "table" else recipe.max_gap_s * recipe.rate_hz  # Rows are counted, not timed.

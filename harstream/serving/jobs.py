@@ -9,6 +9,7 @@ from functools import partial
 
 from harstream import limits, requests
 from harstream.errors import USERS_OWN, HarstreamError
+from harstream.learning.senders import csi_senders
 from harstream.messages import JobState
 from harstream.serving.capture import Capture
 from harstream.serving.histogram import Histogram
@@ -65,7 +66,10 @@ class Jobs:
         self._stop_capture(job)
         if content := capture.collect():
             job.frames.append(content)
-            job.request.recordings += (requests.Attachment(label=label, name=f"the capture of {label}"),)
+            senders = csi_senders(capture.stream.source.tally.following)
+            job.request.recordings += (
+                requests.Attachment(label=label, name=f"the capture of {label}", senders=senders),
+            )
         else:
             job.missed.append(label)
         if job.labels_to_capture and not capture.abandoned and sum(map(len, job.frames)) < limits.PAYLOAD_BYTES:

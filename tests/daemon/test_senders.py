@@ -1,0 +1,64 @@
+"""A model remembers the CSI senders that taught it, and a lesson keeps to one."""
+
+from itertools import count
+
+import numpy as np
+import pytest
+
+from adapters.csi.simulated import esp32
+from harness import Daemon, eventually, harstream
+from harstream.store.folder import ModelFolder
+
+A, B, C, D = (f"02:00:00:00:00:0{letter}" for letter in "abcd")
+
+
+def packets(mac, seconds, clock=None, period=5):
+    """Of a simulated ESP32, at 50 Hz."""
+    noise, clock = np.random.default_rng(0), clock or count(1)
+    for _, tick in zip(range(50 * seconds), clock, strict=False):
+        swing = 20 + 8 * np.sin(tick / period + np.arange(64) / 9) + noise.normal(0, 1, 64)
+        yield esp32(swing.round() * (1 + 1j), 20_000 * tick, mac=mac)
+
+
+def lesson(folder, label, mac, period):
+    (folder / label).mkdir(parents=True)
+    (folder / label / "take.csv").write_bytes(b"".join(packets(mac, 10, period=period)))
+    return folder
+
+
+def senders(model):
+    return ModelFolder(model).required().bundle.manifest.card.senders
+
+
+@pytest.fixture
+def hall(tmp_path):
+    harstream("train", lesson(tmp_path / "first", "waving", A, 5), "--recipe=csi", "--model", tmp_path / "hall")
+    return tmp_path / "hall"
+
+
+def test_every_way_of_teaching_adds_its_sender_and_every_other_change_keeps_them(tmp_path, hall):
+    assert senders(hall) == (A,)
+    (log := tmp_path / "log.csv").touch()
+    with Daemon(tmp_path, {"hall": {"source": f"tail:{log}", "model": hall}}) as daemon, log.open("ab", 0) as wire:
+        client, clock = daemon.client, count(1)
+        daemon.cli("learn", "--from", lesson(tmp_path / "more", "pacing", B, 2), "--method=closed-form", "--force")
+        assert senders(hall) == (A, B)
+        eventually(lambda: client.status().streams["hall"].sender, while_doing=lambda: send(wire, C, 1, clock))
+        job = client.adapt("waving", seconds=10, force=True)
+        send(wire, C, 11, clock)
+        assert client.wait(job).state == "done"
+        client.rename("pacing", "walking")
+        assert client.wait(client.forget("walking")).state == "done"
+        assert client.wait(client.import_model(client.export_model())).state == "done"
+        assert senders(hall) == (A, B, C)
+        assert client.wait(client.rollback(1)).state == "done"
+        assert senders(hall) == (A,)
+
+
+def send(wire, mac, seconds, clock):
+    wire.write(b"".join(packets(mac, seconds, clock)))
+
+
+def test_an_imu_has_no_sender_to_remember(daemon, sensor, model):
+    assert daemon.teach(sensor, "waving", method="closed-form").state == "done"
+    assert senders(model) == ()
