@@ -28,18 +28,24 @@ _FAULT = (
     "a CSI_DATA line is not as the firmware prints it: the serial line cannot keep up with the packets, "
     "a spreadsheet has reformatted its numbers, or it holds amplitudes or phases in place of raw CSI"
 )
+_SPLIT_WORDS_FAULT = (
+    "a C5 or C61 prints frames of 106 values, which are 12-bit numbers cut into bytes and then scaled; "
+    "set CSI_FORCE_LLTF to 1 in the firmware's app_main.c, and flash it again"
+)
 _LF, _CR = b"\n\r"
 _HARMLESS = bytes(range(128)) + codecs.BOM_UTF8  # Between packets.
-_CSI_TOOL = 26
+_CSI_TOOL, _RADAR, _EARLY_RADAR, _C5_C6 = 26, 30, 28, 15
+_SPLIT_WORDS = 106
 _Kind = tuple[int, tuple[bytes, ...]]
 
 # By the number of fields before the values, plus one: the sender, RSSI, time and sig_mode, and then what settles the
-# mode: the length, the channel and, on classic chips, the secondary channel and rx_state.
+# mode: the length, the channel and, on classic chips, the secondary channel, rx_state and sig_mode.
 _COLUMNS = {
-    _CSI_TOOL: (itemgetter(2, 3, 18, 5), itemgetter(24, 16, 17, 21)),
-    25: (itemgetter(2, 3, 18, 5), itemgetter(22, 16, 17, 21)),  # esp-csi
-    30: (itemgetter(5, 6, 21, 8), itemgetter(27, 19, 20, 24)),  # esp-radar
-    15: (itemgetter(2, 3, 9, 0), itemgetter(12, 8)),  # esp-csi on the C5 and C6, which has no sig_mode
+    _CSI_TOOL: (itemgetter(2, 3, 18, 5), itemgetter(24, 16, 17, 21, 5)),
+    25: (itemgetter(2, 3, 18, 5), itemgetter(22, 16, 17, 21, 5)),  # esp-csi
+    _RADAR: (itemgetter(5, 6, 21, 8), itemgetter(27, 19, 20, 24, 8)),
+    _EARLY_RADAR: (itemgetter(5, 6, 21, 8), itemgetter(25, 19, 20, 24, 8)),  # It lacks the two gains.
+    _C5_C6: (itemgetter(2, 3, 9, 0), itemgetter(12, 8)),  # esp-csi on the C5 and C6, which has no sig_mode
 }
 
 
@@ -106,6 +112,8 @@ class Decoder(CsiDecoder):
         for shape, members in lines.items():
             assert shape is not None
             mode, count, signed_bytes = shape
+            if mode.unusable and count == _SPLIT_WORDS:
+                self.tally.first_fault = _SPLIT_WORDS_FAULT
             index = np.array(members)
             heads = table.take(index, axis=0)
             pairs = np.ndarray((len(values) - count + 1, count), np.int16, values, 0, (2, 2))[starts[index]]
@@ -163,24 +171,24 @@ def _sender(mac: bytes) -> int:
 def _shape(kind: _Kind, count: int) -> tuple[Mode, int, bool] | None:
     """A line's mode, its number of values and whether they are bytes; or None if it is damaged."""
     fields, (length, channel, *state) = kind
-    secondary, rx_state = state or (b"0", b"0")
+    secondary, rx_state, sig_mode = state or (b"0", b"0", b"0")
     if not all(number.isdigit() and len(number) < 6 for number in (length, channel, secondary, rx_state)):
         return None
     # ESP32-CSI-Tool usually prints only the first training field, whatever length it states.
     complete = count == int(length) or (fields == _CSI_TOOL and count == 128 < int(length))
     if not complete or count % 2 or not count:
         return None
-    return (
-        _mode(count // 2, bool(state), int(channel), int(secondary) > 0, int(rx_state) > 0),
-        count,
-        fields == _CSI_TOOL,
-    )
+    # In place of rx_state, later esp-csi prints rx_format, which repeats sig_mode. Only a header would tell which.
+    failed = int(rx_state) > 0 and (fields == _CSI_TOOL or rx_state != sig_mode)
+    return _mode(count // 2, fields, int(channel), int(secondary) > 0, failed), count, fields == _CSI_TOOL
 
 
 @lru_cache(maxsize=256)
-def _mode(bins: int, classic: bool, channel: int, secondary: bool, failed: bool) -> Mode:
+def _mode(bins: int, fields: int, channel: int, secondary: bool, failed: bool) -> Mode:
     stored: list[int] | None = None
-    if bins == len(LEGACY):  # esp-radar leaves the null tones out.
+    classic = fields != _C5_C6
+    # esp-radar leaves the null tones out, and its HT output types append further training fields.
+    if bins == len(LEGACY) or (fields in (_RADAR, _EARLY_RADAR) and bins > len(LEGACY)):
         stored = list(LEGACY)
     elif classic and bins >= 64:  # The legacy training field comes first in every frame, so all frames compare.
         stored = list(range(-32, 32)) if secondary else [*range(32), *range(-32, 0)]

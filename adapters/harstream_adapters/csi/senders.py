@@ -22,6 +22,7 @@ DOUBT = 8  # and this many more for each packet of others, because traffic comes
 OVERTAKING_LEAD = 128  # The least lead, in packets, with which a rival takes over.
 MAX_TENURE = 1000  # The packets of the followed sender add to the lead that a rival needs, up to this many.
 RIVAL_RATIO = 1.5  # A rival gains ground only while it sends this many times as often.
+RETURN_RATIO = 0.5  # A sender that was replaced during its silence gains ground at this ratio, and needs CLEAR_LEAD.
 SENDER_PATIENCE_S = 10.0  # A silence after which another sender takes over,
 MODE_PATIENCE_S = 1.0  # or the same sender in another mode.
 
@@ -59,7 +60,7 @@ def parse_mac(text: str) -> int:
 
 
 class Follower:
-    """Follows the dominant link, and stays with it until another is far busier or it falls silent."""
+    """Follows the dominant link, and stays with it until another is far busier, or for as long as it is silent."""
 
     def __init__(self, tally: Tally) -> None:
         self._tally = tally
@@ -67,6 +68,7 @@ class Follower:
         self._tenure = 0
         self._heard = np.nan
         self._rivals: dict[Link, _Rival] = {}
+        self._awaited: Link | None = None  # The link that was replaced during its silence.
 
     def choose(self, origins: Sequence[Origin], *, final: bool) -> bool:
         """Pick a link from the stream's first packets. False if it takes more of them."""
@@ -121,13 +123,20 @@ class Follower:
                 self._rivals = dict(ranked[MAX_SENDERS // 2 :])
             rival = self._rivals[link] = _Rival()
         missed, rival.tenure = self._tenure - rival.tenure, self._tenure
-        rival.lead = max(0.0, rival.lead - RIVAL_RATIO * missed) + 1
+        awaited = link == self._awaited
+        rival.lead = max(0.0, rival.lead - (RETURN_RATIO if awaited else RIVAL_RATIO) * missed) + 1
+        if awaited and rival.lead >= CLEAR_LEAD:
+            self._awaited = None
+            return True
         rival.streak = 1 if missed else rival.streak + 1
         patience = MODE_PATIENCE_S if link.sender == followed.sender else SENDER_PATIENCE_S
         silence = (time - self._heard) % (link.device.clock_period or np.inf)
-        if rival.streak >= CLEAR_LEAD and silence >= patience:
-            return True
-        return rival.lead >= OVERTAKING_LEAD + min(self._tenure, MAX_TENURE)
+        unopposed = rival.streak >= CLEAR_LEAD
+        if not (unopposed and silence >= patience) and rival.lead < OVERTAKING_LEAD + min(self._tenure, MAX_TENURE):
+            return False
+        if unopposed and link.sender != followed.sender:
+            self._awaited = self._awaited or followed
+        return True
 
 
 def count_sender(tally: Tally, sender: int, packets: int) -> None:

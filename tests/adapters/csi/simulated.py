@@ -127,6 +127,7 @@ def esp32(csi, time=0, *, tool="esp-csi", mac=SENDER, channel=6, secondary=1, st
         "early-esp-csi": f"7,{radio},{length},1,[ {spaces} ]",
         "c6": f'7,{mac},-55,11,169,13,25,{channel},{time},44,2,{length},0,"[{commas}]"',
         "radar": f'{radar},"{values}"',
+        "early-radar": f'1,1000,0,unknown,{radio},{length},0,"[{commas}]"',
         "radar-base64": f"{radar},{base64.b64encode(bytes(value % 256 for value in values)).decode()}",
     }[tool]
     return f"CSI_DATA,{line}\n".encode()

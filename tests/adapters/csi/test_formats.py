@@ -149,7 +149,7 @@ def test_a_misspelt_chip_is_refused_with_the_choices():
 
 @given(
     matrices([52, 64, 192], bits=8, rx=st.just(1), tx=st.just(1)),
-    st.sampled_from(["csi-tool", "esp-csi", "early-esp-csi", "c6", "radar", "radar-base64"]),
+    st.sampled_from(["csi-tool", "esp-csi", "early-esp-csi", "c6", "radar", "early-radar", "radar-base64"]),
 )
 def test_esp32_values_come_back_from_every_tool(csi, tool):
     found, _ = read(esp32, simulated.esp32(csi, 5000, tool=tool))

@@ -144,6 +144,31 @@ def test_frames_that_failed_their_check_are_left_out():
     assert (len(values), tally.packets, tally.dropped) == (2, 3, {"failed_frame": 1})
 
 
+def test_rx_format_in_place_of_rx_state_is_no_failure():
+    frames = [simulated.esp32(ROOMS[SENDER], ht=ht, state=state) for ht, state in ((1, 1), (0, 0), (3, 3), (0, 1))]
+    values, _, tally = signal(esp32, frames)
+    assert (len(values), tally.dropped) == (3, {"failed_frame": 1})
+    assert signal(esp32, [simulated.esp32(ROOMS[SENDER], tool="csi-tool", state=1)])[2].dropped == {"failed_frame": 1}
+
+
+@pytest.mark.parametrize("tool", ["radar", "early-radar", "radar-base64"])
+@pytest.mark.parametrize("secondary", [0, 1])
+def test_esp_radars_further_training_fields_change_nothing(tool, secondary):
+    legacy = ROOMS[SENDER][[*range(6, 32), *range(33, 59)]]
+    outputs = [np.concatenate([legacy, channel(more, seed=2)]) for more in (0, 56, 112, 114)]
+    lines = [simulated.esp32(csi, tool=tool, secondary=secondary) for csi in outputs]
+    values, *_ = signal(esp32, [simulated.esp32(ROOMS[SENDER]), *lines])
+    assert len(values) == 5
+    assert is_still(values)
+
+
+def test_a_c5s_split_words_are_declined_with_the_cure_and_the_cured_frames_are_read():
+    values, _, tally = signal(esp32, [simulated.esp32(channel(53), tool="c6")])
+    assert (len(values), tally.dropped) == (0, {"unknown_layout": 1})
+    assert "set CSI_FORCE_LLTF to 1" in tally.first_fault
+    assert signal(esp32, [simulated.esp32(channel(26, limit=2000), tool="c6")])[0].shape == (1, 51)
+
+
 def test_the_dominant_sender_is_followed_though_a_stray_burst_comes_first():
     values, restarts, tally = signal(esp32, lines([OTHER] * 10 + [SENDER, SENDER, OTHER] * 100))
     assert is_still(values)
@@ -166,6 +191,13 @@ def test_another_sender_takes_over_from_one_that_is_gone():
     assert (restarts, tally.following) == ([300], OTHER)
     assert is_still(values[300:])
     assert len(values) >= 320
+
+
+def test_a_sender_that_was_replaced_during_its_silence_is_followed_again():
+    macs = [SENDER] * 300 + [OTHER] * 120 + [SENDER, OTHER] * 100
+    values, restarts, tally = signal(esp32, lines(macs, step_us=100_000))
+    assert (len(restarts), tally.following) == (2, SENDER)
+    assert is_still(values[[0, *range(-60, 0)]])
 
 
 def test_a_far_busier_sender_takes_over_even_with_no_clock():
