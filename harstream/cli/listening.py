@@ -15,7 +15,7 @@ from harstream_adapters.fusion.live import FusedSource
 from harstream_adapters.survey import Survey, Surveyor, survey_path, survey_source
 
 TICK_S = 0.05
-BAUD_SEARCH_S = 10
+BAUD_SEARCH_S = 12
 
 Heard = list[tuple[str, Samples]]  # Each with the name of its source in a fused stream, or else with "".
 
@@ -96,7 +96,8 @@ def _survey_stream(where: Streaming, seconds: float) -> Survey:
     tally.following = after.sender
     tally.dropped.update(after.dropped)
     tally.dropped -= Counter(before.dropped if before else {})
-    found = surveyor.report(SourceSettings(source=f"stream {name}"), after.format, tally, after.reason)
+    problem = None if tally.packets else after.reason
+    found = surveyor.report(SourceSettings(source=f"stream {name}"), after.format, tally, problem)
     if found.good and after.state != "up":
         found.good, found.verdict = False, f"Data comes, but the stream is {after.state}: {after.reason}."
     return msgspec.structs.replace(found, config="")  # It is configured already.

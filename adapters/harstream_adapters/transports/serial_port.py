@@ -17,7 +17,10 @@ from harstream_adapters.transports.intake import RETRY_S, Intake, absolute
 from harstream_adapters.transports.watch import pump
 
 # Sketches, ESP32 CSI firmware and WitMotion first. Never 1200, which sends many Arduinos to their boot loader.
-BAUD_RATES = (115200, 921600, 2000000, 9600, 230400, 460800, 57600, 38400, 1000000, 500000, 250000, 19200)
+BAUD_RATES = (
+    *(115200, 921600, 2000000, 9600, 230400, 460800, 1000000, 1152000, 1500000, 1552000),
+    *(57600, 38400, 500000, 250000, 19200),
+)
 _TRIAL_S = 0.5
 _TRIAL_BYTES = 64
 _SILENT_TRIALS = 4
@@ -100,6 +103,11 @@ class _Line:
         searching, doubts = False, 0
         while True:
             if not searching:
+                if intake.problem:  # The noise may have ended.
+                    try:
+                        await asyncio.wait_for(self._active.wait(), _SILENT_TRIALS * _TRIAL_S)
+                    except TimeoutError:
+                        intake.problem = None
                 await self._active.wait()
             packets = intake.reader.tally.packets
             await asyncio.sleep(_TRIAL_S)
@@ -118,12 +126,13 @@ class _Line:
             ):
                 continue
             self._heard.clear()
-            intake.problem = f"{port.port} gives noise at {port.baudrate} baud; " + (
-                "`baud` looks wrong: set it to the sensor's rate, or leave it out"
-                if fixed
-                else "trying other baud rates"
-            )
-            if not fixed:
+            if fixed:
+                intake.problem = (
+                    f"{port.port} gives noise at {port.baudrate} baud; "
+                    "`baud` looks wrong: set it to the sensor's rate, or leave it out"
+                )
+            else:
+                intake.problem = f"{port.port} {'gives noise' if heard else 'is silent'}; trying other baud rates"
                 searching, doubts = True, 0
                 with suppress(OSError, ValueError, termios.error):  # Not every adapter has every rate.
                     port.baudrate = next(rates)

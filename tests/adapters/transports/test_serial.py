@@ -109,6 +109,17 @@ def test_a_wrong_baud_rate_is_named_and_left_as_set(listen, board):
     listener = listen(f"serial:{board.path}", baud=9600)
     listener.until_problem("`baud` looks wrong", while_doing=lambda: board.write_at(termios.B921600, esp32(0)))
     assert board.attributes[4] == termios.B9600
+    listener.until(lambda: "noise" not in (listener.source.problem or ""))  # The board has fallen silent.
+
+
+def test_the_search_tries_the_rates_that_esp32_csi_tool_recommends(listen, board, monkeypatch):
+    tried, interrupt = set(), serial_port.Intake.interrupt
+    opened, open_port = [], serial_port._open
+    monkeypatch.setattr(serial_port, "_open", lambda *where: opened.append(open_port(*where)) or opened[-1])
+    monkeypatch.setattr(serial_port.Intake, "interrupt", lambda *why: tried.add(opened[-1].baudrate) or interrupt(*why))
+    listener = listen(f"serial:{board.path}")
+    listener.until(lambda: tried >= {1152000, 1500000, 1552000}, while_doing=lambda: board.write(b"\xf0" * 99))
+    listener.until_problem("is silent; trying other baud rates")
 
 
 def test_the_noise_of_a_boot_starts_no_search(listen, board):
