@@ -20,6 +20,8 @@ MAX_DAMAGED_SHARE = 0.05
 MAX_GAP_SHARE = 0.1
 NAMES = {"csi": "room", "imu": "wearable", "table": "table"}  # For a stream of each kind.
 _GRAVITY_IN = {"g": 1.0, "m/s^2": STANDARD_GRAVITY, "mg": 1000.0} | {f"g/{2**n}": 2.0**n for n in range(11, 15)}
+_FROZEN_DB = 1e-3  # Rounding alone, where a gain was removed.
+_MOVING_SHARE, _TURNING_RAD_S = 0.2, 0.5  # Acceleration that varies by this share of its size is movement.
 _FASTER = {"imu": "raise the sensor's output rate", "csi": "make the sender transmit more often, such as by ping"}
 
 
@@ -30,15 +32,38 @@ def kind_of(channels: Sequence[str]) -> str:
     return "imu" if unnamed or any(parse_name(name).role == "axis" for name in channels) else "table"
 
 
-def verdict_on(survey: "Survey", *, stuck: bool, problem: str | None) -> tuple[bool, str]:
+def dead_channels(
+    channels: Sequence[str], lowest: NDArray[np.float32], highest: NDArray[np.float32]
+) -> tuple[list[str], list[str]]:
+    """The faults and the notes on channels that never changed.
+
+    A sensor at rest may round its noise away, so an axis is surely dead only if others show movement.
+    """
+    spans = dict(zip(channels, (highest - lowest).tolist(), strict=True))
+    if not any(spans.values()):
+        return ["its values never change; check the wiring"], []
+    if (tones := [span for name, span in spans.items() if "_tx0_tone" in name]) and max(tones) < _FROZEN_DB:
+        return ["its CSI is frozen: every packet has the same values; restart the receiver, or update its firmware"], []
+    columns = {name: parse_name(name) for name in channels}
+    axes = [name for name in channels if columns[name].role == "axis" or name.startswith("column_")]
+    if kind_of(channels) != "imu" or not (dead := ", ".join(name for name in axes if not spans[name])):
+        return [], []
+    acc = np.array([columns[name].sensor == "acc" for name in channels])
+    gravity = np.abs([lowest[acc], highest[acc]]).max(initial=0)
+    shaken = (highest - lowest)[acc].max(initial=0) > _MOVING_SHARE * gravity
+    turned = any(columns[name].unit == "rad/s" and spans[name] > _TURNING_RAD_S for name in axes)
+    if shaken or turned:
+        return [f"it is dead in {dead}, which never changed while the sensor moved; check the wiring and firmware"], []
+    return [], [f"No change in {dead}: dead, or rounded away at rest. To tell, inspect the sensor while it moves."]
+
+
+def verdict_on(survey: "Survey", *, dead: Sequence[str], problem: str | None) -> tuple[bool, str]:
     if not survey.samples:
-        return (
-            False,
-            f"No usable data: {problem or ('every packet was dropped' if survey.packets else 'nothing arrived')}.",
-        )
-    kind, faults = kind_of(survey.channels), []
-    if stuck:
-        faults.append("its values never change; check the wiring")
+        cause = problem or ("every packet was dropped" if survey.packets else "nothing arrived")
+        return False, f"No usable data: {cause}."
+    kind, faults = kind_of(survey.channels), [*dead]
+    if problem:
+        faults.append(problem)
     if kind != "table" and survey.rate_hz is None:
         faults.append("nothing tells its rate; set `rate` to its samples a second")
     elif survey.rate_hz is not None and survey.rate_hz < MIN_RATE_HZ.get(kind, 0):
@@ -114,7 +139,7 @@ def _keys(survey: "Survey", settings: SourceSettings, with_secrets: bool) -> lis
     keys = {key: value for key, default in defaults.items() if (value := getattr(settings, key)) != default}
     if survey.unnamed:  # Or a header that the board prints as it restarts would change the channels.
         keys["columns"] = survey.columns
-    if survey.following:  # What is taught holds for one sender's place.
+    if survey.following in survey.senders:  # What is taught holds for one sender's place.
         keys["mac"] = survey.following
     if "token" in keys and not with_secrets:  # Reports get pasted into bug trackers.
         keys["token"] = "YOUR-TOKEN"

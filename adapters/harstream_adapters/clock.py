@@ -47,6 +47,14 @@ class Clock:
     def uses_arrival(self) -> bool:
         return self._substitute is not None and not self._substitute.rate_hz
 
+    @property
+    def uses_stamps(self) -> bool:
+        return self._substitute is None
+
+    @property
+    def assumed_rate_hz(self) -> float | None:
+        return self._substitute.rate_hz if self._substitute else None
+
     def time(self, rows: Rows, arrival: float | None) -> list[Samples]:
         if not len(rows.values):
             return self.finish() if rows.restart else []

@@ -50,6 +50,15 @@ class Reader:
     def timed_by_arrival(self) -> bool:
         return self._decoder is not None and self._clock.uses_arrival
 
+    @property
+    def timed_by_stamps(self) -> bool:
+        return self._decoder is not None and self._clock.uses_stamps
+
+    @property
+    def assumed_rate_hz(self) -> float | None:
+        """The stated rate, while time is counted by it."""
+        return self._clock.assumed_rate_hz if self._decoder else None
+
     def feed(self, data: bytes, *, arrival: float | None = None, boundary: bool = False) -> list[Samples]:
         """Decode what is complete. `boundary` says that `data` ends a datagram."""
         if self._decoder:

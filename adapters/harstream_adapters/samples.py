@@ -45,7 +45,8 @@ class Tally:
     packets: int = 0  # Valid ones, before any filter.
     dropped: Counter[str] = field(default_factory=Counter)  # By reason: "damaged", "other_sender", ...
     senders: Counter[str] = field(default_factory=Counter)
-    following: str | None = None
+    following: str | None = None  # A CSI sender's MAC address or, where packets name none, the `device`.
+    device: str | None = None  # The address that the samples come from, on a port that several may send to.
     stated_rate_hz: float | None = None  # What a header says, for data with no clock.
     columns: tuple[str, ...] = ()  # Of a table of text, as the setting would name them.
     notes: list[str] = field(default_factory=list)  # What the user should know, such as a unit that is not stated.

@@ -60,8 +60,8 @@ class Source:
 
     @property
     def problem(self) -> str | None:
-        """Why no samples come, where that is known."""
-        return self._intake.problem or self._intake.why_barren()
+        """Why no samples come, or what is wrong with those that do, for as long as it holds."""
+        return self._intake.problems()
 
     @property
     def format(self) -> str | None:
@@ -70,7 +70,17 @@ class Source:
     @property
     def tally(self) -> Tally:
         """The counts only rise, but the object may be replaced: ask for it each time."""
-        return self._intake.reader.tally
+        tally = self._intake.reader.tally
+        if self.started and self._intake.device:
+            tally.device = self._intake.device
+            if not (tally.senders or self.settings.mac):
+                tally.following = tally.device
+        return tally
+
+    @property
+    def started(self) -> bool:
+        """Whether there have been samples."""
+        return self._intake.latest is not None
 
     @property
     def settings(self) -> SourceSettings:

@@ -99,15 +99,19 @@ async def survey_source(settings: SourceSettings, seconds: float, wait_s: float 
     running, deadline = asyncio.create_task(source.run()), time.monotonic() + wait_s
     while not (surveyor.whole or running.done()) and time.monotonic() < deadline:
         await asyncio.sleep(_TICK_S)
+    await asyncio.wait([running], timeout=seconds)
+    # Stopping a source changes its problem, and the end of an input that gave samples is no fault.
+    problem = None if running.done() and surveyor.whole else source.problem
+    problems = {name: source.problem_of(name) for name in source.sources} if isinstance(source, FusedSource) else {}
     try:
-        await asyncio.wait_for(running, seconds)
+        await asyncio.wait_for(running, 0)
     except TimeoutError:
         source.finish()
-    whole = surveyor.report(source.settings, source.format, source.tally, source.problem)
+    whole = surveyor.report(source.settings, source.format, source.tally, problem)
     if isinstance(source, Source):
         return whole
     parts = {
-        name: surveyor.sources[name].report(one.settings, one.format, one.tally, source.problem_of(name))
+        name: surveyor.sources[name].report(one.settings, one.format, one.tally, problems[name])
         for name, one in source.sources.items()
     }
     found = msgspec.structs.replace(settings, sources={name: one.settings for name, one in source.sources.items()})
@@ -248,7 +252,9 @@ class Surveyor:
         survey.notes += [f"First fault: {tally.first_fault}."] if tally.first_fault else []
         survey.notes += ["The channels change part-way. These are the first."] if self._other_channels else []
         survey.notes += [f"Source {name} was absent at times." for name in sorted(self._absent)]
-        stuck = self._count > 1 and bool((self._lowest == self._highest).all())
-        survey.good, survey.verdict = advice.verdict_on(survey, stuck=stuck, problem=problem or tally.first_fault)
+        dead, doubts = advice.dead_channels(self._channels, self._lowest, self._highest) if len(rows) > 1 else ([], [])
+        survey.notes += doubts
+        problem = problem if self._count else problem or tally.first_fault
+        survey.good, survey.verdict = advice.verdict_on(survey, dead=dead, problem=problem)
         survey.config = advice.config_for(survey, settings)
         return survey

@@ -129,7 +129,16 @@ def test_a_stuck_source_counts_as_absent():
     stuck = changed_after(Link(rows=5).telling_time(12), 4, lambda packet: replace(packet, values=0 * packet.values))
     sources = {"a": Link(rows=5).telling_time(12), "b": stuck}
     assert absences(replay(fuser := Fuser(sources, None, 1), sources)) == [(), ("b",)]
-    assert "stuck" in fuser.alignment("b").complaint
+    assert "stuck" in fuser.complaint("b", EPOCH + 12)
+    assert fuser.complaint("b", EPOCH + 20) == "is silent"
+
+
+def test_a_source_is_no_longer_called_stuck_once_it_moves_again():
+    packets = Link(rows=5).telling_time(10)
+    stuck = [replace(one, values=0 * one.values) if 2 < one.arrival - EPOCH < 8 else one for one in packets]
+    sources = {"a": Link(rows=5).telling_time(10), "b": stuck}
+    list(replay(fuser := Fuser(sources, None, 1), sources))
+    assert fuser.complaint("b", EPOCH + 10) is None
 
 
 @pytest.mark.parametrize("drift", [-0.5, 999])

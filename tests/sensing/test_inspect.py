@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from adapters.csi.simulated import channel, esp32
 from harness import harstream, json_from, recording
 from harstream.cli import pictures
 from harstream.config import parse_config
@@ -16,6 +17,7 @@ from harstream_adapters.survey import Surveyor, survey_path
 from sensing.bench import repeating, serial_sensor
 
 AXES = ("acc_x (m/s^2)", "acc_y (m/s^2)", "acc_z (m/s^2)")
+GYRO = ("gyro_x (rad/s)", "gyro_y (rad/s)", "gyro_z (rad/s)")
 
 
 def noise(time, channels=AXES):
@@ -58,6 +60,40 @@ def test_a_poor_sensor_is_told_what_to_change(samples, advice):
     found = surveyed(samples)
     assert not found.good
     assert advice in found.verdict
+
+
+@pytest.mark.parametrize("dead", [AXES[1:2], GYRO, AXES])
+def test_a_dead_axis_or_sensor_is_named(dead):
+    samples = noise(np.arange(200) / 50, (*AXES, *GYRO))
+    assert surveyed(samples).good
+    samples.values[:, [samples.channels.index(name) for name in dead]] = 0
+    found = surveyed(samples)
+    assert not found.good
+    assert f"dead in {', '.join(dead)}," in found.verdict
+
+
+def test_a_gyroscope_that_reads_zero_at_rest_is_only_noted():
+    samples = noise(np.arange(200) / 50, (*AXES, *GYRO))
+    samples.values[:] = samples.values * [0.01, 0.01, 0.01, 0, 0, 0] + [0, 0, 9.8, 0, 0, 0]
+    found = surveyed(samples)
+    assert found.good
+    assert f"No change in {', '.join(GYRO)}:" in found.notes[-1]
+
+
+def test_csi_that_is_frozen_while_its_rssi_varies_is_named(tmp_path):
+    (tmp_path / "log").write_bytes(b"".join(esp32(channel(64), n * 20_000, rssi=-50 - n % 7) for n in range(99)))
+    found = survey_path(tmp_path / "log")
+    assert not found.good
+    assert "CSI is frozen" in found.verdict
+
+
+def test_a_wrong_rate_on_a_live_source_is_named(sensor):
+    options = f"--columns={','.join(AXES)}", "--rate=1000", "--seconds=3"
+    with repeating(lambda: sensor.send(b"%f,%f,%f" % tuple(np.random.default_rng().normal(5.6, 1, 3)))):
+        [found] = json_from("inspect", f"udp:127.0.0.1:{sensor.port}", *options)
+    assert not found["good"]
+    assert "stated as 1000 Hz" in found["verdict"]
+    assert "mac" not in tomllib.loads(found["config"])["streams"]["wearable"]
 
 
 def test_a_serial_sensor_is_found_at_its_baud_rate():

@@ -70,6 +70,13 @@ class Fuser:
     def absent(self, now: float) -> list[str]:
         return [name for name, track in self._tracks.items() if now > track.known + PATIENCE_S + MARGIN_S]
 
+    def complaint(self, name: str, now: float) -> str | None:
+        """What was wrong with a source's samples no longer holds once it is silent."""
+        track = self._tracks[name]
+        if track.complaint and now <= track.heard + PATIENCE_S + MARGIN_S:
+            return track.complaint
+        return "is silent" if name in self.absent(now) else None
+
     def alignment(self, name: str) -> Alignment:
         track, absent_s = self._tracks[name], self._absent_rows[name] / self._rate_hz
         if not (envelope := track.envelope):

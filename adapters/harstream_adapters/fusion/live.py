@@ -77,12 +77,12 @@ class FusedSource:
 
     @property
     def problem(self) -> str | None:
-        absent, problems = self.fuser.absent(time.time()), []
+        now, problems = time.time(), []
         for name in self.sources:
             if cause := self.problem_of(name):
                 problems.append(f"source {name}: {cause}")
-            elif (complaint := self.fuser.alignment(name).complaint) or name in absent:
-                problems.append(f"source {name} {complaint or 'is silent'}")
+            elif complaint := self.fuser.complaint(name, now):
+                problems.append(f"source {name} {complaint}")
         return "; ".join(problems) or None
 
     def problem_of(self, name: str) -> str | None:
@@ -90,7 +90,12 @@ class FusedSource:
 
     @property
     def tally(self) -> Tally:
-        return combined({name: one.tally for name, one in self.sources.items()})
+        tallies = {name: one.tally for name, one in self.sources.items()}
+        total = combined(tallies)
+        if all(one.started for one in self.sources.values()):  # Or each source's start would look like a takeover.
+            total.following = ", ".join(f"{n}: {one.following}" for n, one in tallies.items() if one.following) or None
+            total.device = ", ".join(f"{n}: {one.device}" for n, one in tallies.items() if one.device) or None
+        return total
 
     async def _run_one(self, name: str) -> None:
         try:

@@ -19,6 +19,7 @@ SETTLE_S, MAX_SLEW = 0.5, 0.2  # A better estimate is eased in, because time mus
 STUCK_S = 1.5
 BRIDGE_S, LONG_BRIDGE_S = 0.5, 1.5  # Longer gaps are not filled. Those of CSI and of slow sensors may be the longer.
 SLOW_HZ = 6
+_STUCK = "is stuck: it repeats one value"
 _LAST_ARRIVAL = 1e10  # In the year 2286.
 
 Times = NDArray[np.float64]
@@ -48,8 +49,10 @@ class Track:
             raise SensorError(f"source {self.name} has no arrival times to align it by; `record` the sources together")
         silence_s, self.heard, last = arrival - self.heard, arrival, time.item(-1)
         if self._is_stuck(values, last):
-            self.complaint = "is stuck: it repeats one value"
+            self.complaint = _STUCK
             return
+        if was_stuck := self.complaint == _STUCK:
+            self.complaint = None
         if samples.channels is not self._offered and samples.channels != self._offered:
             self._rename(samples.channels)
         if samples.restart or silence_s > PATIENCE_S:
@@ -59,7 +62,8 @@ class Track:
                 self.envelope.observe(last, arrival)
                 self._follow(self.envelope, time, values)
                 return
-            self.complaint = self.complaint or "does not keep pace with the wall clock; check its `rate` and time unit"
+            if not was_stuck:
+                self.complaint = "does not keep pace with the wall clock; check its `rate` and time unit"
         self._held.append((time, values, arrival))
         if arrival - self._held[0][2] >= WARM_UP_S:
             self.release()

@@ -2,6 +2,7 @@
 
 import asyncio
 import hmac
+import re
 import socket
 import time
 from contextlib import closing, suppress
@@ -20,6 +21,7 @@ from harstream_adapters.transports.audience import Audience
 from harstream_adapters.transports.intake import Intake
 
 MIN_TOKEN_LENGTH = 8
+_PHONE_ID = re.compile(rb'"deviceId"\s*:\s*"([\w-]{1,64})"')
 
 
 def check(address: str, settings: SourceSettings, base: Path) -> str:
@@ -51,13 +53,14 @@ async def _respond(audience: Audience, request: Request) -> Response:
         return Response(HTTPStatus.FORBIDDEN, b"Browsers need a token.")
     if token and not _carries(request, token):
         intake.reader.tally.dropped["wrong_token"] += 1
-        intake.problem = intake.problem and f"{request.peer} pushes with a wrong `token`, or none"
+        intake.problem = intake.problem and f"the last push, from {request.peer}, had a wrong `token`, or none"
         return Response(HTTPStatus.UNAUTHORIZED, b"Wrong token. End the push URL with the stream's token.")
     if request.method != "POST":
         return Response(HTTPStatus.METHOD_NOT_ALLOWED, b"POST sensor data here.", headers={"Allow": "POST"})
     if (body := await request.read(MAX_MESSAGE_BYTES)) is None:
         return Response(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, b"Too large. Shorten the app's batch period.")
-    audience.hear(sender, _on_one_line(body), time.time())
+    phone = _PHONE_ID.search(body)  # It tells phones apart even behind one router or proxy.
+    audience.hear((request.peer, phone[1].decode() if phone else 0), _on_one_line(body), time.time())
     return Response(HTTPStatus.OK, b"ok")
 
 

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from harstream_adapters.settings import SourceSettings
+from harstream_adapters.transports import reverse_path
 from harstream_adapters.transports.addresses import Admission, Sender, host_and_port, listen
 from harstream_adapters.transports.audience import Audience
 from harstream_adapters.transports.intake import READ_BYTES, Intake
@@ -46,6 +47,8 @@ async def serve(address: str, intake: Intake) -> None:
     port = _ports[key]
     port.seat([*port.audiences, audience])
     intake.problem = f"nothing has arrived on udp:{address} for this stream"
+    if key[2] == reverse_path.NEXMON_PORT and (warning := reverse_path.warning()):
+        intake.problem += f"; {warning}"
     try:
         await loop.create_future()
     finally:

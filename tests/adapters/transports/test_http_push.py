@@ -9,18 +9,19 @@ from adapters.transports.rows import HEADER, rows
 from harness import PATIENCE_S, free_port
 from harstream_adapters import SensorError, SourceSettings, check_source
 from harstream_adapters.imu.sensor_logger import MAX_MESSAGE_BYTES
+from harstream_adapters.transports import audience
 
 TOKEN = "long enough/ü"
 IN_A_URL = "/long%20enough/%C3%BC"
 
 
-def message(first, indent=None):
+def message(first, indent=None, device="d"):
     """A second of Sensor Logger's simulated readings."""
     payload = [
         {"name": "gyroscope", "time": 17 * 10**17 + number * 10**7, "values": {"z": 0, "y": 0, "x": number}}
         for number in range(first, first + 100)
     ]
-    return json.dumps({"messageId": first, "sessionId": "s", "deviceId": "d", "payload": payload}, indent=indent)
+    return json.dumps({"messageId": first, "sessionId": "s", "deviceId": device, "payload": payload}, indent=indent)
 
 
 @pytest.fixture
@@ -53,6 +54,15 @@ def test_pushed_messages_become_samples_however_they_are_indented(phone):
     assert [push(message(0)), push(message(100, indent=2))] == [200, 200]
     assert (listener.numbers, listener.restarts) == (list(range(200)), [])
     assert (listener.source.format, listener.source.problem) == ("sensor_logger", None)
+
+
+def test_a_second_phone_at_the_same_address_never_takes_the_stream(phone, monkeypatch):
+    monkeypatch.setattr(audience, "_HOST_QUIET_S", 0)
+    listener, push = phone()
+    for body in (message(0), message(100, device="other"), message(200, device="other"), message(100)):
+        push(body)
+    assert (listener.numbers, listener.restarts) == (list(range(200)), [])
+    assert "(phone other), is being ignored" in listener.source.problem
 
 
 def test_the_apps_test_message_is_accepted_and_does_no_harm(phone):

@@ -1,3 +1,4 @@
+import re
 import socket
 import time
 from contextlib import ExitStack
@@ -10,7 +11,7 @@ from adapters.simulated_streams import COUNT, STREAMS
 from adapters.transports.rows import COLUMNS, HEADER, rows
 from harness import free_port
 from harstream_adapters import SensorError, read_samples
-from harstream_adapters.transports import audience, udp
+from harstream_adapters.transports import audience, intake, reverse_path, udp
 
 
 @pytest.fixture
@@ -98,7 +99,10 @@ def test_a_second_device_is_never_mixed_in_and_is_named(listen, source, device):
         second.send(rows(number + 1))
         listener.until_number(number)
     assert listener.numbers == [0, 2, 4, 6, 8]
-    assert "follows 127.0.0.2" in listener.source.tally.notes[0]
+    assert listener.source.problem == (
+        "another sender, 127.0.0.3, is being ignored, and this stream follows 127.0.0.2; "
+        'set `sender = "127.0.0.2"` to choose'
+    )
     assert listener.source.tally.dropped["other_sender"] >= 3
 
 
@@ -113,6 +117,123 @@ def test_a_board_that_restarts_on_a_new_port_takes_over_and_loses_nothing(listen
     listener.until_number(1)
     assert (listener.numbers, listener.restarts) == ([100, 101, 102, 0, 1], [0])
     assert listener.source.tally.packets == 5
+
+
+@pytest.fixture
+def hasty(device, monkeypatch):
+    monkeypatch.setattr(audience, "_HOST_QUIET_S", 0.02)
+    monkeypatch.setattr(audience, "_PORT_QUIET_S", 0.02)
+
+
+def ignored(listener, sensor, datagram):
+    """Whether a datagram that is sent while the followed sensor pauses stays out of the stream."""
+    numbers, dropped = listener.numbers, listener.source.tally.dropped["other_sender"]
+    sensor.send(datagram)
+    listener.until(lambda: listener.numbers != numbers or listener.source.tally.dropped["other_sender"] > dropped)
+    return listener.numbers == numbers
+
+
+@pytest.mark.parametrize("host", ["127.0.0.2", "127.0.0.3"])
+def test_a_second_sensor_never_takes_the_stream_of_one_that_pauses(listen, source, device, hasty, host):
+    listener, first, second = listen(source, columns=COLUMNS), device("127.0.0.2"), device(host)
+    first.send(rows(0))
+    second.send(rows(50))
+    time.sleep(0.05)  # The kernel turns its time stamps on a moment after it is asked to.
+    first.send(rows(1))
+    second.send(rows(51))
+    first.send(rows(2))
+    listener.until_problem("is being ignored")
+    following = listener.source.tally.following
+    listener.idle(0.05)
+    assert ignored(listener, second, rows(52))
+    if host != "127.0.0.2":
+        assert ignored(listener, device(host), rows(0))  # It has restarted.
+    first.send(rows(3))
+    listener.until_number(3)
+    assert (listener.numbers, listener.restarts, listener.source.tally.following) == ([0, 1, 2, 3], [], following)
+
+
+def test_the_complaint_ends_when_the_second_sensor_does_and_stray_traffic_makes_none(
+    listen, source, device, monkeypatch
+):
+    listener, first = listen(source), device("127.0.0.2")
+    first.send(HEADER + rows(0, 3))
+    device("127.0.0.9").send(b"M-SEARCH * HTTP/1.1\r\n")
+    listener.until_number(2)
+    first.send(rows(3))
+    listener.until_number(3)
+    assert listener.source.problem is None
+    device("127.0.0.3").send(HEADER + rows(0, 3))
+    listener.idle(0.02)
+    first.send(rows(4))
+    listener.until_problem("127.0.0.3, is being ignored")
+    monkeypatch.setattr(audience, "SILENCE_S", 0)
+    assert listener.source.problem is None
+
+
+@pytest.mark.parametrize("resumed", [rows(9003, 9020), HEADER + rows(0, 17)], ids=["running on", "restarted"])
+def test_a_sensor_is_followed_to_a_new_address_and_that_shows(listen, source, device, hasty, monkeypatch, resumed):
+    monkeypatch.setattr(audience, "SILENCE_S", 0.3)
+    monkeypatch.setattr(audience, "_NOTICE_S", 0.3)
+    listener, problems = listen(source), []
+    device("127.0.0.2").send(HEADER + rows(9000, 9003))
+    listener.until_number(9002)
+    assert listener.source.tally.following.startswith("127.0.0.2:")
+    device("127.0.0.3").send(resumed)
+    listener.until(lambda: problems.append(listener.source.problem) or len(listener.numbers) == 20)
+    assert "it now follows 127.0.0.3" in problems[-1]
+    assert listener.source.tally.following.startswith("127.0.0.3:")
+    assert (listener.restarts, listener.runs[-1].channels) == ([listener.numbers[3]], COLUMNS[1:])
+    listener.until(lambda: listener.source.problem is None)
+
+
+@pytest.mark.parametrize(
+    "sent", [HEADER + rows(500_000, 500_003), HEADER.replace(b"acc", b"mag") + rows(0, 3)], ids=["clock", "channels"]
+)
+def test_a_newcomer_that_cannot_be_the_same_sensor_is_ignored(listen, source, device, hasty, sent):
+    listener = listen(source)
+    device("127.0.0.2").send(HEADER + rows(9000, 9003))
+    listener.until_number(9002)
+    assert ignored(listener, device("127.0.0.3"), sent)
+    assert "127.0.0.3, is being ignored" in listener.source.problem
+
+
+@pytest.mark.parametrize("restarted", [False, True])
+def test_the_first_sensor_gets_its_stream_back_for_good(listen, source, device, hasty, restarted):
+    listener, first, second = listen(source), device("127.0.0.2"), device("127.0.0.3")
+    first.send(HEADER + rows(100, 103))
+    listener.until_number(102)
+    assert not ignored(listener, second, HEADER + rows(0, 3))
+    assert not ignored(
+        listener, *((device("127.0.0.2"), HEADER + rows(103, 106)) if restarted else (first, rows(103, 106)))
+    )
+    listener.idle(0.05)
+    assert ignored(listener, second, rows(3))
+    assert (listener.numbers, listener.restarts) == ([100, 101, 102, 0, 1, 2, 103, 104, 105], [0, 103])
+    assert listener.source.tally.packets == 9
+    assert listener.source.tally.following.startswith("127.0.0.2:")
+
+
+def test_an_old_fault_does_not_explain_a_new_one_and_neither_explains_silence(listen, source, device, monkeypatch):
+    listener, board = listen(source), device()
+    board.send(HEADER + rows(0, 3) + b"0.03,oops,1,2\n" + rows(4))
+    listener.until_number(4)
+    assert listener.source.tally.first_fault
+    board.send(b"calibrating\n" * 200)
+    listener.until_problem("gives no samples")
+    assert listener.source.problem == "text data arrives, but gives no samples"
+    monkeypatch.setattr(intake, "SILENCE_S", 0)
+    assert listener.source.problem is None
+
+
+@pytest.mark.parametrize(("everywhere", "wifi", "named"), [(0, 0, []), (0, 2, ["wlan0"]), (1, 0, ["all"])])
+def test_silence_on_nexmons_port_names_rp_filter(listen, source, port, tmp_path, monkeypatch, everywhere, wifi, named):
+    for name, value in {"all": everywhere, "wlan0": wifi, "eth0": 1}.items():
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "rp_filter").write_text(f"{value}\n")
+    monkeypatch.setattr(reverse_path, "SETTINGS", tmp_path)
+    monkeypatch.setattr(reverse_path, "NEXMON_PORT", port)
+    assert re.findall(r"conf\.(\w+)\.rp_filter=0", listen(source).source.problem) == named
 
 
 def test_a_stray_datagram_does_not_keep_the_sensor_waiting(listen, source, device):
