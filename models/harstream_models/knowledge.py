@@ -14,13 +14,12 @@ from harstream_models.version import Arrays, Floats
 FLOOR = 0.01  # No feature is trusted to vary less than this share of the typical variance.
 OWN_SHARE = 0.5  # A label's own variances against the pooled ones, in its reach.
 ADAPTED_SHARE = 0.7  # How far the centre of what is familiar moves to an adaptation's windows.
-# When a label is shown again, what came before counts for at most this many times as much.
-EARLIER_LESSONS, EARLIER_ADAPTATIONS = 4.0, 0.5
+EARLIER_LESSONS = 4.0  # When a label is taught again, what came before counts for at most this many times as much.
 
 
 @dataclass(frozen=True, eq=False)
 class Knowledge:
-    """An adaptation is kept beside what was taught, so that a later lesson does not erase it."""
+    """An adaptation is kept beside what was taught, so that a lesson of other labels does not erase it."""
 
     taught: Statistics
     doubt: Floats  # [D]: variance added to each feature, as a multiple of its own.
@@ -59,21 +58,29 @@ class Knowledge:
         return replace(self, taught=self.taught.moved(drift), adapted=self.adapted and self.adapted.moved(drift))
 
     def with_lesson(self, shown: Statistics) -> Self:
-        return replace(self, taught=_blend(self.taught, shown, EARLIER_LESSONS))
+        """The lesson is newer than any adaptation of its labels, so it also takes that one's place."""
+        most = np.where(shown.counts > 0, EARLIER_LESSONS * shown.counts, self.taught.counts)
+        learned = replace(self, taught=self.taught.capped(most) + shown)
+        if self.adapted and (renewed := shown.counts * (self.adapted.counts > 0)).any():
+            return learned.with_adaptation(shown.capped(renewed))
+        return learned
 
     def with_adaptation(self, shown: Statistics) -> Self:
-        return replace(self, adapted=_blend(self.adapted, shown, EARLIER_ADAPTATIONS) if self.adapted else shown)
+        """An adaptation says how a label is now. A share of an earlier one would keep a mistake in the model."""
+        if self.adapted:
+            shown = self.adapted.capped(self.adapted.counts * (shown.counts == 0)) + shown
+        return replace(self, adapted=shown)
 
     def draw(self, count: int, rng: "np.random.Generator") -> Floats:
         """Made-up features [K, count, D] with each label's mean and variances, and the pooled correlations."""
         taught = self.taught
-        spread = np.sqrt(self._pooled_variances())
+        spread = np.sqrt(self.pooled_variances())
         correlation = taught.covariance / np.outer(spread, spread) + 0.02 * np.eye(len(spread), dtype=np.float32)
         noise = rng.standard_normal((count, len(spread)), np.float32) @ np.linalg.cholesky(correlation).T
         return taught.means[:, None] + np.sqrt(taught.variances)[:, None] * noise
 
     def head(self, recipe: Recipe) -> Head:
-        settings, taught, pooled = recipe.head, self.taught, self._pooled_variances()
+        settings, taught, pooled = recipe.head, self.taught, self.pooled_variances()
         means = taught.means
         centre = means.sum(0) / max(1, len(means))
         covariance = (1 - settings.shrinkage) * taught.covariance
@@ -97,11 +104,7 @@ class Knowledge:
             gaps=np.maximum(typical.diagonal()[:, None] - typical, 0),
         )
 
-    def _pooled_variances(self) -> Floats:
+    def pooled_variances(self) -> Floats:
         variances = self.taught.covariance.diagonal()
         floored: Floats = variances + FLOOR * np.median(variances) + np.float32(1e-6)
         return floored
-
-
-def _blend(earlier: Statistics, shown: Statistics, most: float) -> Statistics:
-    return earlier.capped(np.where(shown.counts > 0, most * shown.counts, earlier.counts)) + shown

@@ -104,10 +104,11 @@ def _conclude(
     method: str,
     progress: Progress,
 ) -> Outcome:
-    features = step.features or Features.of(examples, Extractor(step.graph))
+    extract = Extractor(step.graph)
+    features = step.features or Features.of(examples, extract)
     old = step.knowledge or Knowledge.empty(np.zeros(features.plain.shape[1]))
     adapting = method == "adapt"
-    judged = gate.assess(old, features, Knowledge.with_adaptation if adapting else Knowledge.with_lesson)
+    judged = gate.assess(old, features, Knowledge.with_adaptation if adapting else Knowledge.with_lesson, extract)
     faults = gate.faults(examples, gate.WINDOWS_TO_ADAPT if adapting else gate.WINDOWS_TO_LEARN)
     reasons = faults or judged.reasons or step.reasons
     card = msgspec.structs.replace(card, labels=examples.labels)

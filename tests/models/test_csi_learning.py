@@ -71,3 +71,18 @@ def test_the_pauses_between_repetitions_are_not_learned():
     assert share(version, ROOM.signal(EMPTY, 12, take=1), "unknown") == 1
     recording = cut(ROOM.signal(once(*GESTURES["shake"], 14), 30, take=1), version.card.recipe)
     assert classifier(version).judge([recording])[:2] == ("shake", True)
+
+
+@pytest.mark.parametrize("noise", [0.015, 0.02, 0.03])
+def test_an_empty_room_under_a_second_name_is_rejected_and_the_first_is_named(noise):
+    again = lesson(nobody=replace(ROOM, noise=noise).signal(EMPTY, 30, take=2))
+    assert teaching.learn(activities().version, again).report.reasons[0].startswith("'nobody' looks like 'empty'")
+
+
+def test_adapting_every_label_in_an_empty_room_is_rejected():
+    nobody = lesson(**{name: ROOM.signal(EMPTY, 10, take) for take, name in enumerate(ACTIVITIES, 3)})
+    reasons = teaching.adapt(activities().version, nobody).report.reasons
+    assert [reason.partition(",")[0] for reason in reasons] == [
+        "nothing moved during 'swaying'",
+        "nothing moved during 'waving'",
+    ]

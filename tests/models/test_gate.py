@@ -71,9 +71,56 @@ def test_a_known_activity_under_a_new_name_is_rejected_with_advice(activity):
 
 
 def test_a_lesson_that_shows_another_known_activity_is_rejected():
-    mislabelled = lesson(resting=signal("running", seed=5))
+    mislabelled = lesson(walking=signal("running", seed=5))
     for outcome in (teaching.learn(base(), mislabelled), teaching.adapt(base(), mislabelled)):
-        assert "shown as 'resting' looks just like 'running'" in reason(outcome)
+        assert "shown as 'walking' looks just like 'running'" in reason(outcome)
+
+
+@pytest.mark.parametrize("teach", [teaching.learn, teaching.adapt])
+def test_a_movement_shown_at_rest_is_rejected_even_if_rest_was_never_taught(teach):
+    version = teaching.train(lesson("walking", "running"), quick()).version
+    assert "nothing moved during 'walking'" in reason(teach(version, lesson(walking=posture(70))))
+
+
+@pytest.mark.parametrize("teach", [teaching.learn, teaching.adapt])
+def test_a_posture_shown_moving_is_rejected(teach):
+    assert "movement during 'resting'" in reason(teach(base(), lesson(resting=signal("stirring"))))
+
+
+def on_a_desk(labels):
+    return lesson(**{label: posture(130, 9, seed) for seed, label in enumerate(labels)})
+
+
+def test_adapting_every_label_with_the_sensor_on_a_desk_is_rejected():
+    text = reason(teaching.adapt(base(), on_a_desk(base().card.labels)))
+    assert "nothing moved during 'walking'" in text
+    assert "nothing moved during 'running'" in text
+
+
+def test_one_posture_shown_for_two_is_rejected():
+    version = taught(lying=posture(90)).version
+    assert "same thing was shown for 'resting', 'lying'" in reason(
+        teaching.adapt(version, on_a_desk(["resting", "lying"]))
+    )
+
+
+def test_two_movements_shown_in_each_others_turn_are_rejected():
+    swapped = lesson(walking=signal("running", seed=5), running=signal("walking", seed=5))
+    assert "'walking' and 'running' look swapped" in reason(teaching.adapt(base(), swapped))
+
+
+@pytest.mark.parametrize("teach", [teaching.learn, teaching.adapt])
+@pytest.mark.parametrize("together", [True, False])
+def test_teaching_every_label_properly_repairs_a_ruinous_adaptation_that_was_forced(teach, together):
+    labels = base().card.labels
+    version = teaching.adapt(base(), on_a_desk(labels), force=True).version
+    assert np.mean([share(version, signal(label, seed=6), label) for label in labels]) < 0.7
+    for some in [labels] if together else zip(labels):
+        outcome = teach(version, lesson(**{label: signal(label, seed=5) for label in some}))
+        assert outcome.report.accepted, outcome.report.reasons
+        version = outcome.version
+    assert min(share(version, signal(label, seed=6), label) for label in labels) > 0.95
+    assert share(version, posture(130, seed=6), "walking") == share(version, posture(130, seed=6), "running") == 0
 
 
 def test_a_known_posture_shown_as_another_is_rejected():
