@@ -1,66 +1,22 @@
-"""The command line. Commands import what they need when they run, so that `status` and `--help` answer at once."""
+"""The command line's entry point. It imports nothing until it can catch Ctrl-C."""
 
-import io
-import os
-import sys
-from importlib import import_module
-
-from cyclopts import App, CycloptsError, Group, Parameter
-
-from harstream.cli import inspecting, judging, managing, pretraining, recording, running, setup, teaching
-from harstream.cli.display import complain
-from harstream.errors import USERS_OWN, explained
-
-FAILED, BAD_INPUT, INTERRUPTED = 1, 2, 130
-
-COMMANDS = {
-    "Run": (running.demo, setup.init, running.run, running.check, running.status, running.watch, running.keys),
-    "Sensors": (inspecting.inspect, recording.record),
-    "Teach": (teaching.train, pretraining.pretrain, teaching.learn, teaching.adapt, teaching.finish, teaching.cancel),
-    "Judge": (judging.predict, judging.evaluate),
-    "Manage": (
-        managing.versions,
-        managing.rollback,
-        managing.rename,
-        managing.forget,
-        managing.export,
-        managing.import_,
-    ),
-}
-
-app = App(
-    name="harstream",
-    help="Recognises activities in live WiFi CSI and IMU streams, and learns new ones without stopping.",
-    version=lambda: import_module("importlib.metadata").version("harstream"),
-    help_format="plaintext",  # Markdown takes longer to load than all the rest.
-    default_parameter=Parameter(negative=()),
-    result_action="return_value",
-)
-app.register_install_completion_command(add_to_startup=False)
-for order, (title, commands) in enumerate(COMMANDS.items()):
-    group = Group(title, sort_key=order)
-    for place, command in enumerate(commands):
-        app.command(command, group=group, sort_key=place)
+INTERRUPTED = 130
 
 
 def main() -> None:
-    # The matrices are small. A pool of threads would only spin, and make results depend on the number of cores.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # Not every terminal can show every label.
     try:
-        status = app(exit_on_error=False)
-        sys.stdout.flush()
-    except CycloptsError:
-        status = BAD_INPUT
-    except KeyboardInterrupt:
-        status = INTERRUPTED
-    except BrokenPipeError:  # As in `harstream watch | head`.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        status = 0
-    except Exception as error:
-        if (known := explained(error)) is None:
+        from harstream.cli.program import run
+
+        status = run()
+    except BaseException as error:
+        if not _is_interruption(error):
             raise
-        complain(f"error: {known.message}")
-        status = BAD_INPUT if known.code in USERS_OWN else FAILED
-    sys.exit(status)
+        status = INTERRUPTED
+    raise SystemExit(status)
+
+
+def _is_interruption(error: BaseException | None) -> bool:
+    """A library that is interrupted as it loads may raise an error of its own instead."""
+    return error is not None and (
+        isinstance(error, KeyboardInterrupt) or _is_interruption(error.__cause__ or error.__context__)
+    )

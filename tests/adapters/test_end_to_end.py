@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from harness import Daemon, eventually, harstream, recording
-from harstream.cli import app
+from harstream.cli.program import app
 from harstream_adapters import read
 
 ONE_OF_EACH = (

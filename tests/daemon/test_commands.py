@@ -10,7 +10,7 @@ import sys
 import pytest
 
 from harness import EXECUTABLE, KNOWN, eventually, harstream, json_from, recording, write_recordings
-from harstream.cli import COMMANDS, app
+from harstream.cli.program import COMMANDS, app
 from harstream.demo.wearer import HEADER, Wearer
 
 
@@ -180,5 +180,5 @@ def test_every_command_has_help(capsys):
 
 
 def test_the_command_line_and_the_client_load_no_heavy_library():
-    look = "import sys, harstream.cli; print(*{'numpy', 'onnxruntime', 'torch'} & set(sys.modules))"
+    look = "import sys, harstream.cli.program; print(*{'numpy', 'onnxruntime', 'torch'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", look], text=True).strip() == ""

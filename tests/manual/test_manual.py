@@ -13,7 +13,7 @@ import pytest
 
 from harness import eventually, write_recordings
 from harstream import messages, requests
-from harstream.cli import app
+from harstream.cli.program import app
 from harstream.config import Config, Learning, Security, StreamConfig
 from harstream.store.folder import KEPT_VERSIONS
 
