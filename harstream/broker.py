@@ -8,6 +8,8 @@ from typing import Annotated, Self
 import msgspec
 from msgspec import Meta
 
+from harstream.extras import how_to_install
+
 Level = Annotated[str, Meta(pattern=r"\A[A-Za-z0-9_-]{1,64}\Z")]
 Prefix = Annotated[str, Meta(pattern=r"\A([\w-]+(/[\w-]+)*)?\Z", max_length=200)]
 _HOST = re.compile(r"[\w-]{1,63}(\.[\w-]{1,63})*\.?|[0-9a-fA-F]*:[0-9a-fA-F]*:[\w:.%]*", re.ASCII)
@@ -26,6 +28,9 @@ class Broker(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
     key_file: str | None = None
     discovery_prefix: Prefix = "homeassistant"  # "" turns discovery off.
 
+    def files(self) -> list[Path]:
+        return [Path(name) for key in _FILES if (name := getattr(self, key))]
+
     def checked(self, base: Path) -> Self:
         """With the defaults filled in, and with absolute paths. Raises ValueError."""
         if not _HOST.fullmatch(self.host):
@@ -41,7 +46,7 @@ class Broker(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tr
             if not path.is_file():
                 raise ValueError(f"{key}: there is no file {path}")
         if not find_spec("paho"):
-            raise ValueError('MQTT needs paho-mqtt; in the checkout, run: pip install ".[mqtt]"')
+            raise ValueError(f"MQTT needs paho-mqtt; {how_to_install('mqtt')}")
         tls = (certified or self.port == 8883) if self.tls is None else self.tls
         port = self.port or (8883 if tls else 1883)
         return msgspec.structs.replace(self, tls=tls, port=port, **{key: str(path) for key, path in files.items()})

@@ -10,6 +10,7 @@ import numpy as np
 
 from harstream.cli.display import complain
 from harstream.errors import HarstreamError
+from harstream.extras import how_to_install
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -26,7 +27,7 @@ def check(path: Path | None) -> None:
     if path and path.suffix.lower() not in SUFFIXES:
         raise HarstreamError("bad_request", f"{path}: a picture's name ends in one of {', '.join(SUFFIXES)}")
     if path and not find_spec("matplotlib"):
-        raise HarstreamError("failed", 'pictures need matplotlib; in the checkout, run: pip install ".[plot]"')
+        raise HarstreamError("failed", f"pictures need matplotlib; {how_to_install('plot')}")
 
 
 def confusion(scores: "Scores", path: Path) -> None:

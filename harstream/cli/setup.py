@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import stat
 import sys
 from contextlib import suppress
 from itertools import count
@@ -60,7 +61,7 @@ def init(
     if print_unit:
         if source or install_unit:
             raise HarstreamError("bad_request", "--print-unit only prints; give it nothing but --config")
-        return print(unit.files_for(_valid(path))[unit.UNIT], end="")
+        return print(unit.files_for(path, unit.needs_of(path))[unit.UNIT], end="")
     asking = sys.stdin.isatty() and not yes
     if source or not (install_unit and path.exists()):
         before = _text_to_keep(path, add=add, force=force, asking=asking)
@@ -70,7 +71,7 @@ def init(
         _write(path, before + _table(found, settings, name, recipe, taken, asking), secret=secret)
         say(f"wrote {path}")
     if install_unit:
-        return _install(_valid(path), root.absolute(), force=force)
+        return _install(path, root.absolute(), force=force)
     say(f"Start the daemon:   harstream run --config {shlex.quote(str(path))}")
     return say("Then teach it:      harstream learn LABEL")
 
@@ -197,16 +198,9 @@ def _write(path: Path, text: str, *, secret: bool) -> None:
             os.chown(path, old.st_uid, old.st_gid)
 
 
-def _valid(path: Path) -> Path:
-    from harstream.config import load_config
-
-    load_config(path)
-    return path
-
-
 def _install(config: Path, root: Path, *, force: bool) -> None:
-    inside = "/" / config.relative_to(root) if config.is_relative_to(root) else config
-    files = {root / place: text for place, text in unit.files_for(inside).items()}
+    needs = unit.needs_of(config, root)
+    files = {root / place: text for place, text in unit.files_for(unit.within(root, config), needs).items()}
     for path, text in files.items():
         if path.exists() and path.read_bytes() != text.encode() and not force:
             raise HarstreamError("bad_request", f"{path} exists and differs; --force replaces it")
@@ -216,6 +210,16 @@ def _install(config: Path, root: Path, *, force: bool) -> None:
         say(f"wrote {path}")
     say("To start the service, run as root:")
     say("  systemd-sysusers")
-    say(f"  chgrp harstream {shlex.quote(str(inside))}")
+    for path in sorted(needs.read):
+        # A folder may be somebody's home, and a file that all can read, such as a system certificate, needs nothing.
+        if path == unit.within(root, config) or (path.is_file() and not path.stat().st_mode & stat.S_IROTH):
+            say(f"  chgrp harstream {shlex.quote(str(path))} && chmod g+r {shlex.quote(str(path))}")
+        elif path.is_dir():
+            say(f"  # Let the user harstream read {shlex.quote(str(path))}")
+    for path in sorted(needs.written):
+        if path.exists():
+            say(f"  # Let the user harstream write to {shlex.quote(str(path))} and what it holds")
+        else:
+            say(f"  install -d -m 750 -o harstream -g harstream {shlex.quote(str(path))}")
     say("  systemctl daemon-reload && systemctl enable --now harstream")
     say("To use it as yourself: usermod -aG harstream YOUR-USER, and log in again.")

@@ -11,7 +11,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from harness import EXECUTABLE, PATIENCE_S, Daemon, Sensor, eventually, free_port, harstream, recording
+from harness import EXECUTABLE, PATIENCE_S, Daemon, Sensor, eventually, free_port, harstream, recording, toml
 from harstream import unit
 from harstream.cli import setup
 from harstream.cli.link import Link
@@ -162,6 +162,38 @@ def test_systemd_accepts_the_printed_unit_with_an_awkward_path(walk, tmp_path):
 
 def test_an_installation_in_a_home_folder_is_let_into_the_sandbox(monkeypatch, tmp_path):
     monkeypatch.setattr(sys, "prefix", "/home/pi/venv")
-    lines = unit.files_for(tmp_path / "h.toml")[unit.UNIT].splitlines()
+    lines = unit.files_for(tmp_path / "h.toml", unit.Needs(set(), set()))[unit.UNIT].splitlines()
     assert "ProtectHome=tmpfs" in lines
     assert any(line.startswith("BindReadOnlyPaths=") and "/home/pi/venv" in line for line in lines)
+
+
+def test_the_unit_lets_in_all_that_the_configuration_names_and_no_more(tmp_path):
+    for name in ("password", "ca.pem", "token", "take.csv", "logs/imu.log", "secret/real.pem"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_bytes(recording("walking", 1))
+    (tmp_path / "cert.pem").symlink_to("secret/real.pem")
+    (tmp_path / "own.toml").write_text('kind = "imu"\nwindow_s = 2\nhop_s = 1\nrate_hz = 50\n')
+    harstream("keys", tmp_path / "keys")
+    secrets = {"username": "u", "password_file": "password", "ca_file": "ca.pem", "cert_file": "cert.pem"}
+    parts = {"a": {"source": "tail:logs/imu.log"}, "b": {"source": "serial:/dev/ttyUSB0"}}
+    tables = {
+        "endpoints": {"control": "ipc:///srv/sockets/control"},
+        "security": {"keys": "keys", "metrics_token_file": "token"},
+        "mqtt": {"host": "localhost", "box": "box"} | secrets,
+        "streams": {
+            "usual": {"source": "take.csv", "recipe": "own.toml"},
+            "hidden": {"sources": parts, "recipe": "imu", "model": tmp_path / "hidden"},
+            "elsewhere": {"source": "udp:127.0.0.1:5005", "recipe": "imu", "model": "/srv/models/one"},
+        },
+    }
+    (tmp_path / "h.toml").write_text(toml(tables))
+    lines = harstream("init", "--print-unit", "--config", tmp_path / "h.toml").stdout.splitlines()
+
+    def granted(key):
+        return {line.removeprefix(f"{key}=-") for line in lines if line.startswith(f"{key}=")}
+
+    read = "h.toml password ca.pem cert.pem secret/real.pem token keys take.csv own.toml logs"
+    own = {path for path in granted("BindReadOnlyPaths") if path.startswith(str(tmp_path))}
+    assert own == {str(tmp_path / name) for name in read.split()}
+    assert granted("BindPaths") == {str(tmp_path / "hidden")}
+    assert granted("ReadWritePaths") == {"/srv/models/one", "/srv/sockets"}
