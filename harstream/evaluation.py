@@ -24,6 +24,14 @@ class Events(Struct):
     unlabelled_events: int  # Started where the labels file says nothing, so they cannot be judged.
 
 
+class Unscored(Struct):
+    """A label's recordings and episodes that no window was found for."""
+
+    count: int
+    of: int  # If that is all of them, the label is in no other figure of windows.
+    fix: str
+
+
 class Scores(Struct, kw_only=True):
     """Shares are from 0 to 1, and count windows. For a label that the model lacks, `unknown` is the right answer."""
 
@@ -33,6 +41,7 @@ class Scores(Struct, kw_only=True):
     top_accuracy: float | None  # Of the best known label, as if the model never said `unknown`.
     unknown_rate: float
     untaught: list[str]  # Labels of the recordings that the model lacks.
+    unscored: dict[str, Unscored]
     f1: dict[str, float]
     confusion: dict[str, dict[str, int]]  # True label, then answer.
     events: Events | None = None
@@ -47,6 +56,8 @@ class Scorer:
         self._delays: list[float | None] = []
         self._pairs: Counter[tuple[str, str]] = Counter()
         self._top_right: Counter[bool] = Counter()
+        self._given, self._windowless = Counter[str](), Counter[str]()
+        self._enough_s = card.recipe.window_s + card.recipe.hop_s
 
     def add(self, about: Attachment, verdicts: Sequence[WindowVerdict]) -> None:
         self._recordings += 1
@@ -74,6 +85,7 @@ class Scorer:
             said[answer] += count
             right[proper] += count * (answer == proper)
         answers = (*self._labels, UNKNOWN)
+        fix = f"give it {self._enough_s:g} s or more of unbroken signal, or train a recipe with a shorter `window_s`"
         return Scores(
             recordings=self._recordings,
             windows=total,
@@ -81,6 +93,7 @@ class Scorer:
             top_accuracy=fmean(self._top_right.elements()) if self._top_right else None,
             unknown_rate=said[UNKNOWN] / max(1, total),
             untaught=[label for label in shown if label not in answers],
+            unscored={label: Unscored(count, self._given[label], fix) for label, count in self._windowless.items()},
             f1={label: 2 * right[label] / (expected[label] + said[label]) for label in answers if expected[label]},
             confusion={
                 truth: {answer: pairs[truth, answer] for answer in answers}
@@ -91,6 +104,9 @@ class Scorer:
         )
 
     def _count(self, truth: str, verdicts: Sequence[WindowVerdict]) -> None:
+        self._given[truth] += 1
+        if not verdicts:
+            self._windowless[truth] += 1
         self._pairs.update((truth, verdict.top if verdict.known and verdict.top else UNKNOWN) for verdict in verdicts)
         if truth in self._labels:
             self._top_right.update(verdict.top == truth for verdict in verdicts)

@@ -57,8 +57,8 @@ def evaluate(
         plot: Draw the confusion matrix into this PNG, SVG or PDF file.
     """
     from harstream.cli import pictures
-    from harstream.evaluation import Scorer
-    from harstream.learning.dataset import labelled
+    from harstream.evaluation import Scorer, Unscored
+    from harstream.learning.dataset import empty_labels, labelled
     from harstream.learning.lessons import naming
 
     pictures.check(plot)
@@ -73,7 +73,10 @@ def evaluate(
                 scorer.add(about, verdicts)
     scores = overall.scores()
     if not scores.windows:
-        raise HarstreamError("bad_input", f"no labelled stretch in {data} fills half a window")
+        labels = ", ".join(scores.unscored)
+        raise HarstreamError("bad_input", f"no labelled stretch in {data} fills half a window; too short are: {labels}")
+    for label in empty_labels(data, recordings, domains=domains):
+        scores.unscored[label] = Unscored(0, 0, "put recordings into its folder")
     scores.domains = {domain: scorer.scores() for domain, scorer in by_domain.items()}
     say_json(scores) if json else _say_scores(scores)
     if plot:
@@ -104,6 +107,10 @@ def _say_scores(scores: "Scores") -> None:
     say(f"accuracy {percent(scores.accuracy)}; unknown {percent(scores.unknown_rate)}")
     if scores.top_accuracy is not None:
         say(f"accuracy of the best known label {percent(scores.top_accuracy)}")
+    for label, left in scores.unscored.items():
+        extent = "not scored" if left.count == left.of else "only partly scored"
+        cause = f"{left.count} of its {left.of} recordings or episodes hold no window" if left.of else "it has no data"
+        say(f"note: {label} is {extent}: {cause}; {left.fix}")
     if scores.untaught:
         say(f"note: the model does not know {', '.join(scores.untaught)}, so `unknown` counts as right for that")
     say()

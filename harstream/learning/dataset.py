@@ -1,5 +1,6 @@
 """Finds recordings and their labels in users' folders."""
 
+import logging
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -10,6 +11,8 @@ from harstream.errors import HarstreamError
 from harstream.learning.spans import read_spans
 from harstream.requests import Attachment
 from harstream_adapters import SensorError, is_recording_folder, is_stray, read_samples
+
+log = logging.getLogger(__name__)
 
 LABELS_SUFFIX = ".labels.csv"
 # Also the workbook that it was saved from, and the second ending that a spreadsheet may add.
@@ -57,7 +60,18 @@ def labelled(data: Path, *, domains: bool = False, besides: Path | None = None) 
     if not found:
         layout = "DATA/<person or room>/<label>/<recording>" if domains else "DATA/<label>/<recording>"
         raise HarstreamError("bad_input", f"{data} holds no recordings; lay them out as {layout}")
+    for label in empty_labels(data, found, domains=domains, besides=besides):
+        log.warning("warning: %s is left out: its folder holds 0 recordings; add some, or remove the folder", label)
     return found
+
+
+def empty_labels(data: Path, found: list[Recording], *, domains: bool, besides: Path | None = None) -> list[str]:
+    """The labels that have a folder and no recording."""
+    shown = {one.about.label.casefold() for one in found if one.about.label}
+    parents = filter(Path.is_dir, _entries(data) if domains and data.is_dir() else [data])
+    empty = [path for parent in parents for path in _entries(parent) if path.is_dir() and not _entries(path)]
+    labels = {names.printable(path.name) for path in empty if not (besides and path.resolve() == besides.resolve())}
+    return sorted(label for label in labels if label.casefold() not in shown)
 
 
 def _recordings(entry: Path, labels: Path | None, domain: str) -> Iterator[Recording]:
