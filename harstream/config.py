@@ -12,10 +12,10 @@ import msgspec
 from msgspec import Meta
 from msgspec.structs import replace
 
-from harstream import addresses, keys, limits, locations, names
+from harstream import addresses, claims, keys, limits, locations, names
 from harstream.broker import Broker
 from harstream.errors import HarstreamError
-from harstream.store.folder import KEPT_VERSIONS
+from harstream.store.folder import INDEX, KEPT_VERSIONS
 from harstream_adapters import SourceSettings, check_source
 from harstream_adapters.charsets import to_text
 from harstream_models.recipe import BUILT_IN, Recipe, load_recipe
@@ -109,6 +109,7 @@ def parse_config(text: str, path: Path) -> Config:
             with _at("security.keys"):
                 keys.server_secret(Path(security.keys))
         _check_models(config)
+        _check_claims(config)
         return config
 
 
@@ -173,8 +174,19 @@ def _check_models(config: Config) -> None:
                 raise ValueError(f"recipe: there is no model at {folder} yet; set recipe to one of {choices}")
 
 
+def _check_claims(config: Config) -> None:
+    endpoints = msgspec.structs.asdict(config.endpoints)
+    taken = [claim for key, address in endpoints.items() for claim in claims.of_endpoint(f"endpoints.{key}", address)]
+    taken += [claim for name, one in config.streams.items() for claim in claims.of_stream(f"streams.{name}", one)]
+    claims.check(taken)
+
+
 def _holds_model(folder: Path) -> bool:
-    return any(folder.glob("versions/[0-9]*"))
+    """Or the remains of one. A model that cannot be read is no fault of the configuration."""
+    try:
+        return (folder / INDEX).exists() or any(folder.glob("versions/[0-9]*"))
+    except PermissionError:
+        return True
 
 
 def unused_recipe(recipe: str | None, folder: Path, own: Recipe) -> str | None:

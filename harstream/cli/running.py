@@ -39,12 +39,18 @@ def run(*, config: ConfigFile = CONFIG) -> None:
 def check(*, config: ConfigFile = CONFIG, json: Json = False) -> None:
     """Validate a configuration, and the models that it names, without starting."""
     from harstream.config import load_config, unused_recipe
+    from harstream.serving.slot import warmed
     from harstream.store.folder import ModelFolder
+    from harstream_models.errors import ModelError
 
     loaded = load_config(config)
     found = {path: ModelFolder(path).current() for path in loaded.models()}
     for path, recipe in loaded.models().items():
         if stored := found[path]:
+            try:
+                warmed(stored.bundle)
+            except ModelError as error:
+                raise HarstreamError("bad_input", f"{path}: {error}; `rollback`, or `import` a model") from None
             for warning in filter(
                 None, (stored.warning, unused_recipe(recipe, path, stored.bundle.manifest.card.recipe))
             ):

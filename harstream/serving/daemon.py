@@ -45,7 +45,7 @@ async def _serve(config_path: Path) -> None:
             if publish := await stack.enter_async_context(serve(plant)):
                 plant.outputs.append(publish)
         stack.push_async_callback(plant.close)  # Before the outputs close, so that they carry the last events.
-        await plant.configure(config)
+        await plant.start()
         ready()
         gc.freeze()  # A full collection would otherwise walk every imported module, between two windows.
         stack.callback(asyncio.create_task(_review(plant)).cancel)

@@ -19,8 +19,7 @@ from harstream.serving.jobs import Jobs
 from harstream.serving.narrator import Publish
 from harstream.serving.slot import Slot
 from harstream.serving.stream import Stream
-from harstream.store.writer import ModelWriter
-from harstream_models.recipe import load_recipe
+from harstream_models.recipe import Recipe, load_recipe
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +33,7 @@ class Plant:
         self.slots: dict[Path, Slot] = {}
         self.streams: dict[str, Stream] = {}
         self.taps: dict[str, Tap] = {}
-        self.jobs = Jobs(self.publish, config.learning.patience_s)
+        self.jobs = Jobs(self._on_job, config.learning.patience_s)
         self.web_address: str | None = None
         self._batchers: dict[Slot, Batcher] = {}
 
@@ -62,6 +61,25 @@ class Plant:
             if time.monotonic() - tap.touched > TAP_PATIENCE_S or self.streams.get(tap.stream.name) is not tap.stream:
                 self.taps.pop(id).close()
 
+    async def start(self) -> None:
+        """A model or a source that fails takes only its own streams down. Raises if that leaves nothing to wait for."""
+        for path, recipe in self.config.models().items():
+            await self._open(path, recipe)
+        faults = []
+        for name, wanted in self.config.streams.items():
+            stream = self._new(name, wanted)
+            cause, slot = await stream.start(), stream.slot
+            self.streams[name] = stream
+            if not slot.locked:
+                faults.append(HarstreamError(slot.fault_code, f"stream {name}: {slot.current.fault}"))
+            elif cause:
+                faults.append(HarstreamError("bad_input", f"stream {name}: {cause}"))
+        if len(faults) == len(self.streams):
+            raise HarstreamError(faults[0].code, "; ".join(map(str, faults)))
+        for fault in faults:
+            log.error("%s", fault)
+        self._apply_recipes(self.config)
+
     async def configure(self, config: Config) -> None:
         """Start and stop what differs, and leave the other streams alone. On an error, all is as before."""
         if msgspec.structs.replace(config, streams={}) != msgspec.structs.replace(self.config, streams={}):
@@ -69,13 +87,14 @@ class Plant:
         async with AsyncExitStack() as undo:
             for path, recipe in config.models().items():
                 if path not in self.slots:
-                    self.slots[path] = slot = await asyncio.to_thread(self._open, path, recipe)
-                    self._batchers[slot] = Batcher()
+                    slot = await self._open(path, recipe)
                     undo.callback(self._release, path)
+                    if slot.current.fault:
+                        raise HarstreamError(slot.fault_code, slot.current.fault)
             leaving = [stream for name, stream in self.streams.items() if config.streams.get(name) != stream.config]
             retired = set(self.slots) - set(config.models())
             for job in self.jobs.open:
-                if job.slot.writer.path in retired or (job.capture and job.capture.stream in leaving):
+                if job.slot.path in retired or (job.capture and job.capture.stream in leaving):
                     raise HarstreamError("busy", f"job {job.id} still needs its stream; wait for it, or cancel it")
             staying = self.streams.keys() - {stream.name for stream in leaving}
             arriving = {name: self._new(name, wanted) for name, wanted in config.streams.items() if name not in staying}
@@ -85,8 +104,9 @@ class Plant:
                     leaving.remove(old)
                     await self._stop(old.name)
                     undo.push_async_callback(self._revive, old)
-                await stream.start()
                 undo.push_async_callback(stream.stop)
+                if fault := await stream.start():
+                    raise HarstreamError("bad_input", f"stream {stream.name}: {fault}")
             undo.pop_all()
         for stream in leaving:
             await self._stop(stream.name)
@@ -94,12 +114,8 @@ class Plant:
         for path in retired:
             self._release(path)
         for path, recipe in config.models().items():
-            if recipe and not any(job.slot is self.slots[path] for job in self.jobs.open):
-                self.slots[path].start_from(load_recipe(recipe))
-            if self.slots[path].current.number and (
-                warning := unused_recipe(recipe, path, self.slots[path].current.recipe)
-            ):
-                log.warning("%s", warning)
+            await self._mend(self.slots[path], recipe)
+        self._apply_recipes(config)
         self.config = config
 
     async def close(self) -> None:
@@ -109,18 +125,39 @@ class Plant:
         for path in list(self.slots):
             self._release(path)
 
-    def _open(self, path: Path, recipe: str | None) -> Slot:
-        writer = ModelWriter(path, self.config.learning.keep_versions)
-        try:
-            return Slot(writer, load_recipe(recipe) if recipe else None)
-        except BaseException:
-            writer.close()
-            raise
+    async def _open(self, path: Path, recipe: str | None) -> Slot:
+        slot = await asyncio.to_thread(Slot, path, self.config.learning.keep_versions, _recipe(recipe))
+        self.slots[path], self._batchers[slot] = slot, Batcher()
+        return slot
+
+    def _apply_recipes(self, config: Config) -> None:
+        for path, recipe in config.models().items():
+            slot = self.slots[path]
+            if recipe and not any(job.slot is slot for job in self.jobs.open):
+                slot.start_from(load_recipe(recipe))
+            if slot.current.card and (warning := unused_recipe(recipe, path, slot.current.recipe)):
+                log.warning("%s", warning)
+        for stream in self.streams.values():
+            stream.follow_model()
+
+    async def _mend(self, slot: Slot, recipe: str | None) -> None:
+        """Read a damaged model again, in case it has been restored."""
+        before = slot.current
+        if before.warning and not any(job.slot is slot for job in self.jobs.open):
+            served = await asyncio.to_thread(slot.load, _recipe(recipe))
+            if slot.current is before and (before.fault or not served.fault):  # What serves from memory stays.
+                slot.current = served
+
+    def _on_job(self, message: Message) -> None:
+        """A job may have swapped a model. Whoever hears of that must not find the old version's faults in health."""
+        for stream in self.streams.values():
+            stream.follow_model()
+        self.publish(message)
 
     def _release(self, path: Path) -> None:
         slot = self.slots.pop(path)
         del self._batchers[slot]
-        slot.writer.close()
+        slot.close()
 
     def _new(self, name: str, config: StreamConfig) -> Stream:
         slot = self.slots[Path(config.model)]
@@ -134,5 +171,9 @@ class Plant:
         await self.streams.pop(name).stop()
 
 
+def _recipe(name: str | None) -> Recipe | None:
+    return load_recipe(name) if name else None
+
+
 def _same_port(one: Stream, other: Stream) -> bool:
-    return one.config.source.rpartition(":")[2] == other.config.source.rpartition(":")[2]
+    return any(mine.overlaps(theirs) for mine in one.claims for theirs in other.claims)

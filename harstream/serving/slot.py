@@ -2,18 +2,22 @@
 
 import logging
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
+from harstream.errors import Code, HarstreamError, explained
 from harstream.messages import JobStatus, ModelState
 from harstream.store.bundle import MEMORY, SERVING, Bundle
 from harstream.store.writer import ModelWriter
 from harstream_models.absence import ForgivingClassifier
 from harstream_models.classifier import Classifier, Verdicts, moving
-from harstream_models.recipe import Recipe
+from harstream_models.recipe import Recipe, load_recipe
 from harstream_models.version import Card, Floats
 
 log = logging.getLogger(__name__)
+
+UNREADABLE = -1  # For the version of a folder that does not tell it.
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +29,8 @@ class Served:
     card: Card | None = None
     classifier: Classifier | None = None
     warning: str | None = None
+    # Why nothing can be served. `number` is then never 0, so that no lesson takes the model for a new one.
+    fault: str | None = None
 
     @property
     def labels(self) -> tuple[str, ...]:
@@ -57,18 +63,53 @@ def warmed(bundle: Bundle, *, patient: bool = False) -> Classifier:
 class Slot:
     """`current` is replaced whole, and a window reads it once. That is all that a swap needs."""
 
-    def __init__(self, writer: ModelWriter, recipe: Recipe | None) -> None:
-        self.name, self.writer = writer.path.name, writer
-        if recipe and not writer.index().versions:
-            self.current = Served(0, recipe)
-        else:
-            number, bundle, warning = writer.required()
-            self.swap(number, bundle.manifest.card, warmed(bundle), warning)
-            if warning:
-                log.error("%s", warning)
+    def __init__(self, path: Path, keep: int | None, recipe: Recipe | None) -> None:
+        """A folder that cannot be served raises nothing: `current.fault` says why."""
+        self.name, self.path, self._keep = path.name, path, keep
+        self._writer: ModelWriter | None = None
+        self.fault_code: Code = "busy"
+        self.current = self.load(recipe)
 
-    def swap(self, number: int, card: Card, classifier: Classifier, warning: str | None = None) -> None:
-        self.current = Served(number, card.recipe, card, classifier, warning)
+    @property
+    def writer(self) -> ModelWriter:
+        if self._writer is None:
+            raise HarstreamError(self.fault_code, self.current.fault or f"{self.path} is being loaded; try again")
+        return self._writer
+
+    @property
+    def locked(self) -> bool:
+        return self._writer is not None
+
+    def load(self, recipe: Recipe | None) -> Served:
+        """What the folder holds now. It is locked anew, because a restore may have replaced the folder itself."""
+        self.close()
+        number, manifest = UNREADABLE, None
+        try:
+            self._writer = writer = ModelWriter(self.path, self._keep)
+            index = writer.index()
+            if recipe and not (index.versions or index.damaged):
+                return Served(0, recipe)
+            number, manifest = index.current or UNREADABLE, writer.manifest(index.current)
+            number, bundle, warning = writer.required()
+            served = Served(number, bundle.manifest.card.recipe, bundle.manifest.card, warmed(bundle), warning)
+        except Exception as error:  # Whatever is wrong with one model must not stop the others.
+            cause = explained(error) or HarstreamError("failed", repr(error))
+            self.fault_code = cause.code
+            cure = "`import` needs no restart, and a restore needs a reload" if self.locked else "then reload"
+            fault = f"the model {self.name} cannot be served: {cause}; {cure}"
+            recipe = manifest.card.recipe if manifest else recipe or load_recipe("imu")  # No window is cut by it.
+            served = Served(number, recipe, warning=fault, fault=fault)
+        if served.warning:
+            log.error("%s", served.warning)
+        return served
+
+    def close(self) -> None:
+        writer, self._writer = self._writer, None
+        if writer:
+            writer.close()
+
+    def swap(self, number: int, card: Card, classifier: Classifier) -> None:
+        self.current = Served(number, card.recipe, card, classifier)
 
     def start_from(self, recipe: Recipe) -> None:
         """A model that has been taught nothing follows its configured recipe."""
@@ -77,4 +118,5 @@ class Slot:
 
     def state(self, job: JobStatus | None = None) -> ModelState:
         served = self.current
-        return ModelState(model=self.name, version=served.number, labels=served.labels, warning=served.warning, job=job)
+        version = 0 if served.fault else served.number
+        return ModelState(model=self.name, version=version, labels=served.labels, warning=served.warning, job=job)

@@ -7,21 +7,27 @@ from collections.abc import Callable
 
 import msgspec
 
+from harstream import claims
 from harstream.config import StreamConfig
 from harstream.errors import HarstreamError, explained
+from harstream.learning.senders import csi_senders
 from harstream.messages import Health, StreamStatus
 from harstream.serving.backlog import Backlog
 from harstream.serving.batcher import Answer, Batcher
 from harstream.serving.narrator import Narrator, Publish
-from harstream.serving.slot import Served, Slot
+from harstream.serving.slot import Slot
 from harstream.serving.vitals import Vitals
+from harstream.windows.dead import DeadChannels
 from harstream.windows.sliding import Ring
 from harstream.windows.timeline import Start, Timeline
-from harstream_adapters import Samples, open_source
+from harstream_adapters import Samples, Source, open_source
+from harstream_adapters.fusion.live import FusedSource
 
 log = logging.getLogger(__name__)
 
 GONE_AFTER_SILENCES = 2  # A shorter pause in arrival touches only the stream's health.
+RETRY_S = 2
+FINISHED = "the input has ended"
 
 Listener = Callable[[Samples], None]
 
@@ -32,26 +38,24 @@ class Stream:
         self.channels: tuple[str, ...] = ()  # As the sensor last sent them.
         self.whole = False  # Whether those are all that it has: a fused stream may lack a source.
         self.vitals = Vitals(time.monotonic())
-        self.source = open_source(config, self.take)
-        if slot.current.recipe.kind == "table" and not (config.rate or self.source.live):  # A replay needs a pace.
-            self.source = open_source(msgspec.structs.replace(config, rate=1), self.take)
+        self.claims = list(claims.of_stream(name, config))
+        self.source = self._open_source()
         self._batcher, self._publish = batcher, publish
         self._served, self._backlog = slot.current, Backlog()
+        self.vitals.model_fault = self._served.fault
         self._narrator = Narrator(name, publish, self._served.recipe)
-        self._path: tuple[Timeline, Ring] | None = None
+        self._path: tuple[Timeline, Ring, DeadChannels] | None = None
         self._wanted: tuple[str, ...] = ()
         self._listeners: list[Listener] = []
-        self._sender: str | None = None  # Whom it followed when the present version began to serve.
+        self._first_senders: dict[int, str] = {}  # By source. They stand in where a model names none.
         self._ended: str | None = None
         self._announced: Health | None = None
 
-    async def start(self) -> None:
-        """Raises if the source can never work."""
-        self._task = asyncio.create_task(self.source.run())
+    async def start(self) -> str | None:
+        """Returns why the source cannot start. A live one is then tried again until it does."""
+        self._task = asyncio.create_task(self._serve())
         await asyncio.sleep(0)
-        if self._task.done() and (error := self._task.exception()):
-            raise HarstreamError("bad_input", f"stream {self.name}: {explained(error) or error!r}")
-        self._task.add_done_callback(self._on_end)
+        return self._ended if self._ended != FINISHED else None
 
     async def stop(self) -> None:
         self._task.cancel()
@@ -71,7 +75,10 @@ class Stream:
         self._backlog.attend(time.monotonic())
         if self._path and self.vitals.silences(time.monotonic()) > GONE_AFTER_SILENCES:
             self._interrupt()
-        self._sender = self._sender or self.source.tally.following
+        if self.vitals.silences(time.monotonic()) > 1:
+            self.vitals.start_afresh()
+        if self._served.labels:
+            self._first_senders = self._senders() | self._first_senders
         health, last = self.health(), self._announced
         changed = last is None or (health.state, health.reason) != (last.state, last.reason)
         if changed and last:
@@ -83,8 +90,9 @@ class Stream:
 
     def health(self) -> Health:
         vitals = self.vitals
-        state, reason = vitals.judge(time.monotonic(), self._served.recipe, self.source.problem or self._stranger())
-        if self._ended:
+        dead = path[2].names if (path := self._path) else ()
+        state, reason = vitals.judge(time.monotonic(), self._served.recipe, self.source.problem, self._stranger(), dead)
+        if self._ended and not vitals.model_fault:
             state, reason = "down", self._ended
         rate_hz = 0 if vitals.silences(time.monotonic()) > 1 else round(vitals.rate_hz, 2)
         drift = round(vitals.drift, 3)
@@ -108,17 +116,21 @@ class Stream:
 
     def take(self, samples: Samples) -> float | None:
         """Returns the sensor time until which the source may gather samples, which costs far less than each alone."""
-        now, served = time.monotonic(), self.slot.current
+        now = time.monotonic()
         self.vitals.heard(samples, now)
         self._backlog.attend(now)
         self.channels, self.whole = samples.channels, not samples.absent
+        self.follow_model()
+        served = self._served
         try:
-            timeline, ring = self._path_for(served)
+            timeline, ring, dead = self._path or self._new_path()
             for step in timeline.push(samples):
                 if type(step) is Start:
                     self._batcher.flush()
                     self._narrator.interrupt()
+                    self.vitals.stuck = False
                 if window := ring.take(step):
+                    dead.observe(window.values, moving=self.vitals.moving)
                     arrival = samples.arrival if self.source.live and samples.arrival else time.time()
                     if self.source.live and self._backlog.too_old(arrival, served.recipe.hop_s):
                         self.vitals.skipped(now)
@@ -126,31 +138,44 @@ class Stream:
                         self._batcher.add(served, self._wanted, window, arrival, self._on_answer)
             self.vitals.fault = None
         except HarstreamError as error:
-            self.vitals.fault = error.message
-            self.vitals.dropped["unusable"] += len(samples.values)
             self._interrupt()
+            self.vitals.refused(samples, error.message)
         for listener in self._listeners:
             listener(samples)
         return self._path[0].due if self._path and not self._listeners else None
 
-    def _stranger(self) -> str | None:
-        """What a model was taught holds for one sender's place."""
-        if self._served.labels and self._sender not in (None, sender := self.source.tally.following):
-            return f"it has changed from the sender {self._sender} to {sender}; set `mac` to keep to one"
-        return None
-
-    def _path_for(self, served: Served) -> tuple[Timeline, Ring]:
+    def follow_model(self) -> None:
         """A swap keeps the samples already gathered, unless the new version cuts its windows differently."""
+        served = self.slot.current
         wanted = served.card.channels if served.card else self.channels
         if served is not self._served or (wanted is not self._wanted and wanted != self._wanted):
             self._batcher.flush()
             if (served.recipe, wanted) != (self._served.recipe, self._wanted):
                 self._narrator.interrupt(served.recipe)
                 self._path = None
-            self._served, self._wanted, self._sender = served, wanted, None
-            self.vitals.drift, self.vitals.drifted = 0.0, False
-        if self._path is None:
-            self._path = Timeline(served.recipe, wanted), Ring(served.recipe, len(wanted))
+                self.vitals.start_afresh()
+            self._served, self._wanted = served, wanted
+            self.vitals.swapped(served.fault)
+
+    def _senders(self) -> dict[int, str]:
+        """The CSI sender that each source follows."""
+        sources = self.source.sources.values() if isinstance(self.source, FusedSource) else (self.source,)
+        return {number: sender for number, one in enumerate(sources) for sender in csi_senders(one.tally.following)}
+
+    def _stranger(self) -> str | None:
+        """What a model was taught holds for one sender's place."""
+        card = self._served.card
+        known = (card.senders or tuple(self._first_senders.values())) if card and card.labels else ()
+        if known and (strangers := [sender for sender in self._senders().values() if sender not in known]):
+            change = f"it has changed from the sender {', '.join(known)} to {', '.join(strangers)}"
+            return f"{change}; set `mac` to keep to the old one, or `adapt` the model to the new one"
+        return None
+
+    def _new_path(self) -> tuple[Timeline, Ring, DeadChannels]:
+        recipe, wanted = self._served.recipe, self._wanted
+        if self._served.fault:
+            raise HarstreamError("storage", self._served.fault)
+        self._path = Timeline(recipe, wanted), Ring(recipe, len(wanted)), DeadChannels(recipe, wanted)
         return self._path
 
     def _on_answer(self, answer: Answer | str) -> None:
@@ -166,9 +191,23 @@ class Stream:
         self._narrator.interrupt()
         self._path = None
 
-    def _on_end(self, task: asyncio.Task[None]) -> None:
-        if not task.cancelled():
-            error = task.exception()
-            self._ended = str(explained(error) or repr(error)) if error else "the input has ended"
+    def _open_source(self) -> Source | FusedSource:
+        source = open_source(self.config, self.take)
+        if self.slot.current.recipe.kind == "table" and not (self.config.rate or source.live):  # A replay needs a pace.
+            return open_source(msgspec.structs.replace(self.config, rate=1), self.take)
+        return source
+
+    async def _serve(self) -> None:
+        while True:
+            try:
+                await self.source.run()
+                self._ended = FINISHED
+            except Exception as error:
+                self._ended = str(explained(error) or repr(error))
             self._interrupt()
-            self.review()
+            if self._announced:
+                self.review()
+            if self._ended == FINISHED or not self.source.live:
+                return
+            await asyncio.sleep(RETRY_S)  # A port may come free, and an address may come up after the daemon.
+            self.source, self._ended = self._open_source(), None

@@ -24,11 +24,12 @@ class Block(NamedTuple):
     values: NDArray[np.float32]
     total: int  # Output samples in the stretch so far, these included.
     ends_window: bool
-    frozen: bool  # Every input row was the same.
+    frozen: bool  # Every input row was the same, in the watched columns.
 
 
 class Resampler:
-    def __init__(self, recipe: Recipe, start: float) -> None:
+    def __init__(self, recipe: Recipe, start: float, watched: Sequence[int]) -> None:
+        self._watched = watched
         self.due = start  # The sensor time before which no sample can complete a block.
         self._start, self._scale = start, recipe.rate_hz * STEPS
         self._hop = recipe.hop_samples
@@ -68,7 +69,10 @@ class Resampler:
             rows = values[first:stop]
             offsets = position[first:stop] - float((self._made - self._lag) * STEPS)
             resampled = _weights(offsets.tobytes(), end - self._made).dot(rows)
-            frozen = rows.item(0) == rows.item(-rows.shape[1]) and bool((rows == rows[0]).all())
+            probe = self._watched[0]
+            frozen = rows.item(0, probe) == rows.item(-1, probe) and bool(
+                (rows == rows[0]).all(0).take(self._watched).all()
+            )
             ends_window = end == self._window_end
             self._made, self._window_end = end, self._window_end + ends_window * self._hop
             first = max(0, int(position.searchsorted((end - 1.0 - self._lag) * STEPS, "right")) - 1)

@@ -17,7 +17,7 @@ class Window(NamedTuple):
     values: Floats  # [sample, channel]. A view that holds until the next block. NaN where a source was absent.
     end: float  # Sensor seconds since the first sample.
     first: bool  # Of its stretch.
-    stuck: bool  # The sensor repeated one row throughout.
+    stuck: bool  # The sensor repeated one row throughout, whatever its RSSI did.
 
 
 class Ring:

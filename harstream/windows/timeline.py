@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from harstream import limits
 from harstream.errors import HarstreamError
-from harstream.windows.channels import ABSENT, pick
+from harstream.windows.channels import ABSENT, pick, tones
 from harstream.windows.resampler import Block, Resampler
 from harstream_adapters import Samples
 from harstream_models.recipe import Recipe
@@ -29,6 +29,8 @@ class Timeline:
             raise HarstreamError("limit", f"a window holds at most {limits.WINDOW_VALUES} values; shorten it")
         self._recipe, self._wanted = recipe, channels
         self._max_gap_s, self._clocked = recipe.max_gap_s, recipe.kind != "table"
+        # A radio whose CSI has frozen still measures its RSSI.
+        self._watched = (recipe.kind == "csi" and tones(channels)) or tuple(range(len(channels)))
         self._offered: tuple[str, ...] = ()
         self._absent: tuple[str, ...] = ()
         self._columns: NDArray[np.intp] | None = None
@@ -81,7 +83,7 @@ class Timeline:
         for begin, end in pairwise((0, *gaps, len(time))):
             if broken or begin or self._resampler is None:
                 steps += (*self.finish(), Start(time.item(begin) - self._zero))
-                self._resampler = Resampler(self._recipe, time.item(begin))
+                self._resampler = Resampler(self._recipe, time.item(begin), self._watched)
             steps += self._resampler.push(time[begin:end], values[begin:end], time.item(end - 1))
         return steps
 

@@ -27,11 +27,13 @@ class Board:
         os.close(self._wire)
         os.close(self._port)
 
-    def send(self, seconds, tones=64, **fields):
+    def send(self, seconds, tones=64, frozen=False, **fields):
         with os.fdopen(self._wire, "wb", closefd=False) as wire:
             for _ in range(round(50 * seconds)):
                 self._packets += 1
                 swing = 20 + 8 * np.sin(self._packets / 5 + np.arange(tones) / 9) + self._noise.normal(0, 1, tones)
+                if frozen:
+                    swing, fields = 20 + np.arange(tones) % 7, fields | {"rssi": -50 - self._packets // 4 % 9}
                 wire.write(esp32(swing.round() * (1 + 1j), 20_000 * self._packets, **fields))
 
 
@@ -79,6 +81,22 @@ def test_a_taught_stream_says_when_another_sender_has_taken_over(site):
     eventually(lambda: len(daemon.heard("health/hall/")) > heard)
     board.send(20, mac="02:00:00:00:00:99")
     eventually(lambda: "to 02:00:00:00:00:99" in (daemon.client.status().streams["hall"].reason or ""))
+    assert daemon.client.wait(daemon.client.rename("waving", "greeting", stream="hall")).state == "done"
+    heard = len(daemon.heard("health/hall/"))
+    eventually(lambda: len(daemon.heard("health/hall/")) > heard)
+    assert windows_from(2, mac="02:00:00:00:00:99")
+    stream = daemon.client.status().streams["hall"]
+    assert stream.state == "degraded"
+    assert all(word in stream.reason for word in ("02:00:00:00:00:99", "`mac`", "`adapt`"))
+
+
+def test_csi_that_is_frozen_while_its_rssi_varies_is_a_stuck_sensor(site):
+    daemon, _, windows_from = site
+    windows_from(10, frozen=True)
+    stream = daemon.client.status().streams["hall"]
+    assert (stream.state, stream.reason) == ("degraded", "the sensor is stuck: it repeats one value")
+    windows_from(2)
+    assert daemon.client.status().streams["hall"].state == "up"
 
 
 def test_a_table_without_a_clock_is_judged_by_how_its_rows_arrive(tmp_path, sensor):

@@ -4,6 +4,8 @@ import asyncio
 import sys
 import threading
 from itertools import count
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from types import SimpleNamespace
 
 import numpy as np
@@ -27,9 +29,9 @@ class Bench:
     """Two streams on one slot. Version n has labels of its own, and signs each answer with n and the window's end."""
 
     def __init__(self):
-        self.slot = Slot(
-            SimpleNamespace(path=SimpleNamespace(name="m"), index=lambda: SimpleNamespace(versions=[])), RECIPE
-        )
+        self._folder = TemporaryDirectory()
+        self.slot = Slot(Path(self._folder.name), None, RECIPE)
+        self.slot.close()
         self.heard, self.rows, self._numbers = [], [0, 0], count(1)
         self.swap()
         self.batcher = Batcher()
