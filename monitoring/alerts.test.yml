@@ -115,5 +115,5 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, instance: box, model: hall}
             exp_annotations:
-              summary: hall on box has fallen back to an older version
-              description: Its current version is damaged on disk. Check the storage, then teach or import it again.
+              summary: hall on box cannot serve its current version
+              description: An older version is serving, or none. Check the storage, then restore or import the model.

@@ -61,5 +61,5 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: "{{ $labels.model }} on {{ $labels.instance }} has fallen back to an older version"
-          description: Its current version is damaged on disk. Check the storage, then teach or import it again.
+          summary: "{{ $labels.model }} on {{ $labels.instance }} cannot serve its current version"
+          description: An older version is serving, or none. Check the storage, then restore or import the model.

@@ -8,5 +8,7 @@ rule_files:
 
 scrape_configs:
   - job_name: harstream  # The dashboard and the rules look for this name.
+    authorization:  # A copy of the daemon's metrics-token. Without it, there is no activity and no drift.
+      credentials_file: /etc/prometheus/harstream-token
     static_configs:
       - targets: ["127.0.0.1:9477"]

@@ -181,7 +181,14 @@ class Daemon:
                 found += [int(pid)] * ("learning.worker" in Path(f"/proc/{pid}/cmdline").read_text())
         return found
 
+    @property
+    def metrics_token(self):
+        named = self.tables.get("security", {}).get("metrics_token_file")
+        return self.config.parent / named if named else Path(self.tables["state_dir"], "metrics-token")
+
     def get(self, path="/metrics"):
+        """As a Prometheus that has the token."""
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        direct.addheaders = [("Authorization", f"Bearer {self.metrics_token.read_text('utf-8-sig').strip()}")]
         with direct.open(f"http://{self.endpoints['metrics']}{path}", timeout=PATIENCE_S) as reply:
             return reply.read().decode()

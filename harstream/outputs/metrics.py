@@ -13,24 +13,23 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.process_collector import ProcessCollector
 
 from harstream import addresses
+from harstream.config import Config
 from harstream.errors import HarstreamError
 from harstream.messages import OUTCOMES
 from harstream.serving.histogram import Histogram
 from harstream.serving.plant import Plant
+from harstream.tokens import kept_token
 from harstream_adapters import http_server as http
-from harstream_adapters.transports.addresses import is_loopback
 from harstream_models import UNKNOWN
 
 TOKEN = re.compile(rb"[!-~]{16,}")
+TOKEN_FILE = "metrics-token"
+NEIGHBOURS = ("other_sender", "not_allowed", "wrong_token")  # These drops count other devices, such as phones nearby.
 
 
 @asynccontextmanager
 async def serve(plant: Plant) -> AsyncIterator[None]:
-    address, token_file = plant.config.endpoints.metrics, plant.config.security.metrics_token_file
-    token = Path(token_file).read_text("utf-8-sig", "replace").strip().encode() if token_file else None
-    if token is not None and not TOKEN.fullmatch(token):
-        raise HarstreamError("bad_input", f"{token_file} must hold one word of 16 or more ASCII characters")
-    local = is_loopback(addresses.host_and_port(address)[0])
+    address, token = plant.config.endpoints.metrics, _token(plant.config)
     one_at_a_time = asyncio.Lock()  # Every further thread would make a window wait longer for the interpreter.
 
     async def respond(request: http.Request) -> http.Response:
@@ -38,16 +37,23 @@ async def serve(plant: Plant) -> AsyncIterator[None]:
             return http.Response(200, b"ok\n")
         if request.path != "/metrics":
             return http.Response(404, b"try /metrics or /healthz\n")
-        if token and request.bearer and not hmac.compare_digest(request.bearer, token):
-            return http.unauthorised("send the content of metrics_token_file")
-        # A web page can point its own name at loopback, but cannot hide that name.
-        trusted = bool(request.bearer) if token else local and is_loopback(request.host)
+        if request.bearer and not hmac.compare_digest(request.bearer, token):
+            return http.unauthorised(f"send the content of {TOKEN_FILE} in state_dir, or of metrics_token_file")
         async with one_at_a_time:
-            page = await asyncio.to_thread(generate_latest, _Collector(plant, with_activity=trusted))
+            page = await asyncio.to_thread(generate_latest, _Collector(plant, with_activity=bool(request.bearer)))
         return http.Response(200, page, CONTENT_TYPE_PLAIN_0_0_4)
 
     async with http.serving(addresses.listen(address), respond):
         yield
+
+
+def _token(config: Config) -> bytes:
+    if not (token_file := config.security.metrics_token_file):
+        return kept_token(Path(config.state_dir, TOKEN_FILE))
+    token = Path(token_file).read_text("utf-8-sig", "replace").strip().encode()
+    if not TOKEN.fullmatch(token):
+        raise HarstreamError("bad_input", f"{token_file} must hold one word of 16 or more ASCII characters")
+    return token
 
 
 class _Collector:
@@ -80,7 +86,8 @@ class _Collector:
             rate.add_metric([name], status.rate_hz)
             drift.add_metric([name], status.drift)
             for reason, count in ({"damaged": 0, "late_window": 0} | status.dropped).items():
-                dropped.add_metric([name, reason], count)
+                if self._with_activity or reason not in NEIGHBOURS:
+                    dropped.add_metric([name, reason], count)
             for label in (*stream.slot.current.labels, UNKNOWN):
                 activity.add_metric([name, label], label == status.label)
         yield from (samples, dropped, windows, latency, up, rate)
@@ -93,7 +100,7 @@ class _Collector:
             "harstream_model_fallback", "1 if its proper version is damaged.", labels=["model"]
         )
         for slot in self._plant.slots.copy().values():
-            version.add_metric([slot.name], slot.current.number)
+            version.add_metric([slot.name], slot.state().version)
             fallback.add_metric([slot.name], bool(slot.current.warning))
         jobs = CounterMetricFamily("harstream_jobs", "Jobs that have ended.", labels=["outcome"])
         for outcome in OUTCOMES:

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from harness import Daemon, Sensor, eventually, free_port, harstream
+from harness import KNOWN, Daemon, Sensor, eventually, harstream
 from outputs.rig import ROOT, deaf_client, done, fetch, program, prometheus, quick_lesson
 
 TOKEN = "0123456789abcdef"
@@ -74,19 +74,30 @@ def tells_activity(address, **options):
     return bool(names & PRIVATE)
 
 
-def test_a_site_that_points_its_name_at_loopback_learns_no_activity(daemon):
-    assert tells_activity(daemon.endpoints["metrics"])
-    assert not tells_activity(daemon.endpoints["metrics"], Host="other.example")
-
-
-@pytest.mark.parametrize("with_token", [False, True])
-def test_beyond_loopback_the_activity_needs_the_token(tmp_path, model, sensor, with_token):
-    (tmp_path / "token").write_text(f"\ufeff{TOKEN}\r\n")
-    address, security = f"127.0.0.1:{(port := free_port())}", {"metrics_token_file": "token"} if with_token else {}
-    with Daemon(tmp_path, {"wrist": sensor.stream(model)}, endpoints={"metrics": f"0.0.0.0:{port}"}, security=security):
+def test_by_default_only_the_holder_of_the_daemons_own_token_learns_of_activity(tmp_path, model, sensor):
+    daemon = Daemon(tmp_path, {"wrist": sensor.stream(model, allow=["192.0.2.1"])})
+    address = daemon.endpoints["metrics"]
+    with daemon:
+        sensor.send(b"from a neighbour\n")
+        eventually(lambda: "not_allowed" in daemon.get())
+        token, open_page = daemon.metrics_token.read_text().strip(), fetch(address, "/metrics").text
+        assert not daemon.metrics_token.stat().st_mode & 0o007
         assert not tells_activity(address)
-        assert tells_activity(address, token=TOKEN) == with_token
-        assert fetch(address, "/metrics", token=TOKEN[::-1]).status == (401 if with_token else 200)
+        assert [word for word in (*KNOWN, "not_allowed") if word in open_page] == []
+        assert {one.name for one in samples(daemon.get())} - {one.name for one in samples(open_page)} == PRIVATE
+        assert fetch(address, "/metrics", token=TOKEN).status == 401
+    with daemon:
+        assert tells_activity(address, token=token)
+
+
+def test_a_configured_token_replaces_the_daemons_own(tmp_path, model, sensor):
+    (tmp_path / "token").write_text(f"\ufeff{TOKEN}\r\n")
+    with Daemon(tmp_path, {"wrist": sensor.stream(model)}, security={"metrics_token_file": "token"}) as daemon:
+        address = daemon.endpoints["metrics"]
+        assert not tells_activity(address)
+        assert tells_activity(address, token=TOKEN)
+        assert fetch(address, "/metrics", token=TOKEN[::-1]).status == 401
+        assert not (tmp_path / "state/metrics-token").exists()
 
 
 def test_an_unusable_token_stops_the_start(tmp_path, model, sensor):
@@ -112,7 +123,7 @@ def test_a_removed_stream_leaves_the_metrics(daemon, model):
 
 
 def test_the_alert_rules_pass_their_tests():
-    promtool("check", "config", "prometheus.yml")
+    promtool("check", "config", "--syntax-only", "prometheus.yml")
     promtool("test", "rules", "alerts.test.yml")
     rules, tests = ((ROOT / "monitoring" / name).read_text() for name in ("alerts.yml", "alerts.test.yml"))
     assert set(re.findall(r"alert: (\w+)", rules)) == set(re.findall(r"- alertname: (\w+)", tests))
@@ -121,6 +132,7 @@ def test_the_alert_rules_pass_their_tests():
 def test_every_query_finds_data_in_a_real_prometheus(tmp_path, daemon, sensor):
     config = (ROOT / "monitoring/prometheus.yml").read_text()
     config = config.replace("127.0.0.1:9477", daemon.endpoints["metrics"]).replace("15s", "500ms")
+    config = config.replace("/etc/prometheus/harstream-token", str(daemon.metrics_token))
     dashboard = json.loads((ROOT / "monitoring/dashboard.json").read_text())
     queries = [target["expr"] for panel in dashboard["panels"] for target in panel["targets"]]
     queries += [

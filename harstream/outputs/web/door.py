@@ -1,24 +1,17 @@
 """Who may use the page: only one who holds the token, and never another site in their browser."""
 
 import hmac
-import logging
-import re
-import secrets
 import socket
-import stat
 from contextlib import suppress
 from http import HTTPStatus
 from ipaddress import ip_address
 from pathlib import Path
 
 from harstream import addresses
-from harstream.store import disk
+from harstream.tokens import kept_token
 from harstream_adapters import http_server as http
 
-log = logging.getLogger(__name__)
-
 TOKEN_FILE = "web-token"
-_TOKEN = re.compile(rb"[\w-]{16,200}")
 
 
 class Door:
@@ -27,7 +20,7 @@ class Door:
         machine = socket.gethostname().lower()
         on_the_network = f"{machine.partition('.')[0]}.local"
         self._names = {"localhost", host.lower(), machine, on_the_network}
-        self._token = _kept_token(state_dir / TOKEN_FILE)
+        self._token = kept_token(state_dir / TOKEN_FILE)
         place = f"{on_the_network}:{port}" if host in ("0.0.0.0", "::") else listening_on
         # A browser sends the part after # to nobody. A cookie would go to every other port of the box.
         self.address = f"http://{place}/#token={self._token.decode()}"
@@ -48,17 +41,3 @@ def _is_address(host: str) -> bool:
     with suppress(ValueError):
         return bool(ip_address(host))
     return False
-
-
-def _kept_token(path: Path) -> bytes:
-    """The same after a restart, so that a phone stays signed in. One that other users could read is replaced."""
-    with suppress(OSError):
-        if not path.stat().st_mode & stat.S_IRWXO and _TOKEN.fullmatch(token := path.read_bytes().strip()):
-            return token
-    token = secrets.token_urlsafe(16).encode()
-    try:
-        disk.make_folder(path.parent)
-        disk.replace(path, token + b"\n")
-    except OSError as error:
-        log.warning("cannot write %s: %s; the page's token lasts until the daemon stops", path, error.strerror)
-    return token
