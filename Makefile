@@ -4,7 +4,7 @@ DATA ?= ../shared/data
 PIP = .venv/bin/pip --quiet --disable-pip-version-check
 TORCH = torch==2.13.0
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint lowest bench
 
 demo: .venv/has-learn
 	.venv/bin/harstream demo
@@ -18,6 +18,10 @@ lint: .venv/has-dev
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
 	.venv/bin/lint-imports
+
+# The oldest versions that pyproject.toml admits.
+lowest: .venv/has-dev
+	sh tests/lowest.sh .venv/bin
 
 bench: .venv/has-bench .tools/peers
 	.venv/bin/python -m benchmarks $(DATA) $(ONLY)
