@@ -15,6 +15,7 @@ from harstream.messages import (
     OUTCOMES,
     Activity,
     Event,
+    Forgetting,
     Health,
     JobStatus,
     Message,
@@ -109,6 +110,10 @@ class Client:
 
     def forget(self, label: str, *, stream: str | None = None, model: str | None = None) -> str:
         return self.submit(requests.Forget(label=label, stream=stream, model=model))
+
+    def preview_forget(self, label: str, *, stream: str | None = None, model: str | None = None) -> Forgetting:
+        """What `forget` would change. This changes nothing."""
+        return self._ask(requests.Forget(label=label, dry_run=True, stream=stream, model=model), Forgetting)
 
     def import_model(self, archive: bytes, *, stream: str | None = None, model: str | None = None) -> str:
         return self.submit(requests.Import(stream=stream, model=model), [archive])

@@ -3,6 +3,7 @@
 from typing import ClassVar, Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from harstream.errors import Code
 from harstream_models.report import Report
@@ -25,6 +26,7 @@ class JobStatus(Struct, frozen=True, kw_only=True):
     progress: float  # Of the present state, from 0 to 1.
     label: str | None = None  # What the user should be showing now.
     starts_in_s: float = 0  # What is left of the countdown.
+    waiting: str | None = None  # Why a capture is getting no signal, and what to check.
     version: int | None = None
     report: Report | None = None
     problem: Problem | None = None
@@ -100,3 +102,29 @@ class VersionSummary(Struct, kw_only=True):
     created: float | None = None
     change: str | None = None
     labels: tuple[str, ...] = ()
+
+
+class Forgetting(Struct, kw_only=True):
+    """What `forget` would change."""
+
+    model: str
+    label: str
+    other_names: tuple[str, ...] = ()  # Which it had in some version.
+    rewritten: tuple[int, ...] = ()
+    emptied: tuple[int, ...] = ()  # Those of them that are left with no label.
+    deleted: tuple[int, ...] = ()  # Damaged versions that may hold it.
+    streams: tuple[str, ...] = ()  # All that share the model.
+    lessons: tuple[str, ...] = ()  # Open jobs that are teaching it.
+    summary: tuple[str, ...] = ()  # The same in sentences.
+
+    def summarised(self) -> "Forgetting":
+        facts = {
+            "It is taken out of these versions, which keep their other labels: {}.": self.rewritten,
+            "It goes under its other names too: {}.": self.other_names,
+            "These versions are left with no label, and answer only unknown: {}.": self.emptied,
+            "These versions are damaged and may hold it, so they are deleted: {}.": self.deleted,
+            "These streams use the model, and will no longer recognise it: {}.": self.streams,
+            "It is dropped from the lessons under way: {}.": self.lessons,
+        }
+        said = (sentence.format(", ".join(map(str, items))) for sentence, items in facts.items() if items)
+        return replace(self, summary=(*said, "No rollback brings it back."))

@@ -88,6 +88,7 @@ class Rename(AboutModel, tag="rename", kw_only=True):
 
 class Forget(AboutModel, tag="forget", kw_only=True):
     label: str
+    dry_run: bool = False  # Only say what would change.
 
 
 class Export(AboutModel, tag="export", kw_only=True):

@@ -4,7 +4,7 @@ import math
 import select
 import sys
 from collections.abc import Callable, Sequence
-from contextlib import closing, suppress
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -52,9 +52,9 @@ def on_folder(
 ) -> JobStatus:
     from harstream.learning.changes import Editor
     from harstream.store.bundle import DamagedError
-    from harstream.store.writer import ModelWriter
+    from harstream.store.writer import writing
 
-    with closing(ModelWriter(path)) as writer, progress_bar() as advance:
+    with writing(path) as writer, progress_bar() as advance:
         try:
             base = current(writer).number if writer.index().versions else 0
         except DamagedError:
@@ -124,13 +124,16 @@ def _follow(client: Client, id: str, advance: Advance) -> JobStatus:
         if job.label and cue not in cued and not sys.stderr.isatty():  # There is no bar to say it.
             cued.add(cue)
             complain(cue)
+        if job.waiting and job.waiting not in cued:
+            cued.add(job.waiting)
+            complain(job.waiting)
         enter = enter_pressed()  # Read in every state, or one pressed too late would end the next capture.
         if job.state != "capturing":
             advance(job.state, job.progress)
         elif job.starts_in_s:
             advance(f"{cue}: {math.ceil(job.starts_in_s)}", 0)
         else:
-            advance(f"{cue} (Enter ends it)", job.progress)
+            advance(f"{'waiting for the sensor' if job.waiting else cue} (Enter ends it)", job.progress)
             if enter:
                 with suppress(HarstreamError):  # It may just have ended by itself.
                     client.finish(id)

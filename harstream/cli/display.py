@@ -20,6 +20,11 @@ def complain(text: str) -> None:
     print(printable(text), file=sys.stderr, flush=True)
 
 
+def agrees(question: str) -> bool:
+    print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
+    return sys.stdin.readline().strip().casefold() in ("y", "yes")
+
+
 def say_json(value: object) -> None:
     print(msgspec.json.encode(value).decode(), flush=True)
 

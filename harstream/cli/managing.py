@@ -1,11 +1,12 @@
 """Commands for living with a model."""
 
+import sys
 from datetime import datetime
 from pathlib import Path
 
 from harstream import limits, requests
 from harstream.cli.changing import change, current
-from harstream.cli.display import say, say_json, say_table
+from harstream.cli.display import agrees, complain, say, say_json, say_table
 from harstream.cli.options import TARGET, Json, Target
 from harstream.errors import HarstreamError, storing
 
@@ -49,8 +50,36 @@ def rename(label: str, to: str, /, *, target: Target = TARGET, json: Json = Fals
     return change(requests.Rename(label=label, to=to), target, json=json)
 
 
-def forget(label: str, /, *, target: Target = TARGET, json: Json = False) -> int:
-    """Remove a label for good, with every version that knew it."""
+def forget(
+    label: str, /, *, yes: bool = False, dry_run: bool = False, target: Target = TARGET, json: Json = False
+) -> int:
+    """Remove a label for good, from every kept version.
+
+    Args:
+        yes: Do not ask first. Only a terminal is ever asked.
+        dry_run: Only say what would change.
+    """
+    if target.model:
+        from harstream.learning.forgetting import plan
+        from harstream.store.folder import ModelFolder
+
+        folder = ModelFolder(target.model)
+        told = plan(folder, folder.required().number, label).told(target.model.name).summarised()
+    else:
+        with target.client() as client:
+            told = client.preview_forget(label, stream=target.stream)
+    if dry_run and json:
+        say_json(told)
+        return 0
+    # A question must be seen with its facts, wherever the output goes.
+    asking = sys.stdin.isatty() and sys.stderr.isatty() and not (yes or dry_run)
+    for line in (f"Forgetting '{told.label}' in the model {told.model}:", *(f"  {one}" for one in told.summary)):
+        (complain if json or asking else say)(line)
+    if dry_run:
+        return 0
+    if asking and not agrees("Forget it?"):
+        complain("cancelled: nothing changed")
+        return 1
     return change(requests.Forget(label=label), target, json=json)
 
 

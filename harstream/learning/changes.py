@@ -5,13 +5,13 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from itertools import chain
 from pathlib import Path
 
 import msgspec
 
 from harstream import names, requests
 from harstream.errors import HarstreamError
+from harstream.learning import forgetting
 from harstream.learning.dataset import Recording
 from harstream.learning.lessons import read_lesson
 from harstream.learning.result import Result
@@ -20,6 +20,7 @@ from harstream.learning.vetting import vet
 from harstream.store.archive import from_archive
 from harstream.store.bundle import Bundle, DamagedError, Manifest, pack
 from harstream.store.folder import ModelFolder
+from harstream.store.writer import Purge
 from harstream_adapters import SourceSettings
 from harstream_models import editing, teaching
 from harstream_models.recipe import Recipe
@@ -106,28 +107,21 @@ class Editor:
         if (new := names.label(to, others)) in others:
             raise HarstreamError("bad_input", f"the model already has a label {new!r}")
         lineage = {new if name == old else name: origin for name, origin in self._lineage().items()}
-        return Result(bundle=self._pack(editing.rename(base, old, new), "rename", lineage))
+        return Result(bundle=self._pack(editing.rename(base, old, new), "rename", lineage), renamed={old: new})
 
     def _forget(self, label: str) -> Result:
-        """Every version goes that knows the label by any name, or is too damaged to tell."""
-        version, lineage, manifests = self._base(), self._lineage(), self.folder.manifests()
-        sound = [manifest for manifest in manifests.values() if manifest]
-        # After a rollback or an import, only other versions may know it.
-        label = names.known_label(label, dict.fromkeys(chain(version.card.labels, *(m.card.labels for m in sound))))
-        origins = {o for m in sound for name, o in m.lineage.items() if name.casefold() == label.casefold()}
-        if label in version.card.labels:
-            version = editing.forget(version, label)
-            origins -= {origin for name, origin in lineage.items() if name != label}  # They once had this name.
-        elif alias := next((name for name, origin in lineage.items() if origin in origins), None):
-            raise HarstreamError("not_found", f"the current version calls {label!r} {alias!r}; forget it by that name")
-        purge = frozenset(
-            number
-            for number, manifest in manifests.items()
-            if not manifest
-            or label.casefold() in map(str.casefold, manifest.card.labels)
-            or not origins.isdisjoint(manifest.lineage.values())
-        )
-        return Result(bundle=self._pack(version, "forget", lineage), purge=purge)
+        version, lineage = self._base(), self._lineage()
+        plan = forgetting.plan(self.folder, self.base, label)
+        rewritten = {number: self._rewritten(number, edits) for number, edits in plan.edits.items()}
+        bundle = self._pack(_edited(version, plan.edits.get(self.base, {})), "forget", lineage, sorted(plan.origins))
+        return Result(bundle=bundle, purge=Purge(rewritten, plan.deleted), renamed=dict.fromkeys(plan.names))
+
+    def _rewritten(self, number: int, edits: dict[str, str | None]) -> Bundle:
+        old = self.folder.load(number)
+        version = _edited(old.version(), edits)
+        lineage = {new: origin for name, origin in old.manifest.lineage.items() if (new := edits.get(name, name))}
+        bundle = pack(version, msgspec.structs.replace(old.manifest, card=version.card, lineage=lineage))
+        return Bundle(bundle.manifest, {name: new for name, new in bundle.files.items() if new != old.files.get(name)})
 
     def _rollback(self, number: int | None) -> Result:
         index = self.folder.index()
@@ -153,13 +147,22 @@ class Editor:
         manifest = self.folder.manifest(self.base)
         return manifest.lineage if manifest else {}
 
-    def _pack(self, version: Version, change: str, inherited: dict[str, int]) -> Bundle:
+    def _pack(self, version: Version, change: str, inherited: dict[str, int], forgot: Sequence[int] = ()) -> Bundle:
         card, parent = version.card, self.base or None
         lineage = {label: inherited.get(label, secrets.randbits(48)) for label in card.labels}
-        return pack(version, Manifest(card=card, change=change, created=time.time(), parent=parent, lineage=lineage))
+        manifest = Manifest(
+            card=card, change=change, created=time.time(), parent=parent, lineage=lineage, forgot=tuple(forgot)
+        )
+        return pack(version, manifest)
 
     def _reading(self, share: float) -> None:
         self.progress(READING_SHARE * share)
 
     def _training(self, share: float) -> None:
         self.progress(READING_SHARE + (1 - READING_SHARE) * share)
+
+
+def _edited(version: Version, edits: dict[str, str | None]) -> Version:
+    for name, new in edits.items():
+        version = editing.rename(version, name, new) if new else editing.forget(version, name)
+    return version

@@ -47,10 +47,10 @@ class Pipe:
         self._connection, self._incoming = connection, connection.makefile("rb")
 
     def send(self, letter: Letter, frames: Sequence[Frame] = ()) -> None:
-        if isinstance(letter, Result) and letter.bundle:
-            frames = list(letter.bundle.files.values())
-            hollow = msgspec.structs.replace(letter.bundle, files=dict.fromkeys(letter.bundle.files, b""))
-            letter = msgspec.structs.replace(letter, bundle=hollow)
+        if isinstance(letter, Result):  # Its files are handed over, and it is left without them.
+            frames = [content for bundle in letter.bundles for content in bundle.files.values()]
+            for bundle in letter.bundles:
+                bundle.files.update(dict.fromkeys(bundle.files, b""))
         self._connection.sendall(_LENGTH.pack(1 + len(frames)))
         for frame in (msgspec.msgpack.encode(letter), *frames):
             self._connection.sendall(_LENGTH.pack(len(frame)))
@@ -59,8 +59,10 @@ class Pipe:
     def receive(self) -> tuple[Letter, list[bytes]]:
         head, *frames = (self._read(self._number()) for _ in range(self._number()))
         letter: Letter = _DECODER.decode(head)
-        if isinstance(letter, Result) and letter.bundle:
-            letter.bundle.files.update(zip(list(letter.bundle.files), frames, strict=True))
+        if isinstance(letter, Result):
+            places = [(bundle.files, name) for bundle in letter.bundles for name in bundle.files]
+            for (files, name), frame in zip(places, frames, strict=True):
+                files[name] = frame
         return letter, frames
 
     def close(self) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import msgspec
 
 from harstream.store.bundle import Bundle
-from harstream.store.writer import ModelWriter
+from harstream.store.writer import ModelWriter, Purge
 from harstream_models.report import Report
 
 
@@ -13,7 +13,12 @@ class Result(msgspec.Struct, frozen=True, kw_only=True, tag=True):
     bundle: Bundle | None = None  # None if the gate rejected the lesson.
     report: Report | None = None
     existing: int | None = None  # The bundle is this stored version.
-    purge: frozenset[int] = frozenset()  # Versions that must be gone when this one is stored.
+    purge: Purge | None = None
+    renamed: dict[str, str | None] = {}  # What became of each name that is given up: a new one, or None if forgotten.
+
+    @property
+    def bundles(self) -> list[Bundle]:
+        return [bundle for bundle in (self.bundle, *(self.purge.rewritten.values() if self.purge else ())) if bundle]
 
     def store(self, writer: ModelWriter, on_current: Callable[[int], None] = lambda _number: None) -> int:
         """`on_current` hears of the version as soon as it is durable, even if the purge then fails."""

@@ -11,9 +11,10 @@ import msgspec
 
 from harstream import limits, names, requests
 from harstream.errors import HarstreamError, explained
-from harstream.messages import Problem
+from harstream.learning import forgetting
+from harstream.messages import Forgetting, Problem
 from harstream.requests import Frame
-from harstream.serving.capture import Tap
+from harstream.serving.capture import Tap, check_teachable
 from harstream.serving.job import Job
 from harstream.serving.plant import Plant
 from harstream.serving.slot import Slot
@@ -67,13 +68,32 @@ class Commands:
                 slot = self._taught(request)
                 bundle = await asyncio.to_thread(slot.writer.load, slot.current.number)
                 return {}, await asyncio.to_thread(to_archive, bundle, memory=request.memory)
+            case requests.Forget(dry_run=True):
+                return await self._preview(request), None
             case requests.Tap():
                 return self._tap(request)
             case _:
                 return {"job": self._start(request, frames).id}, None
 
+    async def _preview(self, request: requests.Forget) -> Forgetting:
+        slot, label = self._slot(request), names.label(request.label)
+        lessons = tuple(job.id for job in self._plant.jobs.teaching(slot, label))
+        known = await asyncio.to_thread(forgetting.kept_labels, slot.writer)
+        if lessons and names.label(label, known) not in known:
+            told = Forgetting(model=slot.name, label=label)
+        else:
+            told = (await asyncio.to_thread(forgetting.plan, slot.writer, slot.current.number, label)).told(slot.name)
+        told.streams = tuple(name for name, stream in self._plant.streams.items() if stream.slot is slot)
+        told.lessons = lessons
+        return told.summarised()
+
     def _start(self, request: requests.Change, frames: list[Frame]) -> Job:
-        slot = self._slot(request) if isinstance(request, requests.Learn | requests.Import) else self._taught(request)
+        slot = self._slot(request)
+        in_lesson = isinstance(request, requests.Rename | requests.Forget) and self._plant.jobs.teaching(
+            slot, request.label
+        )
+        if not (in_lesson or isinstance(request, requests.Learn | requests.Import)):
+            self._taught(request)
         sensors = {stream.channels for stream in self._plant.streams.values() if stream.slot is slot and stream.whole}
         job = Job(request, slot, frames, sensors)
         if isinstance(request, requests.Learn):
@@ -91,8 +111,7 @@ class Commands:
             raise HarstreamError("limit", f"a model holds at most {limits.LABELS} labels")
         if labels:
             stream = self._stream(request.stream, slot)
-            if cause := stream.vitals.unusable:
-                raise HarstreamError("bad_input", f"stream {stream.name} cannot be taught from: {cause}")
+            check_teachable(stream)
             self._plant.jobs.capture(job, stream, labels)
         else:
             self._plant.jobs.submit(job)

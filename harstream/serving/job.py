@@ -2,13 +2,22 @@
 
 import secrets
 import threading
+import unicodedata
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+
+from msgspec.structs import replace
 
 from harstream import requests
 from harstream.messages import OUTCOMES, JobState, JobStatus, Problem
-from harstream.serving.capture import Capture
+from harstream.serving.capture import Capture, Shortfall
 from harstream.serving.slot import Slot
 from harstream_models.report import Report
+
+
+def label_key(text: str) -> str:
+    """The same for every spelling of one label."""
+    return unicodedata.normalize("NFC", text.strip()).casefold()
 
 
 @dataclass(eq=False)
@@ -22,7 +31,10 @@ class Job:
     progress: float = 0
     capture: Capture | None = None
     labels_to_capture: list[str] = field(default_factory=list)  # The present one first.
-    missed: list[str] = field(default_factory=list)  # Labels of which nothing was captured.
+    sender: str | None = None  # Whom a live lesson keeps to.
+    shortfalls: list[Shortfall] = field(default_factory=list)
+    in_lesson: bool = False  # A rename's or a forget's label was being taught when it was asked for.
+    renamed: dict[str, str | None] = field(default_factory=dict)  # As in `Result`, once that is stored.
     queued_at: float | None = None
     version: int | None = None
     report: Report | None = None
@@ -34,6 +46,37 @@ class Job:
     def open(self) -> bool:
         return self.state not in OUTCOMES
 
+    @property
+    def labels(self) -> set[str]:
+        """Those that it teaches, as `label_key` spells them."""
+        recordings = self.request.recordings if isinstance(self.request, requests.Teach) else ()
+        shown = [label for about in recordings for label in (about.label, *(span.label for span in about.spans))]
+        return {label_key(label) for label in (*shown, *self.labels_to_capture) if label}
+
+    def relabel(self, renamed: Mapping[str, str | None]) -> None:
+        """Follow a rename or a forget that has overtaken this lesson. The keys are as `label_key` spells them."""
+        assert isinstance(self.request, requests.Teach)
+
+        def present(label: str) -> str | None:
+            return renamed.get(label_key(label), label)
+
+        kept = []
+        for about, frame in zip(self.request.recordings, self.frames, strict=True):
+            spans = tuple(replace(span, label=new) for span in about.spans if (new := present(span.label)))
+            label = about.label and present(about.label)
+            if spans or (label and not about.spans):
+                kept.append((replace(about, label=label, spans=spans), frame))
+        self.request.recordings, self.frames = tuple(about for about, _ in kept), [frame for _, frame in kept]
+        self.labels_to_capture = list(filter(None, map(present, self.labels_to_capture)))
+        self.shortfalls = [one._replace(label=new) for one in self.shortfalls if (new := present(one.label))]
+
+    def explained(self, report: Report) -> Report:
+        """The report, with what the captures lack."""
+        reasons = [str(one) for one in self.shortfalls if one.serious]
+        notes = [str(one) for one in self.shortfalls if not one.serious]
+        accepted = report.accepted and not reasons
+        return replace(report, accepted=accepted, reasons=reasons + report.reasons, notes=report.notes + notes)
+
     def status(self) -> JobStatus:
         capture = self.capture
         return JobStatus(
@@ -44,6 +87,7 @@ class Job:
             progress=round(capture.stopwatch.progress if capture else self.progress, 3),
             label=self.labels_to_capture[0] if capture else None,
             starts_in_s=round(capture.starts_in_s, 1) if capture else 0,
+            waiting=capture.waiting if capture else None,
             version=self.version,
             report=self.report,
             problem=self.problem,

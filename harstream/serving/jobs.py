@@ -5,17 +5,21 @@ import logging
 import time
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
+from itertools import takewhile
 
 from harstream import limits, requests
 from harstream.errors import USERS_OWN, HarstreamError
 from harstream.learning.senders import csi_senders
 from harstream.messages import JobState
-from harstream.serving.capture import Capture
+from harstream.serving import mentions
+from harstream.serving.capture import Capture, Shortfall
 from harstream.serving.histogram import Histogram
-from harstream.serving.job import Job
+from harstream.serving.job import Job, label_key
 from harstream.serving.learner import Learner
 from harstream.serving.narrator import Publish
+from harstream.serving.slot import Slot
 from harstream.serving.stream import Stream
 from harstream_models.report import Report
 
@@ -46,8 +50,17 @@ class Jobs:
             raise HarstreamError("not_found", f"there is no job {id!r}; jobs are not remembered across a restart")
         return self._jobs[id]
 
+    def teaching(self, slot: Slot, label: str) -> list[Job]:
+        return [job for job in self.open if job.slot is slot and label_key(label) in job.labels]
+
     def submit(self, job: Job) -> None:
         self._admit(job)
+        if isinstance(job.request, requests.Rename | requests.Forget):
+            lessons = self.teaching(job.slot, job.request.label)
+            job.in_lesson = bool(lessons)
+            for lesson in lessons if isinstance(job.request, requests.Forget) else ():
+                if len(lesson.labels) == 1:
+                    self._drop(lesson)
         self._enqueue(job)
 
     def capture(self, job: Job, stream: Stream, labels: Sequence[str]) -> None:
@@ -55,6 +68,7 @@ class Jobs:
             raise HarstreamError("busy", f"job {other.id} is capturing from {stream.name}; finish or cancel it first")
         self._admit(job)
         job.labels_to_capture = list(labels)
+        job.sender = None if stream.health().state == "down" else stream.source.tally.following
         self._capture_next(job, stream)
 
     def finish(self, job: Job) -> None:
@@ -62,25 +76,22 @@ class Jobs:
         if not (capture := job.capture):
             raise HarstreamError("bad_request", f"job {job.id} is {job.state}, not capturing")
         assert isinstance(job.request, requests.Teach)
-        label = job.labels_to_capture.pop(0)
+        label, broken_off = job.labels_to_capture.pop(0), capture.broken_off
         self._stop_capture(job)
+        shortfall, job.sender = capture.shortfall(label), capture.sender
         if content := capture.collect():
             job.frames.append(content)
-            senders = csi_senders(capture.stream.source.tally.following)
-            job.request.recordings += (
-                requests.Attachment(label=label, name=f"the capture of {label}", senders=senders),
-            )
-        else:
-            job.missed.append(label)
-        if job.labels_to_capture and not capture.abandoned and sum(map(len, job.frames)) < limits.PAYLOAD_BYTES:
-            self._capture_next(job, capture.stream)
-        elif job.frames:
-            job.missed += job.labels_to_capture
-            self._enqueue(job)
-        else:
-            cause = capture.stream.health().reason or "the capture ended before it began"
-            job.report = Report(accepted=False, method="", reasons=[f"nothing was captured: {cause}"])
-            self._move(job, "rejected")
+            about = requests.Attachment(label=label, name="the capture", senders=csi_senders(capture.sender))
+            job.request.recordings += (about,)
+        elif not shortfall:
+            shortfall = Shortfall(label, "nothing", capture.waiting or "its capture was ended before it began")
+        if shortfall:
+            job.shortfalls.append(shortfall)
+        if broken_off or sum(map(len, job.frames)) >= limits.PAYLOAD_BYTES:
+            cause = "the lesson ended before its turn" if broken_off else "the lesson was full; teach it by itself"
+            job.shortfalls += (Shortfall(one, "nothing", cause, bool(broken_off)) for one in job.labels_to_capture)
+            job.labels_to_capture = []
+        self._go_on(job, capture.stream)
 
     def cancel(self, job: Job) -> None:
         if not (job.open and job.decided.acquire(blocking=False)):
@@ -92,7 +103,7 @@ class Jobs:
 
     def review(self) -> None:
         for job in self.open:
-            if job.capture and job.capture.abandoned:
+            if job.capture and job.capture.broken_off:
                 self.finish(job)
             elif job.capture:
                 self._move(job, "capturing")
@@ -113,9 +124,55 @@ class Jobs:
             del self._jobs[old.id]
         self._jobs[job.id] = job
 
+    def _go_on(self, job: Job, stream: Stream) -> None:
+        """Between captures: to the next label, to training, or to a rejection that needs no training."""
+        assert isinstance(job.request, requests.Teach)
+        if job.labels_to_capture:
+            self._capture_next(job, stream)
+        elif job.frames and (job.request.force or not any(one.serious for one in job.shortfalls)):
+            self._enqueue(job)
+        else:
+            job.report = job.explained(Report(accepted=False, method=""))
+            if not job.frames:
+                cause = job.shortfalls[0].cause
+                job.report = Report(
+                    accepted=False, method="", reasons=[f"nothing was captured: {cause}; then teach again"]
+                )
+            self._move(job, "rejected")
+
+    def _drop(self, job: Job) -> None:
+        with suppress(HarstreamError):  # It is being stored, and so comes before whatever is queued.
+            self.cancel(job)
+
+    def _follow_renaming(self, cause: Job) -> None:
+        """The jobs that were asked for before a rename or a forget must not bring up the old name again."""
+        earlier = [
+            job for job in takewhile(lambda job: job is not cause, self._jobs.values()) if job.slot is cause.slot
+        ]
+        renamed = {label_key(old): new for old, new in cause.renamed.items()}
+        for job in earlier:
+            if job.open and isinstance(job.request, requests.Teach):
+                self._relabel(job, renamed)
+        forgotten = {old for old, new in cause.renamed.items() if new is None}
+        for job in reversed(earlier) if forgotten else ():
+            # The versions that knew an earlier name may have been pruned.
+            forgotten |= {old for old, new in job.renamed.items() if new in forgotten}
+            mentions.erase(job, forgotten - set(cause.slot.current.labels))
+
+    def _relabel(self, job: Job, renamed: dict[str, str | None]) -> None:
+        capture = job.capture
+        showing_forgotten = capture and renamed.get(label_key(job.labels_to_capture[0]), "") is None
+        if showing_forgotten:
+            self._stop_capture(job)
+        job.relabel(renamed)
+        if not job.labels:
+            self._drop(job)
+        elif capture and showing_forgotten:
+            self._go_on(job, capture.stream)
+
     def _capture_next(self, job: Job, stream: Stream) -> None:
         assert isinstance(job.request, requests.Teach)
-        job.capture = Capture(stream, job.request.seconds, job.request.delay, partial(self.finish, job))
+        job.capture = Capture(stream, job.request.seconds, job.request.delay, job.sender, partial(self.finish, job))
         self._move(job, "capturing")
 
     def _stop_capture(self, job: Job) -> None:
@@ -140,6 +197,8 @@ class Jobs:
     def _close(self, job: Job) -> None:
         self._stop_capture(job)
         job.frames, job.progress = [], 1.0 if job.state == "done" else job.progress  # Nobody's recording is kept.
+        if job.renamed:
+            self._follow_renaming(job)
         self.outcomes[job.state] += 1
         if job.queued_at is not None:
             self.durations.observe(time.monotonic() - job.queued_at)

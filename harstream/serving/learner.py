@@ -6,11 +6,11 @@ import logging
 import queue
 import threading
 from collections.abc import Callable
-from functools import partial
 from typing import Literal
 
-from harstream import requests
+from harstream import names, requests
 from harstream.errors import HarstreamError, explained
+from harstream.learning.forgetting import kept_labels
 from harstream.learning.pipe import Prepare, Task
 from harstream.learning.worker_process import WorkerProcess
 from harstream.messages import JobState, Problem
@@ -25,7 +25,7 @@ class Learner:
     def __init__(self, patience_s: float, on_change: Callable[[Job, JobState], None]) -> None:
         """`on_change` is called on the serving thread, which alone sets a job's state."""
         self._patience_s = patience_s
-        loop = asyncio.get_running_loop()
+        self._loop = loop = asyncio.get_running_loop()
         self._tell: Callable[[Job, JobState], object] = lambda job, state: loop.call_soon_threadsafe(
             on_change, job, state
         )
@@ -61,9 +61,16 @@ class Learner:
                 self._running = None
                 self._dismiss()
                 _return_freed_memory()
+                self._await_serving_thread()
             if self._queue.empty():
                 self._stand_by(self._expected)
         self._dismiss()
+
+    def _await_serving_thread(self) -> None:
+        """It passes a rename or a forget on to the queued lessons, which must not start before that."""
+        caught_up = threading.Event()
+        self._loop.call_soon_threadsafe(caught_up.set)
+        caught_up.wait()
 
     def _attempt(self, job: Job) -> JobState:
         try:
@@ -76,6 +83,11 @@ class Learner:
             return "failed"
 
     def _work(self, job: Job) -> JobState:
+        if renamed := _only_in_lessons(job):
+            if not job.decided.acquire(blocking=False):
+                return "cancelled"
+            job.renamed, job.version = renamed, job.slot.current.number
+            return "done"
         slot, worker = job.slot, self._hire()
         if job.decided.locked():
             return "cancelled"
@@ -87,9 +99,7 @@ class Learner:
 
         task = Task(job.request, str(slot.writer.path), slot.current.number, slot.current.recipe)
         result = worker.perform(task, job.frames, progress)
-        job.report = result.report
-        if job.report:
-            job.report.notes.extend(f"'{label}' was left out: nothing of it was captured." for label in job.missed)
+        job.report = result.report and job.explained(result.report)
         if result.bundle is None:
             return "rejected"
         card = result.bundle.manifest.card
@@ -99,7 +109,12 @@ class Learner:
         classifier = warmed(result.bundle)  # First, so that a version which cannot run is never stored.
         if not job.decided.acquire(blocking=False):
             return "cancelled"
-        job.version = result.store(slot.writer, partial(slot.swap, card=card, classifier=classifier))
+
+        def swap(number: int) -> None:
+            slot.swap(number, card, classifier)
+            job.renamed = result.renamed
+
+        job.version = result.store(slot.writer, swap)
         return "done"
 
     def _stand_by(self, job: Job | None) -> None:
@@ -122,6 +137,21 @@ class Learner:
         worker, self._worker = self._worker, None
         if worker:
             worker.close()
+
+
+def _only_in_lessons(job: Job) -> dict[str, str | None]:
+    """What a rename or a forget does to a label whose first lesson has not ended, and which no version needs."""
+    request, slot = job.request, job.slot
+    if not (job.in_lesson and isinstance(request, requests.Rename | requests.Forget)):
+        return {}
+    known = slot.current.labels if isinstance(request, requests.Rename) else kept_labels(slot.writer)
+    if (label := names.label(request.label, known)) in known:
+        return {}
+    if isinstance(request, requests.Forget):
+        return {label: None}
+    if (new := names.label(request.to, known)) in known:
+        raise HarstreamError("bad_input", f"the model already has a label {new!r}")
+    return {label: new}
 
 
 def _return_freed_memory() -> None:

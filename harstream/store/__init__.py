@@ -1,1 +1,1 @@
-"""Models on disk: numbered, immutable versions, written so that a crash leaves the old one or the new one."""
+"""Models on disk: numbered versions, written so that a crash leaves the old one or the new one."""

@@ -3,16 +3,20 @@
 index.json          which versions exist, and which is current
 versions/000007/    manifest.json, graph.onnx and the arrays
 memory/000007       that version's replay memory, if its method keeps one
+.000007.draft/      files that replace the above once versions/000007 exists, until they have been copied there
 """
 
 import errno
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from harstream.errors import HarstreamError
 from harstream.messages import VersionSummary
+from harstream.store import disk
 from harstream.store.bundle import MANIFEST, MEMORY, Bundle, DamagedError, Manifest, gather, unseal
 
 INDEX = "index.json"
@@ -21,18 +25,20 @@ MEDIUM_FAULTS = (errno.EIO, errno.EBADMSG, errno.EUCLEAN, errno.EISDIR)
 
 
 class Index(msgspec.Struct, frozen=True, kw_only=True):
-    """Replacing this file is the moment at which a change happens."""
-
     current: int = 0  # 0 for a model with no version yet.
     versions: tuple[int, ...] = ()
     damaged: tuple[int, ...] = ()  # Kept, untouched, for whoever wants to rescue them.
     keep: int = KEPT_VERSIONS  # The daemon's setting, so that a command on the folder prunes no more than it would.
 
+    @property
+    def newest(self) -> int:
+        return max((0, *self.versions, *self.damaged))
+
 
 class Stored(NamedTuple):
     number: int
     bundle: Bundle
-    warning: str | None = None  # Why this is not the version that should be current.
+    warning: str | None = None  # What is amiss with the folder, such as that this version stands in for a damaged one.
 
 
 class ModelFolder:
@@ -40,30 +46,45 @@ class ModelFolder:
         self.path = path
 
     def index(self) -> Index:
-        """The stored index or, if that is lost, one of all the versions that are there."""
-        if index := self.stored_index():
-            return index
-        found = sorted(int(path.name) for path in self.path.glob("versions/*") if path.name.isdecimal())
-        return Index(current=max(found, default=0), versions=tuple(found), keep=max(KEPT_VERSIONS, len(found)))
+        """The stored index, with any versions that are newer than it. If it is lost, all that are there."""
+        found = self._numbers()
+        stored = self.stored_index() or Index(keep=max(KEPT_VERSIONS, len(found)))
+        # An unlisted version below the newest was pruned. One above it means that an old index was restored.
+        newer = [number for number in found if number > stored.newest]
+        return replace(stored, current=stored.current or max(newer, default=0), versions=(*stored.versions, *newer))
 
     def stored_index(self) -> Index | None:
         try:
-            return unseal(_read(self.path / INDEX), Index, INDEX)
+            return unseal(self._read(self.path / INDEX, self._newest_overlay()), Index, INDEX)
         except DamagedError:
             return None
 
     def place(self, number: int, name: str = "") -> Path:
         return self.path / "memory" / f"{number:06}" if name == MEMORY else self.path / f"versions/{number:06}" / name
 
+    def overlay(self, number: int) -> Path:
+        """Holds what changes together with the arrival of this version: the index, and any rewritten versions."""
+        return disk.draft_of(self.path / f"{number:06}")
+
     def load(self, number: int) -> Bundle:
+        overlay = self._newest_overlay()
         try:
-            return gather(lambda name: _read(self.place(number, name)))
+            return gather(lambda name: self._read(self.place(number, name), overlay))
         except DamagedError as error:
+            if self._newest_overlay() != overlay:  # Perhaps not damaged, but rewritten while we read.
+                return self.load(number)
             raise DamagedError(f"version {number} of {self.path} is damaged: {error}") from None
+
+    def is_sound(self, number: int) -> bool:
+        try:
+            self.load(number)
+        except DamagedError:
+            return False
+        return True
 
     def manifest(self, number: int) -> Manifest | None:
         try:
-            return unseal(_read(self.place(number, MANIFEST)), Manifest, MANIFEST)
+            return unseal(self._read(self.place(number, MANIFEST), self._newest_overlay()), Manifest, MANIFEST)
         except DamagedError:
             return None
 
@@ -74,7 +95,8 @@ class ModelFolder:
             fault = f"{self.path / INDEX} is missing or damaged"
         for number in dict.fromkeys((index.current, *reversed(index.versions))) if index.versions else ():
             try:
-                return Stored(number, self.load(number), fault and f"{fault}; using version {number} instead")
+                warning = f"{fault}; using version {number} instead" if fault else self._restored(index, number)
+                return Stored(number, self.load(number), warning)
             except DamagedError as error:
                 if self.index() != index:  # Not damaged, but pruned while we read.
                     return self.current()
@@ -99,9 +121,38 @@ class ModelFolder:
             row = VersionSummary(version=number, current=number == current)
             if manifest:
                 row.created, row.change, row.labels = manifest.created, manifest.change, manifest.card.labels
-            row.damaged = not manifest or number in index.damaged or number == index.current != current
+            passed_over = number == index.current != current
+            row.damaged = not manifest or number in index.damaged or (passed_over and not self.is_sound(number))
             rows.append(row)
         return rows
+
+    def _restored(self, index: Index, current: int) -> str | None:
+        """What the user should know after an older index was copied over the folder."""
+        stored = self.stored_index()
+        if not (stored and (newer := [number for number in index.versions if number > stored.newest])):
+            return None
+        kept = ", ".join(map(str, newer))
+        warning = (
+            f"{self.path / INDEX} is older than the versions {kept}, as after a backup was copied over it; "
+            f"they are kept, and version {current} is current until you `rollback` to another"
+        )
+        manifests = {number: manifest for number, manifest in self.manifests().items() if manifest}
+        for number in filter(manifests.__contains__, newer):
+            earlier = (manifest.lineage.values() for other, manifest in manifests.items() if other < number)
+            if not set(manifests[number].forgot).isdisjoint(chain(*earlier)):
+                warning += f"; the backup knows the label that version {number} forgot, so `forget` it again"
+        return warning
+
+    def _numbers(self) -> list[int]:
+        return sorted(int(path.name) for path in self.path.glob("versions/*") if path.name.isdecimal())
+
+    def _newest_overlay(self) -> Path:
+        return self.overlay(max(self._numbers(), default=0))
+
+    def _read(self, path: Path, overlay: Path) -> bytes | None:
+        """In this order, because a file leaves the overlay only once it is in its place."""
+        content = _read(overlay / path.relative_to(self.path))
+        return _read(path) if content is None else content
 
 
 def _read(path: Path) -> bytes | None:

@@ -38,9 +38,31 @@ def test_living_with_a_model(on_model, model, tmp_path):
     assert current() == (1, set(KNOWN))
     on_model("import", tmp_path / "model.zip")
     assert json_from("predict", "--model", model, lesson)[0]["label"] == "挥手"
-    on_model("forget", "挥手")
-    assert [set(one["labels"]) for one in versions()] == [set(KNOWN)] * 2
+    told = json.loads(on_model("forget", "挥手", "--dry-run", "--json").stdout)
+    assert (told["rewritten"], told["other_names"], current()[0]) == ([2, 3, 4], ["waving"], 4)
+    assert told["summary"][0] in on_model("forget", "挥手").stdout
+    assert [set(one["labels"]) for one in versions()] == [set(KNOWN)] * 5
     assert "walking" in on_model("forget", "flying", status=2).stderr
+
+
+@pytest.mark.parametrize(("typed", "options", "status"), [(b"\n", [], 1), (b"y\n", [], 0), (b"n\n", ["--yes"], 0)])
+def test_at_a_terminal_forget_asks_first(model, typed, options, status):
+    keyboard, terminal = pty.openpty()
+    os.write(keyboard, typed)
+    command = [EXECUTABLE, "forget", "walking", "--model", model, *options]
+    assert subprocess.run(command, stdin=terminal, stdout=terminal, stderr=terminal, check=False).returncode == status
+    assert b"taken out of these versions" in os.read(keyboard, 4096)
+    assert ("walking" in harstream("versions", "--model", model).stdout) == bool(status)
+    os.close(keyboard)
+    os.close(terminal)
+
+
+def test_a_failed_first_version_leaves_no_folder(tmp_path):
+    data = write_recordings(tmp_path / "data", ["walking"], seconds=0.5)
+    (tmp_path / "junk.zip").write_bytes(b"not an export")
+    harstream("train", data, "--recipe=imu", "--model", tmp_path / "new/model", status=2)
+    harstream("import", tmp_path / "junk.zip", "--model", tmp_path / "new/model", status=2)
+    assert not (tmp_path / "new").exists()
 
 
 def test_the_gate_rejects_with_status_3(on_model, tmp_path):

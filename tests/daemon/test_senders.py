@@ -55,6 +55,20 @@ def test_every_way_of_teaching_adds_its_sender_and_every_other_change_keeps_them
         assert senders(hall) == (A,)
 
 
+def test_a_lesson_ends_when_another_sender_takes_over(tmp_path, hall):
+    (log := tmp_path / "log.csv").touch()
+    with Daemon(tmp_path, {"hall": {"source": f"tail:{log}", "model": hall}}) as daemon, log.open("ab", 0) as wire:
+        client, clock = daemon.client, count(1)
+        eventually(lambda: client.status().streams["hall"].sender, while_doing=lambda: send(wire, A, 1, clock))
+        job = client.learn("pacing", seconds=100, method="closed-form", force=True)
+        send(wire, A, 10, clock)
+        eventually(lambda: client.job(job).progress > 0.09)
+        send(wire, D, 100, clock)
+        ended = client.wait(job)
+    assert (ended.state, ended.report.accepted, senders(hall)) == ("done", False, (A,))
+    assert f"changed from the sender {A} to {D}" in ended.report.reasons[0]
+
+
 def send(wire, mac, seconds, clock):
     wire.write(b"".join(packets(mac, seconds, clock)))
 

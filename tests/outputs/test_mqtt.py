@@ -9,6 +9,7 @@ import socket
 import msgspec
 import pytest
 import trustme
+from paho.mqtt import client as paho
 
 from harness import KNOWN, PATIENCE_S, Daemon, Sensor, eventually, harstream
 from harstream.broker import Broker
@@ -83,6 +84,22 @@ def test_a_label_is_listed_before_it_is_used_and_goes_when_forgotten(box, sensor
     with Listener(broker) as later:
         assert later.all(DISCOVERY)
         assert all("招手".encode() not in message.payload for message in later.messages)
+
+
+@pytest.mark.parametrize("away", [False, True])
+def test_a_forgotten_label_is_not_retained_though_its_sensor_is_silent(box, sensor, heard, broker, away):
+    show(sensor, "walking", heard)
+    if away:  # Another client with the box's name makes the broker hang up on it, and keep what it has retained.
+        rival = paho.Client(paho.CallbackAPIVersion.VERSION2, client_id="harstream-box")
+        rival.connect("127.0.0.1", broker.port)
+        eventually(lambda: "has gone" in box.log.read_text())
+        rival.disconnect()
+    done(box, box.client.forget("walking"))
+    eventually(lambda: "walking" not in options(heard))
+    box.stop(signal.SIGKILL)
+    with Listener(broker) as later:
+        assert later.all(DISCOVERY)
+        assert all(b"walking" not in message.payload for message in later.messages)
 
 
 def test_everything_is_announced_again_when_home_assistant_starts(box, heard):

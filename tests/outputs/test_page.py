@@ -114,6 +114,7 @@ def test_a_lesson_that_is_refused_cancelled_or_rejected_says_why(page, daemon, s
 
     daemon.client.learn("later", delay=600, method="closed-form")  # The page follows a job that it did not start.
     expect(page.locator("#job-title")).to_contain_text("Get ready")
+    expect(page.locator("#job-hint")).to_contain_text("Waiting for the sensor")
     page.reload()
     expect(page.locator("#ring")).to_have_text(re.compile(r"^5\d\d$"))
     click(page, "Cancel")
@@ -151,8 +152,11 @@ def test_editing_keeps_labels_as_text(page, daemon, sensor):
     expect(page.locator("#model-name")).to_have_text("wrist · version 2")
 
     click(page, "Forget resting")
+    expect(page.locator("dialog")).to_be_visible()
     page.keyboard.press("Escape")
     click(page, f"Forget {label}")
+    expect(page.locator("dialog")).to_contain_text("which keep their other labels: 1, 2, 3.")
+    expect(page.locator("dialog")).to_contain_text("no longer recognise it: wrist.")
     click(page, "Forget")
     expect(page.locator("#verdict")).to_contain_text("Forgotten")
     expect(page.locator("main")).not_to_contain_text("onerror")

@@ -7,7 +7,9 @@ import pytest
 
 from harness import KNOWN, harstream, write_recordings
 from harstream import HarstreamError
+from harstream.learning.forgetting import plan
 from harstream.requests import Adapt, Forget, Import, Rename, Rollback
+from harstream.serving.slot import warmed
 from harstream.store.archive import to_archive
 from harstream.store.bundle import GRAPH, MANIFEST
 from harstream.store.folder import ModelFolder
@@ -52,15 +54,56 @@ def holders(folder, traces):
     return [name for name, content in contents(folder).items() if any(trace in content for trace in traces)]
 
 
-def test_its_name_and_statistics_leave_every_file_and_older_work_stays(folder):
-    secret = traces(folder, SECRET)
-    change(folder, Forget(label=SECRET.upper()))
+def test_its_name_and_statistics_leave_every_file_and_every_version_stays(folder):
+    secret, untouched = traces(folder, SECRET), contents(ModelFolder(folder).place(1))
+    change(folder, Forget(label=SECRET.upper()), keep=3)
     assert not holders(folder, secret)
-    assert [sorted(labels) for labels in labels_of(folder).values()] == [sorted(KNOWN)] * 2
-    with pytest.raises(HarstreamError, match="no version 3"):
-        change(folder, Rollback(version=3))
-    flip(ModelFolder(folder).place(4, GRAPH))
-    assert SECRET not in ModelFolder(folder).required().bundle.manifest.card.labels
+    assert labels_of(folder) == dict.fromkeys((1, 2, 3, 4), tuple(sorted(KNOWN)))
+    assert contents(ModelFolder(folder).place(1)) == untouched
+    for number in (1, 2, 3, 4):
+        assert answers(change(folder, Rollback(version=number)).bundle) == len(KNOWN)
+
+
+def answers(bundle):
+    """How many labels a version gives a probability for."""
+    card = bundle.manifest.card
+    window = np.random.default_rng(0).standard_normal((1, card.recipe.window_samples, len(card.channels)), np.float32)
+    return np.isfinite(warmed(bundle).classify(window).probabilities).sum()
+
+
+def test_a_label_of_a_version_that_was_rolled_back_survives(folder):
+    change(folder, *lesson("stirring", "stirring"))
+    change(folder, Rollback(version=2))
+    change(folder, Forget(label=SECRET))
+    assert change(folder, Rollback(version=4)).bundle.manifest.card.labels == (*sorted(KNOWN), "stirring")
+
+
+def test_a_version_that_is_left_with_no_label_is_kept_and_answers_nothing(folder):
+    for label in KNOWN[1:]:
+        change(folder, Forget(label=label))
+    assert plan(ModelFolder(folder), 5, KNOWN[0]).emptied == (1,)
+    change(folder, Forget(label=KNOWN[0]))
+    assert answers(change(folder, Rollback(version=1)).bundle) == 0
+
+
+def test_only_the_damaged_versions_that_may_hold_it_are_deleted(folder):
+    secret = traces(folder, SECRET)
+    for number in (1, 2):
+        flip(ModelFolder(folder).place(number, GRAPH))
+    told = plan(ModelFolder(folder), 3, SECRET)
+    assert (list(told.edits), told.deleted) == ([3], (2,))
+    change(folder, Forget(label=SECRET))
+    assert (list(labels_of(folder)), holders(folder, secret)) == ([1, 3, 4], [])
+
+
+def test_a_backup_that_brings_it_back_says_so_and_it_can_be_forgotten_again(folder, tmp_path):
+    secret, backup = traces(folder, SECRET), shutil.copytree(folder, tmp_path / "backup")
+    change(folder, Forget(label=SECRET))
+    shutil.copytree(backup, folder, dirs_exist_ok=True)
+    assert all(map(ModelFolder(folder).is_sound, (1, 2, 3, 4)))
+    assert "the label that version 4 forgot" in ModelFolder(folder).required().warning
+    change(folder, Forget(label=SECRET))
+    assert (list(labels_of(folder)), holders(folder, secret)) == ([1, 2, 3, 4, 5], [])
 
 
 def test_it_is_found_under_its_earlier_names(folder):
@@ -73,9 +116,9 @@ def test_it_is_found_under_its_earlier_names(folder):
 
 def test_it_is_found_when_the_version_that_renamed_it_is_gone(folder):
     secret = traces(folder, SECRET)
-    change(folder, *lesson("stirring", "stirring"))
     change(folder, Rename(label=SECRET, to="second name"))
-    change(folder, Forget(label="stirring"))
+    change(folder, *lesson("stirring", "stirring"))
+    shutil.rmtree(ModelFolder(folder).place(4))
     assert holders(folder, secret[:1])
     change(folder, Forget(label="second name"))
     assert not holders(folder, secret)
@@ -118,7 +161,7 @@ def test_a_new_label_with_an_old_name_does_not_take_the_renamed_one_with_it(fold
     change(folder, *lesson(SECRET, "stirring"))
     change(folder, Forget(label=SECRET))
     assert not holders(folder, [SECRET.encode()])
-    assert ["second name" in labels for labels in labels_of(folder).values()] == [False, True, True]
+    assert ["second name" in labels for labels in labels_of(folder).values()] == [False] + [True] * 5
 
 
 def test_its_replay_windows_leave_every_file(tmp_path):
@@ -129,4 +172,4 @@ def test_its_replay_windows_leave_every_file(tmp_path):
     change(folder, Import(), to_archive(ModelFolder(folder).required().bundle, memory=True))
     change(folder, Forget(label="waving"))
     assert not holders(folder, secret)
-    assert "memory/000003" in holders(folder, rest)
+    assert {"memory/000001", "memory/000002", "memory/000003"} <= set(holders(folder, rest))

@@ -4,7 +4,7 @@ import errno
 import os
 import shutil
 import stat
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from unittest import mock
@@ -20,7 +20,7 @@ from harstream.store import disk
 from harstream.store.archive import from_archive, to_archive
 from harstream.store.bundle import GRAPH, MANIFEST, MEMORY, SERVING, seal
 from harstream.store.folder import ModelFolder
-from harstream.store.writer import ModelWriter
+from harstream.store.writer import ModelWriter, Purge, writing
 from safety.folders import contents, flip, leftovers, shrunk, with_files
 
 
@@ -149,6 +149,56 @@ def test_a_reader_whose_version_is_pruned_under_it_takes_the_new_one(folder, bun
     assert (folder.required().number, folder.required().warning) == (5, None)
 
 
+def test_a_reader_whose_version_is_rewritten_under_it_sees_no_damage(folder, bundle):
+    new, real = with_files(bundle, dict.fromkeys(bundle.files, b"rewritten")), Path.read_bytes
+    waiting = [Purge({2: new})]
+
+    def read_bytes(path):
+        if path == folder.place(2, GRAPH) and waiting:
+            with closing(ModelWriter(folder.path)) as writer:
+                writer.commit(bundle, waiting.pop())
+        return real(path)
+
+    with mock.patch.object(Path, "read_bytes", read_bytes):
+        assert folder.load(2) == new
+
+
+@pytest.mark.parametrize("serving", [False, True])
+def test_a_backup_copied_over_the_folder_costs_no_newer_version(folder, bundle, tmp_path, serving):
+    backup = shutil.copytree(folder.path, tmp_path / "backup")
+    commit(folder.path, bundle, times=2)
+    with ExitStack() as stack:
+        writer = serving and stack.enter_context(closing(ModelWriter(folder.path)))
+        shutil.copytree(backup, folder.path, dirs_exist_ok=True)
+        writer = writer or stack.enter_context(closing(ModelWriter(folder.path)))
+        assert writer.required().number == 3
+        assert "older than the versions 4, 5" in writer.required().warning
+        assert [(row.version, row.damaged) for row in writer.summaries(5)] == [(n, False) for n in range(1, 6)]
+        assert writer.commit(bundle) == 6
+    assert (folder.stored_index().versions, folder.required().warning) == ((1, 2, 3, 4, 5, 6), None)
+
+
+def test_a_version_that_a_crash_left_unpruned_is_not_taken_for_a_newer_one(folder, bundle, tmp_path):
+    pruned = shutil.copytree(folder.place(1), tmp_path / "pruned")
+    commit(folder.path, bundle, keep=2)
+    shutil.copytree(pruned, folder.place(1))
+    assert (folder.index().versions, folder.required().warning) == ((3, 4), None)
+    ModelWriter(folder.path).close()
+    assert not folder.place(1).exists()
+
+
+@pytest.mark.parametrize("there", [".", "new/model"])
+def test_a_first_version_that_cannot_be_stored_leaves_nothing_behind(tmp_path, bundle, there):
+    def write(path, *more, real=disk.write):
+        if path.name == GRAPH:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        real(path, *more)
+
+    with mock.patch.object(disk, "write", write), pytest.raises(HarstreamError), writing(tmp_path / there) as writer:
+        writer.commit(bundle)
+    assert list(tmp_path.iterdir()) == []
+
+
 def test_a_folder_of_other_files_is_not_made_a_model(tmp_path):
     (tmp_path / "take1.csv").write_text("1,2,3")
     with pytest.raises(HarstreamError, match="holds other files"):
@@ -205,11 +255,12 @@ def test_any_run_of_changes_and_damage_agrees_with_a_plain_account(bundle, monke
             known = [*self.sound, *self.wrecks]
             purge = data.draw(st.sets(st.sampled_from(known))) if purging and known else ()
             new = with_files(bundle, bundle.files | {GRAPH: graph})
-            number = self.writer.commit(new, purge)
+            rewritten = {n: new for n in self.sound if purging and n not in purge and data.draw(st.booleans())}
+            number = self.writer.commit(new, Purge(rewritten, tuple(purge)) if purging else None)
             assert number > self.last
             others = sorted((n for n in self.sound if n not in purge and n != self.current), reverse=True)
-            kept = [n for n in (self.current, *others) if n in self.sound and n not in purge][:2]
-            self.sound = {n: self.sound[n] for n in kept} | {number: new}
+            kept = [n for n in (self.current, *others) if n in self.sound and n not in purge][: None if purging else 2]
+            self.sound = {n: rewritten.get(n, self.sound[n]) for n in kept} | {number: new}
             self.wrecks = {n: wreck for n, wreck in self.wrecks.items() if n not in purge}
             self.current = self.last = number
 

@@ -14,7 +14,7 @@ from harstream.learning.result import Result
 from harstream.store import disk
 from harstream.store.archive import to_archive
 from harstream.store.folder import ModelFolder
-from harstream.store.writer import ModelWriter
+from harstream.store.writer import ModelWriter, Purge
 from safety.folders import change, contents, leftovers, lesson, shrunk
 from safety.simulated_disk import Killed, SimulatedDisk, full, restore
 
@@ -37,6 +37,9 @@ def history(trained, tmp_path_factory):
         results.append(change(folder, *request, keep=KEEP))
     results.append(change(folder, requests.Import(), to_archive(results[3].bundle)))
     results.append(change(folder, requests.Forget(label=FORGOTTEN)))
+    purge = results[-1].purge
+    assert len(purge.rewritten) > 1
+    results[-1] = replace(results[-1], purge=Purge({n: shrunk(one) for n, one in purge.rewritten.items()}))
     return [replace(result, bundle=shrunk(result.bundle)) for result in results]
 
 
@@ -188,6 +191,21 @@ def test_a_kill_at_any_step_and_then_a_power_cut_at_any_step_of_the_next_change(
         assert not (stored and stored.warning)
         shutil.rmtree(root)
     print(len(during), "states")
+
+
+@pytest.mark.parametrize("scene", ["forget"], indirect=True)
+def test_an_index_that_is_lost_after_a_killed_forget_brings_no_label_back(scene):
+    forgotten = 0
+    for fault in scene.faults(Killed(), for_good=True):
+        with fault as simulated, pytest.raises(Killed):
+            scene.store(simulated.root, scene.result)
+        folder = ModelFolder(simulated.root / "state/model")
+        if folder.required().number == scene.new[0].number:
+            forgotten += 1
+            for index in simulated.root.rglob("index.json"):
+                index.unlink()
+            assert scene.state(simulated.root)[1] == scene.new[1]
+    assert forgotten > 3
 
 
 def test_a_power_cut_during_an_export_leaves_the_old_file_or_the_new(tmp_path):

@@ -1,6 +1,7 @@
 """One stream as the broker sees it. Only changes are sent, and in an order that Home Assistant accepts."""
 
 import asyncio
+import time
 from collections import deque
 
 import msgspec
@@ -11,6 +12,7 @@ from harstream.outputs.mqtt import discovery
 from harstream.outputs.mqtt.link import Link
 from harstream.outputs.mqtt.topics import StreamTopics
 from harstream.serving.plant import Plant
+from harstream.serving.slot import Slot
 from harstream_models import UNKNOWN
 
 SETTLE_S = 1.0  # Home Assistant ignores a label until it has worked through the discovery that lists it.
@@ -22,6 +24,8 @@ class Device:
         self.topics = StreamTopics.of(broker, name)
         self._name, self._plant, self._link = name, plant, link
         self._label, self._moving = UNKNOWN, False
+        self._began = 0.0
+        self._slot: Slot | None = None  # Kept, because the last state is sent after the stream has stopped.
         self._health: dict[str, object] = {"state": "down", "reason": "starting", "drifted": False}
         self._events: deque[Event] = deque(maxlen=EVENTS_KEPT)
         self._listed: tuple[str, ...] | None = None  # The labels that Home Assistant has been told of.
@@ -34,10 +38,12 @@ class Device:
                 if message.moving == self._moving:
                     return
                 self._moving = message.moving
+            case Event(kind="start"):
+                self._label, self._began = message.label, message.time
+                self._queue(message)
             case Event():
-                self._label = message.label if message.kind == "start" else UNKNOWN
-                if self._link.connected:  # Once the broker is back, it would be old news.
-                    self._events.append(message)
+                if message.label == self._label:  # Or it was ended when the model lost its label.
+                    self._end(message)
             case Health():
                 self._health = {"state": message.state, "reason": message.reason, "drifted": message.drifted}
                 self._moving &= message.state != "down"
@@ -56,20 +62,38 @@ class Device:
     def close(self) -> None:
         if self._next:
             self._next.cancel()
-        self._send_state()
+        self._relist()
+
+    def _queue(self, event: Event) -> None:
+        if self._link.connected:  # Once the broker is back, it would be old news.
+            self._events.append(event)
+
+    def _end(self, event: Event) -> None:
+        self._label = UNKNOWN
+        self._queue(event)
 
     def _send(self) -> None:
         self._next = None
-        self._send_state()
-        stream = self._plant.streams.get(self._name)
-        labels = stream.slot.current.labels if stream else self._listed
-        # A label that was renamed or forgotten stays listed until its activity has ended.
-        if labels is not None and labels != self._listed and self._label in (*labels, UNKNOWN):
-            self._listed = labels
-            self._send_discovery()
+        if self._relist():
             self._next = asyncio.get_running_loop().call_later(SETTLE_S, self._send)
         else:
             self._events.clear()
+
+    def _relist(self) -> bool:
+        """Send the state, and then the model's labels if they have changed. Returns whether they had."""
+        if stream := self._plant.streams.get(self._name):
+            self._slot = stream.slot
+        labels = self._slot.current.labels if self._slot else None
+        if labels is not None and self._label not in (*labels, UNKNOWN):
+            # The stream would end it only with its next window, and a silent one has none.
+            now = time.time()
+            self._end(Event(self._name, "end", self._label, now, round(max(0.0, now - self._began), 3)))
+        self._send_state()
+        if labels == self._listed:
+            return False
+        self._listed = labels
+        self._send_discovery()
+        return True
 
     def _send_state(self) -> None:
         listed = self._listed or ()

@@ -79,9 +79,13 @@ function progress(job) {
   } else if (job.state === "queued") {
     title = "Waiting for its turn";
   }
+  if (job.waiting) {
+    hint = sentence(job.waiting);
+    if (!job.starts_in_s) title = `Show ${quoted(job.label)} once the sensor sends`;
+  }
   const recording = job.state === "capturing" && !job.starts_in_s;
   busy(true);
-  $("#ring").classList.toggle("good", recording);
+  $("#ring").classList.toggle("good", recording && !job.waiting);
   $("#ring").style.setProperty("--share", job.starts_in_s ? job.starts_in_s % 1 || 1 : job.progress);
   say($("#ring-text"), job.starts_in_s ? `${Math.ceil(job.starts_in_s)}` : percent(job.progress));
   say($("#job-title"), title);
@@ -97,7 +101,8 @@ function conclude(job, onDone) {
   const table = estimates.length > 1 ? [estimated(estimates)] : [];
   if (job.state === "done") {
     onDone?.();
-    verdict("good", `${DONE[job.command]}. Version ${job.version} is serving.`, details, ...table);
+    const serving = job.version ? ` Version ${job.version} is serving.` : "";
+    verdict("good", `${DONE[job.command]}.${serving}`, details, ...table);
   } else if (job.state === "rejected") {
     verdict("warn", "Not kept. The model is as it was.", details, ...table);
   } else if (job.state === "failed") {
@@ -121,7 +126,7 @@ function verdict(tone, headline, details, ...more) {
   $("#verdict").replaceChildren(notice);
 }
 
-function complain(error) {
+export function complain(error) {
   if (error instanceof Refused || error instanceof Locked) verdict("bad", "That did not work.", [error.message]);
   else verdict("bad", "The daemon does not answer.", []);
 }

@@ -2,7 +2,7 @@
 
 import { command } from "./daemon.js";
 import { $, ask, dot, fill, make, quoted, say, sentence } from "./dom.js";
-import { start } from "./jobs.js";
+import { complain, start } from "./jobs.js";
 
 let listed;
 
@@ -32,9 +32,12 @@ function labelRow(model, label, index) {
     );
     name.select();
   };
-  const forget = () => {
-    const explanation = "This cannot be undone. Every version that knows it is deleted too.";
-    ask({ question: `Forget ${quoted(label)}?`, explanation, agree: "Forget", danger: true }, () =>
+  const forget = async () => {
+    const told = await command("forget", { model, label, dry_run: true }).catch(complain);
+    if (!told) return;
+    const fields = told.summary.map((line) => make("p", {}, line));
+    const explanation = "This cannot be undone.";
+    ask({ question: `Forget ${quoted(label)}?`, explanation, fields, agree: "Forget", danger: true }, () =>
       start("forget", { model, label }),
     );
   };
@@ -50,7 +53,7 @@ function labelRow(model, label, index) {
 
 function versionRow(model, { version, current, damaged, created, change, labels }) {
   const rollBack = () => {
-    const explanation = `It knows ${labels.map(quoted).join(", ")}. The other versions are kept.`;
+    const explanation = `It knows ${labels.map(quoted).join(", ") || "no activity"}. The other versions are kept.`;
     ask({ question: `Serve version ${version}?`, explanation, agree: "Roll back" }, () =>
       start("rollback", { model, version }),
     );
