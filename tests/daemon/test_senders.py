@@ -1,5 +1,6 @@
 """A model remembers the CSI senders that taught it, and a lesson keeps to one."""
 
+import shutil
 from itertools import count
 
 import numpy as np
@@ -30,10 +31,16 @@ def senders(model):
     return ModelFolder(model).required().bundle.manifest.card.senders
 
 
+@pytest.fixture(scope="module")
+def taught(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("taught")
+    harstream("train", lesson(folder / "first", "waving", A, 5), "--recipe=csi", "--model", folder / "hall")
+    return folder / "hall"
+
+
 @pytest.fixture
-def hall(tmp_path):
-    harstream("train", lesson(tmp_path / "first", "waving", A, 5), "--recipe=csi", "--model", tmp_path / "hall")
-    return tmp_path / "hall"
+def hall(taught, tmp_path):
+    return shutil.copytree(taught, tmp_path / "hall")
 
 
 def test_every_way_of_teaching_adds_its_sender_and_every_other_change_keeps_them(tmp_path, hall):
