@@ -70,5 +70,6 @@ def _polls(work: Path, count: int) -> list[float]:
     with rig.daemon(work, {f"s{number}": stream for number in range(count)}) as daemon:
         time.sleep(5)
         scraper = http.client.HTTPConnection(daemon.metrics)
-        scrape = lambda: scraper.request("GET", "/metrics") or scraper.getresponse().read()  # noqa: E731
+        token = {"Authorization": f"Bearer {(work / 'state/metrics-token').read_text().strip()}"}
+        scrape = lambda: scraper.request("GET", "/metrics", headers=token) or scraper.getresponse().read()  # noqa: E731
         return rig.medians(daemon.client.status, scrape, rounds=5, repeats=5)
