@@ -1,10 +1,13 @@
 """Where the accuracy comes from: `python -m benchmarks.ablation DATA`. See `benchmarks/data.py` for the folder.
 
-Every row learns the same tasks from the same descriptors, with the built-in recipe, and answers through the same head.
-Each is scored twice: as served, and from the network's learned features alone, where the descriptors cannot hide it.
+Every row learns the same tasks from the same features, with the built-in recipe, and answers through the same head.
+Each is scored twice: as served, and from the network's learned features alone, where the fixed ones cannot hide it.
 """
 
 import os
+
+from harstream_models.encoders.network import Network
+from harstream_models.methods.descent import MaskedAdamW, all_of
 
 os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
 
@@ -21,72 +24,72 @@ from torch.nn import functional
 
 from benchmarks.ablation_tasks import Problem, hapt, wiar
 from harstream_models import teaching
-from harstream_models.absence import ENDLESS_DOUBT
-from harstream_models.examples import Features, choose
-from harstream_models.knowledge import Knowledge
-from harstream_models.lesson import Lesson
+from harstream_models.classifier import ENDLESS_DOUBT, GraphRunner
+from harstream_models.encoders.attention import OUTPUTS
+from harstream_models.head.statistics import ClassStatistics
 from harstream_models.methods.descent import descend
-from harstream_models.networks import export
-from harstream_models.networks.attention import OUTPUTS
-from harstream_models.runtime import Extractor
-from harstream_models.version import Version
+from harstream_models.model import Model
+from harstream_models.training.dataset import Lesson, choose
+from harstream_models.training.feature_set import FeatureSet
 
 FULL = "ConSense in full"
 ESTIMATE_EDGES = (0, 0.7, 0.85, 0.95, 1.001)
 
 
-def fine_tuned(base: Version, lesson: Lesson) -> Version:
+def fine_tuned(base: Model, lesson: Lesson) -> Model:
     """Every weight follows the new labels' cross-entropy, and nothing allows for what that does to the old ones."""
-    recipe, settings = base.card.recipe, base.card.recipe.consense
-    network = export.build(recipe, base.card.channels, base.arrays["network"])
-    features = Features.of(choose(lesson, recipe), Extractor(base.graph))
+    recipe, settings = base.metadata.recipe, base.metadata.recipe.consense
+    network = Network.restored(base)
+    features = FeatureSet.of(choose(lesson, recipe), GraphRunner(base.graph))
     views, labels = torch.from_numpy(features.views[:, :-OUTPUTS]), torch.from_numpy(features.view_labels)
     outputs = torch.nn.Linear(OUTPUTS, len(lesson.labels))
 
     def loss() -> torch.Tensor:
         rows = torch.randint(len(views), (64,))
-        return functional.cross_entropy(outputs(network.activations(views[rows])[1]), labels[rows])
+        return functional.cross_entropy(outputs(network.encoder(views[rows])), labels[rows])
 
-    parameters = [*network.parameters(), *outputs.parameters()]
-    descend(loss, parameters, settings.steps, settings.learning_rate, lambda _: None)
-    arrays = base.arrays | {"network": export.weights_of(network)}
-    return learner("closed-form")(Version(base.card, export.with_weights(base.graph, network), arrays), lesson)
+    parameters = [*network.encoder.parameters(), *outputs.parameters()]
+    descend(loss, settings.steps, lambda _: None, MaskedAdamW(all_of(parameters), settings.learning_rate))
+    arrays = base.arrays | network.parts()
+    return learner("closed-form")(Model(base.metadata, network.trained_graph(features.examples), arrays), lesson)
 
 
-def learner(method: str, **consense: bool) -> Callable[[Version, Lesson], Version]:
-    def learn(base: Version, lesson: Lesson) -> Version:
-        recipe = structs.replace(base.card.recipe, consense=structs.replace(base.card.recipe.consense, **consense))
-        base = replace(base, card=structs.replace(base.card, recipe=recipe))
-        return teaching.learn(base, lesson, method=method, force=True).version
+def learner(method: str, **consense: bool) -> Callable[[Model, Lesson], Model]:
+    def learn(base: Model, lesson: Lesson) -> Model:
+        recipe = structs.replace(
+            base.metadata.recipe, consense=structs.replace(base.metadata.recipe.consense, **consense)
+        )
+        base = replace(base, metadata=structs.replace(base.metadata, recipe=recipe))
+        return teaching.learn(base, lesson, method=method, force=True).model
 
     return learn
 
 
-def final_versions(problem: Problem, seed: int) -> Iterator[tuple[str, Version]]:
+def final_versions(problem: Problem, seed: int) -> Iterator[tuple[str, Model]]:
     recipe, (first, *later) = structs.replace(problem.recipe, seed=seed), problem.lessons
-    supervised = teaching.train(first, recipe).version
+    supervised = teaching.train(first, recipe).model
     for name, version, learn in [
         ("Naive fine-tuning", supervised, fine_tuned),
         ("Frozen network", supervised, learner("closed-form")),
         ("ConSense without prefixes", supervised, learner("consense", prefixes=False)),
         ("ConSense without masks", supervised, learner("consense", masks=False)),
         (FULL, supervised, learner("consense")),
-        ("Replay + EWC", teaching.train(first, recipe, method="replay-ewc").version, learner("replay-ewc")),
+        ("Replay + EWC", teaching.train(first, recipe, method="replay-ewc").model, learner("replay-ewc")),
     ]:
         for lesson in later:
             version = learn(version, lesson)
         yield name, version
     everything = Lesson(first.channels, [take for lesson in problem.lessons for take in lesson.takes])
-    yield "Joint training", teaching.train(everything, recipe).version
+    yield "Joint training", teaching.train(everything, recipe).model
 
 
-def hits(version: Version, problem: Problem) -> dict[str, np.ndarray]:
+def hits(version: Model, problem: Problem) -> dict[str, np.ndarray]:
     """Which test windows are right, from all features and from each kind alone."""
-    knowledge, features = Knowledge.from_parts(version.arrays), Extractor(version.graph)(problem.windows)
+    statistics, features = ClassStatistics.from_parts(version.arrays), GraphRunner(version.graph)(problem.windows)
     learned = np.arange(features.shape[1]) >= features.shape[1] - OUTPUTS
-    doubts = {"served": knowledge.doubt, "learned": ENDLESS_DOUBT * ~learned, "descriptors": ENDLESS_DOUBT * learned}
-    heads = {kind: replace(knowledge, doubt=doubt).head(version.card.recipe) for kind, doubt in doubts.items()}
-    labels = np.array(version.card.labels)
+    doubts = {"served": statistics.doubt, "learned": ENDLESS_DOUBT * ~learned, "fixed": ENDLESS_DOUBT * learned}
+    heads = {kind: replace(statistics, doubt=doubt).head(version.metadata.recipe) for kind, doubt in doubts.items()}
+    labels = np.array(version.metadata.labels)
     return {kind: labels[head.scores(features).argmax(1)] == problem.truth for kind, head in heads.items()}
 
 
@@ -105,9 +108,11 @@ def main() -> None:
                     scores[name][title, "served"].append(right["served"].mean())
                     scores[name][title, "learned"].append(right["learned"].mean())
                     if name == FULL:
-                        scores["Closed form alone"][title, "served"].append(right["descriptors"].mean())
-                        measured = [right["served"][problem.truth == label].mean() for label in version.card.labels]
-                        estimates[title] += zip(Knowledge.from_parts(version.arrays).recall, measured, strict=True)
+                        scores["Closed form alone"][title, "served"].append(right["fixed"].mean())
+                        measured = [right["served"][problem.truth == label].mean() for label in version.metadata.labels]
+                        estimates[title] += zip(
+                            ClassStatistics.from_parts(version.arrays).recall, measured, strict=True
+                        )
     print_accuracies(scores, [(title, kind) for kind in ("served", "learned") for title in sets], arguments.seeds)
     print_estimates(estimates)
 

@@ -12,9 +12,10 @@ from harstream.learning.dataset import Recording
 from harstream.learning.lessons import read_lesson
 from harstream.requests import Attachment
 from harstream_adapters import SourceSettings
-from harstream_models.channels import GRAVITY
-from harstream_models.lesson import Lesson, Take, cut
 from harstream_models.recipe import Recipe, load_recipe
+from harstream_models.schema import GRAVITY
+from harstream_models.training.dataset import Lesson, Take
+from harstream_models.windows import cut
 
 TAUGHT_TAKES = 24  # Of WiAR's 30 for each activity.
 

@@ -20,7 +20,7 @@ from harstream.prediction import Predictor
 from harstream.smoother import Smoother
 from harstream.store.folder import ModelFolder
 from harstream_adapters import SourceSettings
-from harstream_models.recipe import Smoothing
+from harstream_models.settings import Smoothing
 
 TEST_PEOPLE = (2, 4, 9, 10, 12, 13, 18, 20, 24)
 OTHERS = [person for person in range(1, 31) if person not in TEST_PEOPLE]
@@ -46,7 +46,7 @@ def _train_and_run(room: Room, name: str, people: list[int]) -> tuple:
     rig.harstream("train", taught, "--recipe=imu", "--model", model)
     predictor = Predictor(ModelFolder(model).required().bundle, SourceSettings())
     shown = labelled(_write(room.data, folder / "shown", people))
-    return predictor.card, [(one.about, list(predictor.windows("", one.content))) for one in shown]
+    return predictor.metadata, [(one.about, list(predictor.windows("", one.content))) for one in shown]
 
 
 def _write(source: Path, folder: Path, people: list[int]) -> Path:
@@ -75,9 +75,9 @@ def _row(what: str, runs: list[tuple], smoothing: Smoothing) -> Row:
 
 def _events(runs: list[tuple], smoothing: Smoothing, judged: tuple[str, ...]) -> Events:
     scorer = Scorer(runs[0][0])
-    for card, recordings in runs:
+    for metadata, recordings in runs:
         for about, verdicts in recordings:
-            smoother = Smoother(msgspec.structs.replace(card.recipe, smoothing=smoothing))
+            smoother = Smoother(msgspec.structs.replace(metadata.recipe, smoothing=smoothing))
             labels = [smoother.update(v.probabilities, v.top, v.novelty, v.moving) for v in verdicts]
             smoothed = [msgspec.structs.replace(v, label=label) for v, label in zip(verdicts, labels, strict=True)]
             spans = tuple(span for span in about.spans if span.label in judged)

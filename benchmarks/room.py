@@ -47,8 +47,11 @@ class Room:
 
     def windows(self, takes: data.Takes) -> tuple[np.ndarray, np.ndarray]:
         """The first window of each take, and its class."""
-        card, runs = self.bundle.manifest.card, (read_samples(take, SourceSettings()) for take in takes.values())
-        firsts = [next(windows(run, card.recipe, card.channels)).values.copy() for run in runs]
+        metadata, runs = (
+            self.bundle.manifest.metadata,
+            (read_samples(take, SourceSettings()) for take in takes.values()),
+        )
+        firsts = [next(windows(run, metadata.recipe, metadata.channels)).values.copy() for run in runs]
         return np.stack(firsts), np.unique([label for label, _ in takes], return_inverse=True)[1]
 
     @staticmethod

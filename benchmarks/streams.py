@@ -49,7 +49,7 @@ def rows(room: Room) -> Iterator[Row]:
             time.sleep(1.5)
             yield running
 
-    window = 2 * version.card.recipe.window_samples
+    window = 2 * version.metadata.recipe.window_samples
     ours, theirs = _most(daemon, window), _most(plain, window)
     ratio = f"{ours.streams / theirs.streams:.1f}x"
     yield Row("IMU streams on one core", _told(ours), f"a plain loop: {_told(theirs)}", ratio, "4x, and 250")

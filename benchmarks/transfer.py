@@ -22,13 +22,14 @@ from harstream.learning.lessons import read_lesson
 from harstream.requests import Attachment
 from harstream_adapters import SourceSettings
 from harstream_models import teaching
-from harstream_models.channels import GRAVITY
 from harstream_models.classifier import Classifier
-from harstream_models.lesson import Lesson, Take, cut
-from harstream_models.method_settings import Affar, Cosmo, Replay
+from harstream_models.model import Model
 from harstream_models.recipe import Recipe, load_recipe
 from harstream_models.report import Outcome
-from harstream_models.version import Version
+from harstream_models.schema import GRAVITY
+from harstream_models.settings import Affar, Cosmo, Replay
+from harstream_models.training.dataset import Lesson, Take
+from harstream_models.windows import cut
 
 # The window's seconds, and groups of people who are left out in turn. No other people are read.
 SETS = {
@@ -67,16 +68,18 @@ def clips(takes: Sequence[Take], recipe: Recipe) -> list[Take]:
     return [replace(take, signal=window) for take in takes for window in cut(take.signal, apart)]
 
 
-def accuracy(version: Version, windows: np.ndarray, truth: Sequence[str]) -> float:
-    answers = Classifier(version.card, version.graph, version.arrays["head"]).classify(windows).probabilities.argmax(1)
-    return 100 * float(np.mean(np.array(version.card.labels)[answers] == truth))
+def accuracy(version: Model, windows: np.ndarray, truth: Sequence[str]) -> float:
+    answers = (
+        Classifier(version.metadata, version.graph, version.arrays["head"]).classify(windows).probabilities.argmax(1)
+    )
+    return 100 * float(np.mean(np.array(version.metadata.labels)[answers] == truth))
 
 
 def row(title: str, splits: Sequence[Split], train: Callable[[Recipe, Lesson], Outcome]) -> None:
     scores, started = [], time.process_time()
     for recipe, lesson, tested in splits:
         outcome, exam = train(recipe, lesson), clips(tested, recipe)
-        scores.append(accuracy(outcome.version, np.stack([one.signal for one in exam]), [one.label for one in exam]))
+        scores.append(accuracy(outcome.model, np.stack([one.signal for one in exam]), [one.label for one in exam]))
     seconds = (time.process_time() - started) / len(splits)
     weights = list(outcome.report.figures.values())[:2] or ""
     print(f"{title:44} {np.mean(scores):5.1f}%  {np.round(scores, 1)}  {seconds:.0f} CPU-s {weights}", flush=True)
@@ -84,6 +87,10 @@ def row(title: str, splits: Sequence[Split], train: Callable[[Recipe, Lesson], O
 
 def method(name: str, **sections: object) -> Callable[[Recipe, Lesson], Outcome]:
     return lambda recipe, lesson: teaching.train(lesson, structs.replace(recipe, **sections), method=name)
+
+
+def labels_alone(recipe: Recipe, lesson: Lesson) -> Outcome:
+    return teaching.train(replace(lesson, unlabelled=[]), recipe, method="supervised")
 
 
 def affar(data: Path) -> None:
@@ -119,14 +126,15 @@ def cosmo(data: Path) -> None:
             pool = [pool[at] for at in rng.permutation(len(pool))]
             few = [clip for label in lesson.labels for clip in [one for one in pool if one.label == label][:10]]
             splits.append((recipe, Lesson(lesson.channels, few, [take.signal for take in lesson.takes]), tested))
-        row(f"{name}, labels alone", splits, method("supervised"))
-        row(f"{name}, cosmo without guessing", splits, method("cosmo", cosmo=Cosmo(guessing_rounds=0)))
+        row(f"{name}, labels alone", splits, labels_alone)
+        row(f"{name}, closed form with pseudo-labels", splits, method("closed-form"))
+        row(f"{name}, cosmo without pseudo-labels", splits, method("cosmo", cosmo=Cosmo(guessing_rounds=0)))
         row(f"{name}, cosmo", splits, method("cosmo"))
         sensor = "torso_gyro" if name == "dsads" else "gyro"
         row(f"{name}, cosmo, {sensor} is noise", [_noisy(one, sensor, rng) for one in splits], method("cosmo"))
-        row(f"{name}, labels alone, no {sensor}", [_without(one, sensor) for one in splits], method("supervised"))
-        for way in ("supervised", "cosmo"):
-            row(f"{name}, {way}, a third untaught", list(map(_partly_taught, splits)), method(way))
+        row(f"{name}, labels alone, no {sensor}", [_without(one, sensor) for one in splits], labels_alone)
+        for way, train in {"labels alone": labels_alone, "cosmo": method("cosmo")}.items():
+            row(f"{name}, {way}, a third untaught", list(map(_partly_taught, splits)), train)
 
 
 def _partly_taught(split: Split) -> Split:
@@ -161,13 +169,13 @@ def replay(data: Path, networks: Sequence[str] = ("attention", "resnet1d-slim"))
     longer = Replay(first_steps=recipe.replay.first_steps + len(later) * recipe.replay.steps)
     for network in networks:
         own = structs.replace(recipe, network=network)
-        joint = teaching.train(everything, structs.replace(own, replay=longer)).version
+        joint = teaching.train(everything, structs.replace(own, replay=longer)).model
         print(f"{network}, joint: {accuracy(joint, windows, truth):.1f}%", flush=True)
         for start in ("replay-ewc", "supervised"):
             outcome, started = teaching.train(first, own, method=start), time.process_time()
             for lesson in later:
-                outcome = teaching.learn(outcome.version, lesson, force=True)
-            score, seconds = accuracy(outcome.version, windows, truth), (time.process_time() - started) / len(later)
+                outcome = teaching.learn(outcome.model, lesson, force=True)
+            score, seconds = accuracy(outcome.model, windows, truth), (time.process_time() - started) / len(later)
             print(f"{network}, {outcome.report.method}: {score:.1f}%, {seconds:.0f} CPU-s a lesson", flush=True)
 
 

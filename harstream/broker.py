@@ -8,7 +8,7 @@ from typing import Annotated, Self
 import msgspec
 from msgspec import Meta
 
-from harstream.extras import how_to_install
+from harstream_models.extras import how_to_install
 
 Level = Annotated[str, Meta(pattern=r"\A[A-Za-z0-9_-]{1,64}\Z")]
 Prefix = Annotated[str, Meta(pattern=r"\A([\w-]+(/[\w-]+)*)?\Z", max_length=200)]

@@ -31,7 +31,7 @@ def explained(error: BaseException) -> HarstreamError | None:
         return error
     # Imported here because they bring numpy, which `status` and `--help` should not wait for.
     from harstream_adapters import SensorError
-    from harstream_models.errors import ModelError
+    from harstream_models import ModelError
 
     match error:
         case SensorError() | ModelError():

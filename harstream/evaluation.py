@@ -12,7 +12,7 @@ from harstream import names
 from harstream.prediction import WindowVerdict
 from harstream.requests import Attachment, Span
 from harstream_models import UNKNOWN
-from harstream_models.version import Card
+from harstream_models.model import ModelMetadata
 
 
 class Events(Struct):
@@ -49,15 +49,15 @@ class Scores(Struct, kw_only=True):
 
 
 class Scorer:
-    def __init__(self, card: Card) -> None:
-        self._labels, self._window_s = card.labels, card.recipe.window_s
+    def __init__(self, metadata: ModelMetadata) -> None:
+        self._labels, self._window_s = metadata.labels, metadata.recipe.window_s
         self._recordings = self._false = self._unlabelled = 0
         self._labelled_s = 0.0
         self._delays: list[float | None] = []
         self._pairs: Counter[tuple[str, str]] = Counter()
         self._top_right: Counter[bool] = Counter()
         self._given, self._windowless = Counter[str](), Counter[str]()
-        self._enough_s = card.recipe.window_s + card.recipe.hop_s
+        self._enough_s = metadata.recipe.window_s + metadata.recipe.hop_s
 
     def add(self, about: Attachment, verdicts: Sequence[WindowVerdict]) -> None:
         self._recordings += 1

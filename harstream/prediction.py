@@ -14,7 +14,7 @@ from harstream.store.bundle import Bundle
 from harstream.windows.sliding import Window, windows
 from harstream_adapters import SourceSettings, read_samples
 from harstream_models import UNKNOWN
-from harstream_models.version import Floats
+from harstream_models.model import Floats
 
 BATCH = 16
 
@@ -42,7 +42,11 @@ class WindowVerdict(Struct):
 
 class Predictor:
     def __init__(self, bundle: Bundle, settings: SourceSettings) -> None:
-        self.card, self._classifier, self._settings = bundle.manifest.card, warmed(bundle, patient=True), settings
+        self.metadata, self._classifier, self._settings = (
+            bundle.manifest.metadata,
+            warmed(bundle, patient=True),
+            settings,
+        )
 
     def file(self, name: str, path: Path | bytes) -> FileVerdict:
         seen: Counter[bool] = Counter()
@@ -56,25 +60,25 @@ class Predictor:
         top, known, confidence = self._classifier.judge(sound())
         if top is not None:
             return FileVerdict(name, top if known else UNKNOWN, top, confidence)
-        short = f"no unbroken stretch fills half of the {self.card.recipe.window_s:g} s window"
-        reason = "the model has no labels" if not self.card.labels else "the sensor is stuck" if seen else short
+        short = f"no unbroken stretch fills half of the {self.metadata.recipe.window_s:g} s window"
+        reason = "the model has no labels" if not self.metadata.labels else "the sensor is stuck" if seen else short
         return FileVerdict(name, UNKNOWN, None, 0.0, reason)
 
     def windows(self, name: str, path: Path | bytes) -> Iterator[WindowVerdict]:
-        smoother = Smoother(self.card.recipe)
+        smoother = Smoother(self.metadata.recipe)
         for batch, values in self._batches(path):
             verdicts = self._classifier.classify(values)
             for window, shares, known, moving, novelty in zip(batch, *(one.tolist() for one in verdicts), strict=True):
                 if window.first:
                     smoother.reset()
-                reading = smoother.read(self.card.labels, shares, novelty, moving, stuck=window.stuck)
-                start, end = round(max(0.0, window.end - self.card.recipe.window_s), 3), round(window.end, 3)
+                reading = smoother.read(self.metadata.labels, shares, novelty, moving, stuck=window.stuck)
+                start, end = round(max(0.0, window.end - self.metadata.recipe.window_s), 3), round(window.end, 3)
                 known = known and not window.stuck
                 yield WindowVerdict(name, start, end, moving, known=known, novelty=novelty, **reading._asdict())
 
     def _batches(self, path: Path | bytes) -> Iterator[tuple[list[Window], Floats]]:
-        found = windows(read_samples(path, self._settings), self.card.recipe, self.card.channels)
-        values = np.empty((BATCH, self.card.recipe.window_samples, len(self.card.channels)), np.float32)
+        found = windows(read_samples(path, self._settings), self.metadata.recipe, self.metadata.channels)
+        values = np.empty((BATCH, self.metadata.recipe.window_samples, len(self.metadata.channels)), np.float32)
         while True:
             batch = []
             for row, window in enumerate(islice(found, BATCH)):

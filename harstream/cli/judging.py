@@ -63,7 +63,7 @@ def evaluate(
 
     pictures.check(plot)
     predictor, recordings = _predictor(model, sensor), labelled(data, domains=domains)
-    overall, by_domain = Scorer(predictor.card), defaultdict[str, Scorer](lambda: Scorer(predictor.card))
+    overall, by_domain = Scorer(predictor.metadata), defaultdict[str, Scorer](lambda: Scorer(predictor.metadata))
     with progress_bar() as advance:
         for number, (about, content, domain) in enumerate(recordings):
             advance("evaluate", number / len(recordings))

@@ -10,7 +10,7 @@ import numpy as np
 
 from harstream.cli.display import complain
 from harstream.errors import HarstreamError
-from harstream.extras import how_to_install
+from harstream_models.extras import how_to_install
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

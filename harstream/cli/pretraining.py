@@ -1,9 +1,10 @@
 """Cosmo's unlabelled stage as a command of its own, and the file that carries its result to `train`."""
 
 import time
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from harstream import limits
 from harstream.cli.display import progress_bar, say, say_json
@@ -11,7 +12,7 @@ from harstream.cli.options import LAYOUT, Json, Layout
 from harstream.errors import HarstreamError, storing
 
 if TYPE_CHECKING:
-    from harstream_models.version import Version
+    from harstream_models.model import Model
 
 
 def pretrain(
@@ -53,13 +54,14 @@ def pretrain(
     chosen = load_recipe(recipe, window_s=window, hop_s=hop, rate_hz=rate, seed=seed)
     if out.exists() or not out.parent.is_dir():
         raise HarstreamError("bad_input", f"{out} {'exists' if out.exists() else 'is in no folder'}; name a new file")
-    recordings, cosmo = unlabelled_in(unlabelled), methods.load("cosmo", "train")
+    recordings = unlabelled_in(unlabelled)
+    cosmo: Any = methods.load("cosmo", "train")  # Loaded by name, because this package must not import torch.
     device, settings = cosmo.accelerator() if gpu else "cpu", layout.settings(rate=source_rate or rate)
     with progress_bar() as advance:
         lesson, notes = read_lesson([], chosen, settings, partial(advance, "read"), recordings)
         result = cosmo.pretrain(lesson, chosen, partial(advance, "pretrain"), device)
     result.arrays["head"] = {}  # Every archive has one.
-    content = to_archive(pack(result, Manifest(card=result.card, change="pretrain", created=time.time())))
+    content = to_archive(pack(result, Manifest(metadata=result.metadata, change="pretrain", created=time.time())))
     with storing(f"cannot write {out}"):
         disk.replace(out, content)
     notes += ["torch finds no GPU, so the CPU did the work"] * (gpu and device == "cpu")
@@ -71,9 +73,10 @@ def pretrain(
     say(f"wrote {out} ({len(content) >> 10} KB); finish it with `harstream train DATA --pretrained FILE --model DIR`")
 
 
-def read_pretrained(file: Path) -> "Version":
+def read_pretrained(file: Path) -> "Model":
     from harstream.store.archive import from_archive
     from harstream.store.bundle import DamagedError
+    from harstream_models.model import PRETRAINED, without_plugins
 
     if not file.is_file() or file.stat().st_size > limits.PAYLOAD_BYTES:
         raise HarstreamError("bad_input", f"{file} is not a file that `pretrain` wrote")
@@ -81,6 +84,6 @@ def read_pretrained(file: Path) -> "Version":
         version = from_archive(file.read_bytes()).version()
     except DamagedError as error:
         raise HarstreamError("bad_input", f"{file}: {error}") from None
-    if version.card.method != "pretrain" or version.card.labels:
+    if version.metadata.method != PRETRAINED or version.metadata.labels:
         raise HarstreamError("bad_input", f"{file} is a finished model, not a result of `pretrain`; `import` takes it")
-    return version
+    return replace(version, metadata=without_plugins(version.metadata))

@@ -41,7 +41,7 @@ def check(*, config: ConfigFile = CONFIG, json: Json = False) -> None:
     from harstream.config import load_config, unused_recipe
     from harstream.serving.slot import warmed
     from harstream.store.folder import ModelFolder
-    from harstream_models.errors import ModelError
+    from harstream_models import ModelError
 
     loaded = load_config(config)
     found = {path: ModelFolder(path).current() for path in loaded.models()}
@@ -52,7 +52,7 @@ def check(*, config: ConfigFile = CONFIG, json: Json = False) -> None:
             except ModelError as error:
                 raise HarstreamError("bad_input", f"{path}: {error}; `rollback`, or `import` a model") from None
             for warning in filter(
-                None, (stored.warning, unused_recipe(recipe, path, stored.bundle.manifest.card.recipe))
+                None, (stored.warning, unused_recipe(recipe, path, stored.bundle.manifest.metadata.recipe))
             ):
                 complain(f"warning: {warning}")
     if json:

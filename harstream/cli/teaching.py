@@ -63,8 +63,8 @@ def train(
         rate: The model's samples a second, instead of the recipe's.
         source_rate: Samples a second of recordings that have no clock. Otherwise --rate.
         seed: For everything random in training.
-        method: supervised (the default), affar, cosmo or replay-ewc.
-        unlabelled: A folder of recordings with no labels, for cosmo.
+        method: supervised (the default), closed-form (the default without torch), affar, cosmo or replay-ewc.
+        unlabelled: A folder of recordings with no labels. Any method learns from them, and cosmo is the default.
         pretrained: A file that `pretrain` wrote, instead of --unlabelled.
     """
     from harstream.learning.dataset import labelled, unlabelled_in
@@ -76,12 +76,14 @@ def train(
     if recipe:
         chosen = load_recipe(recipe, window_s=window, hop_s=hop, rate_hz=rate, seed=seed)
     elif start and {window, hop, rate, seed} == {None}:
-        chosen = start.card.recipe
+        chosen = start.metadata.recipe
     else:
         raise HarstreamError("bad_request", "give --recipe: imu, imu-gesture, csi, csi-gesture, table, or a TOML file")
     spare = unlabelled_in(unlabelled) if unlabelled else []
     recordings = labelled(data, domains=domains, besides=unlabelled)
-    methods.load(name, "train", chosen)  # Refuses an unknown method before a long read.
+    # A wrong method or plug-in setting is refused before the long read.
+    methods.load(name or methods.default_to_train(chosen, unlabelled=bool(spare))[0], "train")
+    chosen.check_plugins()
     settings = layout.settings(rate=source_rate or rate)
     job = on_folder("train", model, lambda editor: editor.train(recordings, name, spare, start), settings, chosen)
     if job.report and not job.version:
@@ -141,14 +143,14 @@ def cancel(job: JobId = None, /, *, daemon: Daemon = DAEMON, json: Json = False)
         _say_job(client.cancel(job), json=json)
 
 
-def _training_method(method: str | None, *, domains: bool, unlabelled: bool, pretrained: bool) -> str:
-    method = method or ("cosmo" if unlabelled or pretrained else "supervised")
+def _training_method(method: str | None, *, domains: bool, unlabelled: bool, pretrained: bool) -> str | None:
+    method = method or ("cosmo" if pretrained else None)
     if method == "affar" and not domains:
         raise HarstreamError("bad_request", "affar needs --domains, and DATA/<person or room>/<label>/<recording>")
     if method == "cosmo" and unlabelled == pretrained:
         raise HarstreamError("bad_request", "cosmo needs either --unlabelled DIR or --pretrained FILE")
-    if method != "cosmo" and (unlabelled or pretrained):
-        raise HarstreamError("bad_request", f"only cosmo learns from unlabelled data, and {method} does not")
+    if method != "cosmo" and pretrained:
+        raise HarstreamError("bad_request", f"only cosmo finishes a pretrained file, and {method} does not")
     return method
 
 

@@ -22,10 +22,10 @@ from harstream.store.bundle import Bundle, DamagedError, Manifest, pack
 from harstream.store.folder import ModelFolder
 from harstream.store.writer import Purge
 from harstream_adapters import SourceSettings
-from harstream_models import editing, teaching
+from harstream_models import methods, teaching
+from harstream_models.model import Model, without_plugins
 from harstream_models.recipe import Recipe
 from harstream_models.report import Outcome, Progress
-from harstream_models.version import Version
 
 READING_SHARE = 0.2  # Of a progress bar.
 
@@ -53,14 +53,15 @@ class Editor:
                 vet(payload[0])
                 bundle = from_archive(payload[0])
                 version = bundle.version()
+                version = replace(version, metadata=without_plugins(version.metadata))
                 return Result(bundle=self._pack(version, "import", bundle.manifest.lineage))
 
     def train(
         self,
         recordings: Sequence[Recording],
-        method: str,
+        method: str | None,
         unlabelled: Sequence[Path] = (),
-        pretrained: Version | None = None,
+        pretrained: Model | None = None,
     ) -> Result:
         """A first version. The gate only advises."""
         assert self.recipe
@@ -68,7 +69,7 @@ class Editor:
             raise HarstreamError(
                 "bad_input", f"{self.folder.path} holds a model; `learn` adds to it, or name a new folder"
             )
-        start = pretrained.card if pretrained else self.recipe
+        start = pretrained.metadata if pretrained else self.recipe
         senders: list[str] = []
         lesson, notes = read_lesson(recordings, start, self.settings, self._reading, unlabelled, senders.append)
         outcome = teaching.train(lesson, self.recipe, method=method, pretrained=pretrained, progress=self._training)
@@ -78,13 +79,12 @@ class Editor:
         senders: list[str] = []
         if isinstance(request, requests.Learn) and self.recipe and not self.base:
             lesson, notes = read_lesson(recordings, self.recipe, self.settings, self._reading, (), senders.append)
-            row = teaching.METHODS.get(request.method or "")
-            method = request.method if request.method and row and "train" in row.commands else "supervised"
+            method = methods.for_first_lesson(request.method)
             outcome = teaching.train(lesson, self.recipe, method=method, progress=self._training)
         else:
             base = self._base()
-            senders += base.card.senders
-            lesson, notes = read_lesson(recordings, base.card, self.settings, self._reading, (), senders.append)
+            senders += base.metadata.senders
+            lesson, notes = read_lesson(recordings, base.metadata, self.settings, self._reading, (), senders.append)
             teach = (
                 partial(teaching.learn, method=request.method)
                 if isinstance(request, requests.Learn)
@@ -95,19 +95,21 @@ class Editor:
 
     def _judged(self, change: str, outcome: Outcome, notes: list[str], senders: list[str], *, force: bool) -> Result:
         report = msgspec.structs.replace(outcome.report, notes=notes + outcome.report.notes)
-        if (version := outcome.version) and (report.accepted or force):
-            version = replace(version, card=msgspec.structs.replace(version.card, senders=csi_senders(*senders)))
+        if (version := outcome.model) and (report.accepted or force):
+            version = replace(
+                version, metadata=msgspec.structs.replace(version.metadata, senders=csi_senders(*senders))
+            )
             return Result(bundle=self._pack(version, change, self._lineage()), report=report)
         return Result(report=report)
 
     def _rename(self, label: str, to: str) -> Result:
         base = self._base()
-        old = names.known_label(label, base.card.labels)
-        others = set(base.card.labels) - {old}
+        old = names.known_label(label, base.metadata.labels)
+        others = set(base.metadata.labels) - {old}
         if (new := names.label(to, others)) in others:
             raise HarstreamError("bad_input", f"the model already has a label {new!r}")
         lineage = {new if name == old else name: origin for name, origin in self._lineage().items()}
-        return Result(bundle=self._pack(editing.rename(base, old, new), "rename", lineage), renamed={old: new})
+        return Result(bundle=self._pack(teaching.rename(base, old, new), "rename", lineage), renamed={old: new})
 
     def _forget(self, label: str) -> Result:
         version, lineage = self._base(), self._lineage()
@@ -120,7 +122,7 @@ class Editor:
         old = self.folder.load(number)
         version = _edited(old.version(), edits)
         lineage = {new: origin for name, origin in old.manifest.lineage.items() if (new := edits.get(name, name))}
-        bundle = pack(version, msgspec.structs.replace(old.manifest, card=version.card, lineage=lineage))
+        bundle = pack(version, msgspec.structs.replace(old.manifest, metadata=version.metadata, lineage=lineage))
         return Bundle(bundle.manifest, {name: new for name, new in bundle.files.items() if new != old.files.get(name)})
 
     def _rollback(self, number: int | None) -> Result:
@@ -135,7 +137,7 @@ class Editor:
             raise HarstreamError("not_found", f"there is {which}; kept are: {', '.join(map(str, kept)) or 'none'}")
         return Result(bundle=self.folder.load(number), existing=number)
 
-    def _base(self) -> Version:
+    def _base(self) -> Model:
         if not self.base:
             raise HarstreamError("not_found", f"{self.folder.path} holds no model yet; `train` one, or teach a label")
         try:
@@ -147,11 +149,11 @@ class Editor:
         manifest = self.folder.manifest(self.base)
         return manifest.lineage if manifest else {}
 
-    def _pack(self, version: Version, change: str, inherited: dict[str, int], forgot: Sequence[int] = ()) -> Bundle:
-        card, parent = version.card, self.base or None
-        lineage = {label: inherited.get(label, secrets.randbits(48)) for label in card.labels}
+    def _pack(self, version: Model, change: str, inherited: dict[str, int], forgot: Sequence[int] = ()) -> Bundle:
+        metadata, parent = version.metadata, self.base or None
+        lineage = {label: inherited.get(label, secrets.randbits(48)) for label in metadata.labels}
         manifest = Manifest(
-            card=card, change=change, created=time.time(), parent=parent, lineage=lineage, forgot=tuple(forgot)
+            metadata=metadata, change=change, created=time.time(), parent=parent, lineage=lineage, forgot=tuple(forgot)
         )
         return pack(version, manifest)
 
@@ -162,7 +164,7 @@ class Editor:
         self.progress(READING_SHARE + (1 - READING_SHARE) * share)
 
 
-def _edited(version: Version, edits: dict[str, str | None]) -> Version:
+def _edited(version: Model, edits: dict[str, str | None]) -> Model:
     for name, new in edits.items():
-        version = editing.rename(version, name, new) if new else editing.forget(version, name)
+        version = teaching.rename(version, name, new) if new else teaching.forget(version, name)
     return version

@@ -33,7 +33,7 @@ class Plan:
 
 def kept_labels(folder: ModelFolder) -> list[str]:
     """Of every kept version: after a rollback or an import, the current one may not know them all."""
-    return list(dict.fromkeys(chain(*(one.card.labels for one in folder.manifests().values() if one))))
+    return list(dict.fromkeys(chain(*(one.metadata.labels for one in folder.manifests().values() if one))))
 
 
 def plan(folder: ModelFolder, base: int, label: str) -> Plan:
@@ -50,10 +50,10 @@ def plan(folder: ModelFolder, base: int, label: str) -> Plan:
 
     def edits_of(manifest: Manifest) -> dict[str, str | None]:
         found: dict[str, str | None] = {name: None for name, origin in manifest.lineage.items() if origin in origins}
-        for name in manifest.card.labels:
+        for name in manifest.metadata.labels:
             if name not in found and name.casefold() == label.casefold():
                 later = latest.get(manifest.lineage.get(name, -1))
-                taken = {other.casefold() for other in manifest.card.labels if other not in found}
+                taken = {other.casefold() for other in manifest.metadata.labels if other not in found}
                 found[name] = later if later and later.casefold() not in taken else None
         return found
 
@@ -66,6 +66,6 @@ def plan(folder: ModelFolder, base: int, label: str) -> Plan:
         origins=origins,
         names=tuple(name for name in called if name.casefold() not in others),
         edits=edits,
-        emptied=tuple(n for n in edits if not any(edits[n].get(name, name) for name in readable[n].card.labels)),
+        emptied=tuple(n for n in edits if not any(edits[n].get(name, name) for name in readable[n].metadata.labels)),
         deleted=tuple(n for n in manifests if n not in readable or (n in wanted and n not in edits)),
     )

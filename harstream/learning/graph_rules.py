@@ -11,7 +11,7 @@ from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import DecodeError
 
 from harstream import limits
-from harstream_models.runtime import INPUT
+from harstream_models.model import INPUT
 
 ALL = 1 << 31
 # The operators that the sensor's values may reach, by how many of their first inputs may carry them. The inputs after

@@ -18,10 +18,10 @@ from harstream.windows.resampler import Block
 from harstream.windows.timeline import Start, walk
 from harstream_adapters import SensorError, SourceSettings, read_samples
 from harstream_models import UNKNOWN
-from harstream_models.lesson import Lesson, Take
+from harstream_models.model import ModelMetadata
 from harstream_models.recipe import Recipe
 from harstream_models.report import Progress
-from harstream_models.version import Card
+from harstream_models.training.dataset import Lesson, Take
 
 ROOM_BYTES = 96 * limits.MEGABYTE  # For the labelled signals, and as much again for the unlabelled.
 PIECE_WINDOWS = 8
@@ -32,7 +32,7 @@ Origin = tuple[str, int, str]  # A signal's label, recording and domain.
 
 def read_lesson(
     recordings: Sequence[Recording],
-    model: Card | Recipe,
+    model: ModelMetadata | Recipe,
     settings: SourceSettings,
     progress: Progress,
     unlabelled: Sequence[Path] = (),
@@ -43,7 +43,7 @@ def read_lesson(
     `on_sender` hears of the CSI senders of each recording that is taught from.
     """
     recipe, channels, labels = (
-        (model.recipe, model.channels, [*model.labels]) if isinstance(model, Card) else (model, (), [])
+        (model.recipe, model.channels, [*model.labels]) if isinstance(model, ModelMetadata) else (model, (), [])
     )
     # What is labelled `unknown` is there for `evaluate`.
     everything = [one for one in recordings if _labels(one.about) != {UNKNOWN}]

@@ -10,14 +10,14 @@ import msgspec
 from harstream.learning.result import Result
 from harstream.messages import Problem
 from harstream.requests import Change, Frame
+from harstream_models.model import ModelMetadata
 from harstream_models.recipe import Recipe
-from harstream_models.version import Card
 
 _LENGTH = struct.Struct("<Q")
 
 
 class Prepare(msgspec.Struct, tag=True):
-    card: Card | None
+    metadata: ModelMetadata | None
     method: str | None
 
 

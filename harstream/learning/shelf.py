@@ -8,7 +8,7 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from harstream_models.version import Floats
+from harstream_models.model import Floats
 
 FEWEST_PIECES = 4  # Of a group, whatever the bound.
 

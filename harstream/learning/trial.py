@@ -18,11 +18,10 @@ from harstream.learning.vetting import PASSED
 from harstream.store.archive import from_archive
 from harstream.windows.sliding import Ring
 from harstream.windows.timeline import Timeline
-from harstream_models import editing
-from harstream_models.classifier import Classifier
-from harstream_models.knowledge import Knowledge
-from harstream_models.runtime import INPUT, Extractor
-from harstream_models.version import Card, Floats, Version
+from harstream_models import teaching
+from harstream_models.classifier import Classifier, GraphRunner
+from harstream_models.head.statistics import ClassStatistics
+from harstream_models.model import INPUT, PRETRAINED, Floats, Model, ModelMetadata
 
 PR_SET_PDEATHSIG = 1
 REAL = ("tensor(float)", "tensor(double)", "tensor(float16)")
@@ -36,7 +35,7 @@ def main() -> None:
         _step("unpacking it", limits.TRIAL_S)
         version = from_archive(sys.stdin.buffer.read()).version()
         _allow_memory(limits.TRIAL_BYTES)
-        check_card(version.card)
+        check_metadata(version.metadata)
         _check_graph(version)
         _check_answers(version)
         _check_statistics(version)
@@ -65,29 +64,31 @@ def _allow_memory(more: int) -> None:
     resource.setrlimit(resource.RLIMIT_AS, (mapped + more if hard < 0 else min(mapped + more, hard), hard))
 
 
-def check_card(card: Card) -> None:
-    if card.method == "pretrain":
+def check_metadata(metadata: ModelMetadata) -> None:
+    if metadata.method == PRETRAINED:
         raise ValueError("it is only pretrained; finish it with `train --pretrained`")
-    if len(card.labels) > limits.LABELS or len({label.casefold() for label in card.labels}) < len(card.labels):
+    if len(metadata.labels) > limits.LABELS or len({label.casefold() for label in metadata.labels}) < len(
+        metadata.labels
+    ):
         raise ValueError(f"it has more than {limits.LABELS} labels, or one label twice")
-    if any(names.label(label) != label for label in card.labels):
+    if any(names.label(label) != label for label in metadata.labels):
         raise ValueError("a label is not in its plain form")
-    if not card.channels or len(set(card.channels)) < len(card.channels):
+    if not metadata.channels or len(set(metadata.channels)) < len(metadata.channels):
         raise ValueError("it has no channels, or one channel twice")
-    if csi_senders(*card.senders) != card.senders:
+    if csi_senders(*metadata.senders) != metadata.senders:
         raise ValueError("a sender is not a MAC address, or is listed twice")
     # These decide how much work the serving loop does for each second, and for each gap, in a sensor's data.
-    recipe = card.recipe
-    gap = 0 if recipe.kind == "table" else recipe.max_gap_s * recipe.rate_hz  # Rows are counted, not timed.
+    recipe = metadata.recipe
+    gap = recipe.max_gap_s * recipe.rate_hz if recipe.sensor.clocked else 0  # Rows are counted, not timed.
     if recipe.rate_hz > min(limits.RATE_HZ, limits.WINDOWS_PER_S * recipe.hop_samples):
         raise ValueError(f"it asks for more than {limits.RATE_HZ} samples or {limits.WINDOWS_PER_S} windows a second")
-    if gap > limits.BRIDGED_WINDOWS * recipe.hop_samples or gap * len(card.channels) > limits.WINDOW_VALUES:
+    if gap > limits.BRIDGED_WINDOWS * recipe.hop_samples or gap * len(metadata.channels) > limits.WINDOW_VALUES:
         raise ValueError(f"its recipe fills in gaps of {recipe.max_gap_s:g} s, which would stall a stream")
-    Timeline(recipe, card.channels)
-    Ring(recipe, len(card.channels))
+    Timeline(recipe, metadata.channels)
+    Ring(recipe, len(metadata.channels))
 
 
-def _check_graph(version: Version) -> None:
+def _check_graph(version: Model) -> None:
     """Unoptimised, every node runs under the cap: also one that loading would compute and then throw away."""
     _step("loading its graph")
     graph, made_by = graph_rules.check(version.graph)
@@ -101,30 +102,30 @@ def _check_graph(version: Version) -> None:
         if "string" in output.type or (made_by.get(output.name) in ("Div", "Mod") and output.type not in REAL):
             raise ValueError("its graph turns the sensor's values into text, or divides them as whole numbers")
     _step("running its graph")
-    session.run(None, {INPUT: _noise(version.card, 1)})
+    session.run(None, {INPUT: _noise(version.metadata, 1)})
 
 
-def _check_answers(version: Version) -> None:
-    card, times = version.card, []
+def _check_answers(version: Model) -> None:
+    metadata, times = version.metadata, []
     _step("loading its graph")
-    classifier, noise = Classifier(card, version.graph, version.arrays["head"]), _noise(card, 3)
+    classifier, noise = Classifier(metadata, version.graph, version.arrays["head"]), _noise(metadata, 3)
     for windows in (noise, noise[:1], noise[1:2], np.zeros_like(noise[:1])):
         _step("classifying")
         started = time.process_time()
         verdicts = classifier.classify(windows)
         times.append(time.process_time() - started)
-        shapes = [(len(windows), len(card.labels))] + [(len(windows),)] * (len(verdicts) - 1)
+        shapes = [(len(windows), len(metadata.labels))] + [(len(windows),)] * (len(verdicts) - 1)
         if [column.shape for column in verdicts] != shapes or not np.isfinite(verdicts.probabilities).all():
             raise ValueError("it does not give one finite probability for each label")
-    if min(times) > (allowed := min(limits.WINDOW_RUN_S, card.recipe.hop_samples / card.recipe.rate_hz / 2)):
+    if min(times) > (allowed := min(limits.WINDOW_RUN_S, metadata.recipe.hop_samples / metadata.recipe.rate_hz / 2)):
         raise ValueError(f"one window takes it more than {allowed:g} s")
 
 
-def _check_every_batch(version: Version) -> None:
+def _check_every_batch(version: Model) -> None:
     """The rules leave a graph one thing to base its cost on: the number of windows."""
     _step("loading its graph")
-    extract = Extractor(version.graph)
-    noise = _noise(version.card, extract.batch)
+    extract = GraphRunner(version.graph)
+    noise = _noise(version.metadata, extract.batch)
     width = extract(noise[:1]).shape[-1]
     for count in range(1, extract.batch + 1):
         _step("running its graph", max(limits.STEP_S, count * limits.WINDOW_RUN_S))
@@ -132,24 +133,28 @@ def _check_every_batch(version: Version) -> None:
             raise ValueError("its graph does not give one row of features for each window")
 
 
-def _check_statistics(version: Version) -> None:
+def _check_statistics(version: Model) -> None:
     """A head that is short of a row would fail only when that label wins, and bad statistics at the next lesson."""
     _step("checking its statistics", limits.TRIAL_S)
-    card, head = version.card, version.arrays["head"]
+    metadata, head = version.metadata, version.arrays["head"]
     if not all(np.isfinite(array).all() for part in version.arrays.values() for array in part.values()):
         raise ValueError("it holds numbers that are not finite")
     try:
-        due = Knowledge.from_parts(version.arrays).for_labels(np.arange(len(card.labels))).parts(card.recipe)["head"]
-        if card.labels:
-            editing.forget(version, card.labels[0])
+        due = (
+            ClassStatistics.from_parts(version.arrays)
+            .for_labels(np.arange(len(metadata.labels)))
+            .parts(metadata.recipe)["head"]
+        )
+        if metadata.labels:
+            teaching.forget(version, metadata.labels[0])
     except (KeyError, TypeError, ValueError, IndexError):
         raise ValueError("its statistics are missing or do not fit together") from None
     if {name: (a.shape, a.dtype) for name, a in head.items()} != {name: (a.shape, a.dtype) for name, a in due.items()}:
         raise ValueError("its head does not fit its labels and statistics")
 
 
-def _noise(card: Card, count: int) -> Floats:
-    shape = count, card.recipe.window_samples, len(card.channels)
+def _noise(metadata: ModelMetadata, count: int) -> Floats:
+    shape = count, metadata.recipe.window_samples, len(metadata.channels)
     return np.random.default_rng(0).standard_normal(shape, np.float32)
 
 

@@ -14,8 +14,7 @@ from harstream.learning.changes import Editor
 from harstream.learning.pipe import Advance, Failure, Letter, Pipe, Prepare, Task
 from harstream.messages import Problem
 from harstream.store.folder import ModelFolder
-from harstream_models import teaching
-from harstream_models.errors import ModelError
+from harstream_models import ModelError, teaching
 
 PROGRESS_EVERY_S = 0.2
 
@@ -26,9 +25,9 @@ def main() -> None:
     with suppress(EOFError, ConnectionError):
         while True:
             match pipe.receive():
-                case Prepare(card, method), _:
+                case Prepare(metadata, method), _:
                     with suppress(ModelError):  # The task will say it again, to somebody who is listening.
-                        teaching.prepare(card, method)
+                        teaching.prepare(metadata, method)
                 case Task() as task, frames:
                     pipe.send(_perform(task, frames, pipe))
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from harstream.serving.slot import Served
 from harstream.windows.sliding import Window
-from harstream_models.errors import ModelError
-from harstream_models.runtime import BATCH_VALUES
+from harstream_models import ModelError
+from harstream_models.classifier import BATCH_VALUES
 
 NOT_FINITE = "the model gives no answer on this signal"
 

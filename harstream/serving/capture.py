@@ -68,7 +68,7 @@ class Capture(Tap):
         """It takes only what `sender` sends, or else whoever is heard first."""
         super().__init__(stream)
         self._recipe, self.sender = stream.slot.current.recipe, sender
-        self.stopwatch = Stopwatch(seconds, rows=self._recipe.kind == "table")
+        self.stopwatch = Stopwatch(seconds, rows=not self._recipe.sensor.clocked)
         self._seconds, self._starts, self._on_end = seconds, time.monotonic() + delay, on_end
         self._stranger: str | None = None
         self._last: float | None = None
@@ -107,7 +107,7 @@ class Capture(Tap):
             cause = f"{self.stream.health().reason}; {self._advice}"
         else:
             return None
-        amount = f"only {signal:.0f} of {self._seconds:g} {self._recipe.unit}" if signal else "nothing"
+        amount = f"only {signal:.0f} of {self._seconds:g} {self._recipe.sensor.unit}" if signal else "nothing"
         return Shortfall(label, amount, cause, serious=signal < ENOUGH * due)
 
     @property
@@ -129,7 +129,7 @@ class Capture(Tap):
         """The samples that fall within the capture's time, of which the part without signal is noted."""
         before = self.stopwatch.progress
         samples = self.stopwatch.trim(samples)
-        if samples.time is not None and self._recipe.kind != "table":
+        if samples.time is not None and self._recipe.sensor.clocked:
             since = samples.time[0] if self._last is None or samples.restart else self._last
             steps, self._last = np.diff(samples.time, prepend=since), float(samples.time[-1])
             passed = (self.stopwatch.progress - before) * self._seconds  # Less than the steps, where time ran out.

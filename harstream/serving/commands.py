@@ -4,7 +4,6 @@ import asyncio
 import logging
 import secrets
 from collections.abc import Mapping, Sequence
-from importlib.util import find_spec
 from typing import Any, TypeVar
 
 import msgspec
@@ -20,7 +19,7 @@ from harstream.serving.plant import Plant
 from harstream.serving.slot import Slot
 from harstream.serving.stream import Stream
 from harstream.store.archive import to_archive
-from harstream_models.methods import GET_TORCH, METHODS
+from harstream_models import ModelError, methods
 
 log = logging.getLogger(__name__)
 
@@ -97,7 +96,7 @@ class Commands:
         sensors = {stream.channels for stream in self._plant.streams.values() if stream.slot is slot and stream.whole}
         job = Job(request, slot, frames, sensors)
         if isinstance(request, requests.Learn):
-            _check_method(request.method, first=not slot.current.number)
+            _check_method(request.method)
         if not isinstance(request, requests.Teach):
             self._plant.jobs.submit(job)
             return job
@@ -155,13 +154,12 @@ def _parse(frame: Frame) -> requests.AnyRequest:
     return request
 
 
-def _check_method(name: str | None, *, first: bool) -> None:
-    offered = [name for name, method in METHODS.items() if "learn" in method.commands]
-    if name not in (None, *offered):
-        raise HarstreamError("bad_request", f"the methods are {', '.join(offered)}")
-    if (first or (name and METHODS[name].needs_torch)) and not find_spec("torch"):
-        what = "a model's first lesson" if first else f"the method {name}"
-        raise HarstreamError("bad_request", f"{what} needs torch; {GET_TORCH}")
+def _check_method(name: str | None) -> None:
+    try:
+        if name is not None:
+            methods.check(name, "learn")
+    except ModelError as error:
+        raise HarstreamError("bad_request", str(error)) from None
 
 
 def _choose(what: str, name: str | None, choices: Mapping[str, T]) -> T:

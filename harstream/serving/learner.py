@@ -102,16 +102,16 @@ class Learner:
         job.report = result.report and job.explained(result.report)
         if result.bundle is None:
             return "rejected"
-        card = result.bundle.manifest.card
-        if not slot.current.card or card.channels != slot.current.card.channels:
+        metadata = result.bundle.manifest.metadata
+        if not slot.current.metadata or metadata.channels != slot.current.metadata.channels:
             for offered in job.sensors:
-                pick(offered, card.channels, exactly=card.recipe.kind == "csi")
+                pick(offered, metadata.channels, exactly=metadata.recipe.sensor.exact_channels)
         classifier = warmed(result.bundle)  # First, so that a version which cannot run is never stored.
         if not job.decided.acquire(blocking=False):
             return "cancelled"
 
         def swap(number: int) -> None:
-            slot.swap(number, card, classifier)
+            slot.swap(number, metadata, classifier)
             job.renamed = result.renamed
 
         job.version = result.store(slot.writer, swap)
@@ -123,7 +123,7 @@ class Learner:
         elif self._worker is None:
             method = job.request.method if isinstance(job.request, requests.Learn) else "closed-form"
             try:
-                self._hire().prepare(Prepare(job.slot.current.card, method))
+                self._hire().prepare(Prepare(job.slot.current.metadata, method))
             except OSError as error:
                 log.warning("cannot start a worker yet: %s", error.strerror)
 

@@ -135,7 +135,7 @@ class Plant:
             slot = self.slots[path]
             if recipe and not any(job.slot is slot for job in self.jobs.open):
                 slot.start_from(load_recipe(recipe))
-            if slot.current.card and (warning := unused_recipe(recipe, path, slot.current.recipe)):
+            if slot.current.metadata and (warning := unused_recipe(recipe, path, slot.current.recipe)):
                 log.warning("%s", warning)
         for stream in self.streams.values():
             stream.follow_model()

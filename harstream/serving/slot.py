@@ -10,10 +10,10 @@ from harstream.errors import Code, HarstreamError, explained
 from harstream.messages import JobStatus, ModelState
 from harstream.store.bundle import MEMORY, SERVING, Bundle
 from harstream.store.writer import ModelWriter
-from harstream_models.absence import ForgivingClassifier
-from harstream_models.classifier import Classifier, Verdicts, moving
+from harstream_models.classifier import Classifier, MarginalisingClassifier, Verdicts
+from harstream_models.features.motion import moving
+from harstream_models.model import Floats, ModelMetadata
 from harstream_models.recipe import Recipe, load_recipe
-from harstream_models.version import Card, Floats
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +26,7 @@ class Served:
 
     number: int
     recipe: Recipe
-    card: Card | None = None
+    metadata: ModelMetadata | None = None
     classifier: Classifier | None = None
     warning: str | None = None
     # Why nothing can be served. `number` is then never 0, so that no lesson takes the model for a new one.
@@ -34,7 +34,7 @@ class Served:
 
     @property
     def labels(self) -> tuple[str, ...]:
-        return self.card.labels if self.card else ()
+        return self.metadata.labels if self.metadata else ()
 
     def classify(self, windows: Floats, channels: tuple[str, ...]) -> Verdicts:
         if self.classifier:
@@ -52,11 +52,11 @@ def warmed(bundle: Bundle, *, patient: bool = False) -> Classifier:
     """A classifier that has run once, because the first run allocates and is slow."""
     rest = Bundle(bundle.manifest, {name: content for name, content in bundle.files.items() if name != MEMORY})
     version = Bundle(bundle.manifest, {name: bundle.files[name] for name in SERVING}).version()
-    card = version.card
-    classifier = ForgivingClassifier(
-        card, version.graph, version.arrays["head"], lambda: rest.version().arrays, patient=patient
+    metadata = version.metadata
+    classifier = MarginalisingClassifier(
+        metadata, version.graph, version.arrays["head"], lambda: rest.version().arrays, patient=patient
     )
-    classifier.classify(np.zeros((1, card.recipe.window_samples, len(card.channels)), np.float32))
+    classifier.classify(np.zeros((1, metadata.recipe.window_samples, len(metadata.channels)), np.float32))
     return classifier
 
 
@@ -91,13 +91,13 @@ class Slot:
                 return Served(0, recipe)
             number, manifest = index.current or UNREADABLE, writer.manifest(index.current)
             number, bundle, warning = writer.required()
-            served = Served(number, bundle.manifest.card.recipe, bundle.manifest.card, warmed(bundle), warning)
+            served = Served(number, bundle.manifest.metadata.recipe, bundle.manifest.metadata, warmed(bundle), warning)
         except Exception as error:  # Whatever is wrong with one model must not stop the others.
             cause = explained(error) or HarstreamError("failed", repr(error))
             self.fault_code = cause.code
             cure = "`import` needs no restart, and a restore needs a reload" if self.locked else "then reload"
             fault = f"the model {self.name} cannot be served: {cause}; {cure}"
-            recipe = manifest.card.recipe if manifest else recipe or load_recipe("imu")  # No window is cut by it.
+            recipe = manifest.metadata.recipe if manifest else recipe or load_recipe("imu")  # No window is cut by it.
             served = Served(number, recipe, warning=fault, fault=fault)
         if served.warning:
             log.error("%s", served.warning)
@@ -108,8 +108,8 @@ class Slot:
         if writer:
             writer.close()
 
-    def swap(self, number: int, card: Card, classifier: Classifier) -> None:
-        self.current = Served(number, card.recipe, card, classifier)
+    def swap(self, number: int, metadata: ModelMetadata, classifier: Classifier) -> None:
+        self.current = Served(number, metadata.recipe, metadata, classifier)
 
     def start_from(self, recipe: Recipe) -> None:
         """A model that has been taught nothing follows its configured recipe."""

@@ -147,7 +147,7 @@ class Stream:
     def follow_model(self) -> None:
         """A swap keeps the samples already gathered, unless the new version cuts its windows differently."""
         served = self.slot.current
-        wanted = served.card.channels if served.card else self.channels
+        wanted = served.metadata.channels if served.metadata else self.channels
         if served is not self._served or (wanted is not self._wanted and wanted != self._wanted):
             self._batcher.flush()
             if (served.recipe, wanted) != (self._served.recipe, self._wanted):
@@ -164,8 +164,8 @@ class Stream:
 
     def _stranger(self) -> str | None:
         """What a model was taught holds for one sender's place."""
-        card = self._served.card
-        known = (card.senders or tuple(self._first_senders.values())) if card and card.labels else ()
+        metadata = self._served.metadata
+        known = (metadata.senders or tuple(self._first_senders.values())) if metadata and metadata.labels else ()
         if known and (strangers := [sender for sender in self._senders().values() if sender not in known]):
             change = f"it has changed from the sender {', '.join(known)} to {', '.join(strangers)}"
             return f"{change}; set `mac` to keep to the old one, or `adapt` the model to the new one"
@@ -193,7 +193,9 @@ class Stream:
 
     def _open_source(self) -> Source | FusedSource:
         source = open_source(self.config, self.take)
-        if self.slot.current.recipe.kind == "table" and not (self.config.rate or source.live):  # A replay needs a pace.
+        if not self.slot.current.recipe.sensor.clocked and not (
+            self.config.rate or source.live
+        ):  # A replay needs a pace.
             return open_source(msgspec.structs.replace(self.config, rate=1), self.take)
         return source
 

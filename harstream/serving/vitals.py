@@ -17,7 +17,6 @@ SILENCE_S = 3.0
 RATE_SPAN_S = 2.0
 FALL = 0.8
 DRIFT_WINDOWS = 240  # Two minutes at the usual hop: longer than a passing activity that nobody taught.
-UNFAMILIAR = {"imu": 1, "table": 1, "csi": 0.4}  # A changed room costs accuracy long before its windows are refused.
 DRIFTED_ABOVE, SETTLED_BELOW = 0.5, 0.35
 
 
@@ -81,9 +80,9 @@ class Vitals:
         self.stuck, self.moving, self._unanswered, self._since_window = answer.window.stuck, answer.moving, None, 0
         recipe = answer.served.recipe
         # A still room is `unknown` unless somebody taught it, and so is all between gestures. That is no drift.
-        expected = recipe.gesture or (recipe.kind == "csi" and not answer.moving)
+        expected = recipe.gesture or (recipe.sensor.level_misleads and not answer.moving)
         if answer.probabilities and not self.stuck and not expected:
-            self.drift += (float(answer.novelty > UNFAMILIAR[recipe.kind]) - self.drift) / DRIFT_WINDOWS
+            self.drift += (float(answer.novelty > recipe.sensor.drift_novelty) - self.drift) / DRIFT_WINDOWS
             self.drifted = self.drift > (SETTLED_BELOW if self.drifted else DRIFTED_ABOVE)
 
     def unanswered(self, why: str) -> None:
@@ -117,7 +116,7 @@ class Vitals:
             return f"the channels {listed(dead)} are dead: they keep one value while others change"
         if now - self._skipped_at < SILENCE_S:
             return "overloaded: old windows are being skipped"
-        if recipe.kind == "table" or len(self._spans_hz) < 2:
+        if not recipe.sensor.clocked or len(self._spans_hz) < 2:
             return None
         if self._since_window > 3 * (recipe.window_s + recipe.hop_s) * self.rate_hz:
             return f"gaps of over {recipe.max_gap_s:g} s keep the window from filling"

@@ -10,7 +10,7 @@ import safetensors.numpy
 from safetensors import SafetensorError
 
 from harstream.errors import HarstreamError
-from harstream_models.version import Card, Version
+from harstream_models.model import Model, ModelMetadata
 
 FORMAT = 1
 MANIFEST, GRAPH, ARRAYS = "manifest.json", "graph.onnx", ".safetensors"
@@ -27,7 +27,7 @@ class DamagedError(HarstreamError):
 
 
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):
-    card: Card
+    metadata: ModelMetadata = msgspec.field(name="card")
     change: str  # The command that made this version.
     created: float
     parent: int | None = None
@@ -41,13 +41,13 @@ class Bundle(msgspec.Struct, frozen=True):
     manifest: Manifest
     files: dict[FileName, bytes]
 
-    def version(self) -> Version:
+    def version(self) -> Model:
         try:
             parts = {name.removesuffix(ARRAYS): data for name, data in self.files.items() if name != GRAPH}
             arrays = {part: safetensors.numpy.load(data) for part, data in parts.items()}
         except (SafetensorError, KeyError, ValueError, TypeError) as error:
             raise DamagedError(f"an array file cannot be read: {error}") from None
-        return Version(self.manifest.card, self.files[GRAPH], arrays)
+        return Model(self.manifest.metadata, self.files[GRAPH], arrays)
 
 
 class _Sealed(msgspec.Struct):
@@ -58,7 +58,7 @@ class _Sealed(msgspec.Struct):
     content: msgspec.Raw = msgspec.Raw(b"null")
 
 
-def pack(version: Version, manifest: Manifest) -> Bundle:
+def pack(version: Model, manifest: Manifest) -> Bundle:
     files = {GRAPH: version.graph}
     for part, arrays in version.arrays.items():
         # safetensors writes an array's memory as it lies, whatever its strides.

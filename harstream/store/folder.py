@@ -120,7 +120,7 @@ class ModelFolder:
         for number, manifest in self.manifests().items():
             row = VersionSummary(version=number, current=number == current)
             if manifest:
-                row.created, row.change, row.labels = manifest.created, manifest.change, manifest.card.labels
+                row.created, row.change, row.labels = manifest.created, manifest.change, manifest.metadata.labels
             passed_over = number == index.current != current
             row.damaged = not manifest or number in index.damaged or (passed_over and not self.is_sound(number))
             rows.append(row)

@@ -7,8 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from harstream.errors import HarstreamError
-from harstream_models.channels import links
-from harstream_models.errors import ModelError
 
 NAMED_IN_FULL = 12
 ABSENT = -1
@@ -38,15 +36,6 @@ def pick(
             message += "; one of them had no header: name the values on a line with `columns`"
         raise HarstreamError("bad_input", message)
     return np.array([place[name.casefold()] for name in wanted])
-
-
-@lru_cache(maxsize=64)
-def tones(channels: tuple[str, ...]) -> tuple[int, ...]:
-    """The columns that hold CSI, if any do."""
-    try:
-        return tuple(column for link in links(channels) for column in link)
-    except ModelError:
-        return ()
 
 
 def listed(channels: Sequence[str]) -> str:

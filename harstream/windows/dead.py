@@ -6,10 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from harstream.windows.channels import tones
-from harstream_models.channels import triads
+from harstream_models.model import Floats
 from harstream_models.recipe import Recipe
-from harstream_models.version import Floats
+from harstream_models.schema import schema_of
 
 ROUNDING = 2e-6  # Resampling moves a constant by less than this share of itself.
 MOVEMENT = 0.2  # Of an everyday movement's size: many steps of even a coarse sensor.
@@ -37,20 +36,19 @@ class DeadChannels:
         self._channels, self._window_s = channels, recipe.window_s
         self._every = self._wait = max(1, round(recipe.window_s / recipe.hop_s))
         self._patience_s, thresholds = np.full((2, len(channels)), [[PATIENCE_S], [np.inf]])
-        places, radios = defaultdict[str, list[int]](list), defaultdict[str, list[int]](list)
-        for triad in triads(channels) if recipe.kind != "table" else ():
+        schema, places = schema_of(channels), defaultdict[str, list[int]](list)
+        for triad in schema.triads if recipe.sensor.clocked else ():
             places[triad.place] += triad.columns
             if triad.sensor == "mag":
                 self._patience_s[list(triad.columns)] = MAGNETOMETER_PATIENCE_S
             elif triad.typical:
                 thresholds[list(triad.columns)] = MOVEMENT * triad.typical
-        for column in tones(channels):
-            radios[channels[column].rpartition("rx")[0]].append(column)
+        radios = [list(receiver.subcarriers) for receiver in schema.receivers]
         self._places = [
             Place(np.array(own), thresholds[own], bool(np.isfinite(thresholds[own]).any())) for own in places.values()
         ]
         # A stream that is one radio alone is stuck as a whole, which its windows say.
-        self._radios = list(radios.values()) if len(radios) + len(places) > 1 else []
+        self._radios = radios if len(radios) + len(places) > 1 else []
         self._judged = np.array([column for own in (*places.values(), *self._radios) for column in own], np.intp)
         self._unmoved_s = np.zeros(len(channels))
         self._values: Floats = np.zeros(len(channels), np.float32)

@@ -35,7 +35,7 @@ class Resampler:
         self._hop = recipe.hop_samples
         # The filter reaches one sample to each side. Lagging by one lets a window end with the packet that completes
         # it. Table rows are on the grid already, and minutes apart.
-        self._lag = int(recipe.kind != "table")
+        self._lag = int(recipe.sensor.clocked)
         self._made, self._window_end = 0, recipe.window_samples
         self._times: list[NDArray[np.float64]] = []
         self._values: list[NDArray[np.float32]] = []

@@ -8,9 +8,9 @@ import numpy as np
 from harstream.windows.resampler import LONGEST_BLOCK, Block
 from harstream.windows.timeline import Start, walk
 from harstream_adapters import Samples
-from harstream_models.lesson import cut
+from harstream_models.model import Floats
 from harstream_models.recipe import Recipe
-from harstream_models.version import Floats
+from harstream_models.windows import cut
 
 
 class Window(NamedTuple):

@@ -9,10 +9,11 @@ from numpy.typing import NDArray
 
 from harstream import limits
 from harstream.errors import HarstreamError
-from harstream.windows.channels import ABSENT, pick, tones
+from harstream.windows.channels import ABSENT, pick
 from harstream.windows.resampler import Block, Resampler
 from harstream_adapters import Samples
 from harstream_models.recipe import Recipe
+from harstream_models.windows import watched
 
 
 class Start(NamedTuple):
@@ -28,9 +29,9 @@ class Timeline:
         if recipe.window_samples * len(channels) > limits.WINDOW_VALUES:
             raise HarstreamError("limit", f"a window holds at most {limits.WINDOW_VALUES} values; shorten it")
         self._recipe, self._wanted = recipe, channels
-        self._max_gap_s, self._clocked = recipe.max_gap_s, recipe.kind != "table"
+        self._max_gap_s, self._clocked = recipe.max_gap_s, recipe.sensor.clocked
         # A radio whose CSI has frozen still measures its RSSI.
-        self._watched = (recipe.kind == "csi" and tones(channels)) or tuple(range(len(channels)))
+        self._watched = watched(recipe, channels)
         self._offered: tuple[str, ...] = ()
         self._absent: tuple[str, ...] = ()
         self._columns: NDArray[np.intp] | None = None
@@ -64,7 +65,7 @@ class Timeline:
     def _change_channels(self, samples: Samples, first: float) -> bool:
         """Whether that ends the stretch. A fused stream's goes on when a source leaves or returns."""
         # CSI is scaled by the mean over all its tones, so a subset of another radio's tones is another signal.
-        exactly = self._recipe.kind == "csi"
+        exactly = self._recipe.sensor.exact_channels
         self._columns = pick(samples.channels, self._wanted, exactly=exactly, absent=samples.absent)
         if not self._offered:
             self._zero = self._last = first

@@ -1,4 +1,7 @@
-"""Networks, learning methods and recipes. Arrays in, arrays out."""
+"""Recognition models: features, an optional encoder, and a head. Arrays in, arrays out.
+
+`teaching` turns a lesson into a `Model`, and `classifier` answers with one.
+"""
 
 import os
 
@@ -6,3 +9,7 @@ import os
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 UNKNOWN = "unknown"
+
+
+class ModelError(ValueError):
+    """Bad input, with a message for users. It is the one error that this package raises on purpose."""

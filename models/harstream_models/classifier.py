@@ -1,62 +1,162 @@
-"""A version, ready to answer."""
+"""A model, ready to answer: its graph gives the features, and its head the verdicts."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+import onnxruntime
 
-from harstream_models.errors import ModelError
-from harstream_models.head import Head, softmax
-from harstream_models.motion import motion_of, moving
-from harstream_models.runtime import Extractor
-from harstream_models.version import Arrays, Card, Floats
+from harstream_models import ModelError
+from harstream_models.features.motion import motion_of
+from harstream_models.head import Head
+from harstream_models.head.lda import LDA, softmax
+from harstream_models.head.statistics import ClassStatistics
+from harstream_models.model import INPUT, OUTPUT, Arrays, Floats, Mask, ModelMetadata
 
-__all__ = ["Classifier", "Verdicts", "moving"]
+BATCH_VALUES = 2**16  # Larger batches fall out of the cache, and the runtime never returns their memory.
+MOST_WINDOWS = 64
+# These optimisation passes take a quarter of the time to load, and gain nothing on such small graphs.
+IDLE_PASSES = ["ConstantSharing", "CommonSubexpressionElimination", "ReshapeFusion"]
+KEPT_HEADS = 32
+ENDLESS_DOUBT = 1e9  # A feature of endless variance tells nothing, which is the same as leaving it out.
+UNFAMILIAR = 2.0  # The novelty of a window that cannot be judged.
+
+
+class GraphRunner:
+    """Windows [count, samples, channels] to features [count, size], on one thread: an idle pool would spin."""
+
+    def __init__(self, graph: bytes) -> None:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = options.inter_op_num_threads = 1
+        options.log_severity_level = 4
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
+        try:
+            self._session = onnxruntime.InferenceSession(
+                graph, options, ["CPUExecutionProvider"], enable_fallback=0, disabled_optimizers=IDLE_PASSES
+            )
+        except Exception as error:  # The runtime's errors share no narrower base.
+            raise ModelError(f"the model's graph cannot be loaded: {error}") from None
+        _, samples, channels = self._session.get_inputs()[0].shape
+        self.batch = min(MOST_WINDOWS, max(1, BATCH_VALUES // (samples * channels)))
+
+    def __call__(self, windows: Floats) -> Floats:
+        if len(windows) > self.batch:
+            return np.concatenate([self(windows[at : at + self.batch]) for at in range(0, len(windows), self.batch)])
+        try:
+            features: Floats = self._session.run([OUTPUT], {INPUT: np.ascontiguousarray(windows, np.float32)})[0]
+        except Exception as error:
+            raise ModelError(f"the model's graph failed: {error}") from None
+        return features
 
 
 class Verdicts(NamedTuple):
     probabilities: Floats  # [windows, labels]
-    known: NDArray[np.bool_]  # False means that the answer is `unknown`.
-    moving: NDArray[np.bool_]
+    known: Mask  # False means that the answer is `unknown`.
+    moving: Mask
     novelty: Floats  # At most 1 for familiar windows.
 
 
 class Classifier:
-    def __init__(self, card: Card, graph: bytes, head: Arrays) -> None:
-        self.card = card
-        self._extract = Extractor(graph)
-        self._motion = motion_of(card.recipe, card.channels)
+    def __init__(self, metadata: ModelMetadata, graph: bytes, head: Arrays) -> None:
+        self.metadata = metadata
+        self._extract = GraphRunner(graph)
+        self._motion = motion_of(metadata.recipe, metadata.channels)
         try:
-            self._head = Head(**head)
+            self._head: Head = LDA(**head)
         except TypeError:
             raise ModelError("the model's head is damaged: it does not hold the arrays that a head needs") from None
 
     def classify(self, windows: Floats) -> Verdicts:
         scores, novelty = self._assess(windows)
-        probabilities = softmax(scores) if self.card.labels else scores
+        probabilities = softmax(scores) if self.metadata.labels else scores
         return Verdicts(probabilities, novelty <= 1, self._motion.level(windows) > 1, novelty)
 
     def judge(self, batches: Iterable[Floats]) -> tuple[str | None, bool, float]:
         """One verdict over all of a recording's windows: the best label, whether it is known, and the confidence."""
-        if not self.card.labels:
+        if not self.metadata.labels:
             return None, False, 0.0
-        votes, strangeness, total = np.zeros(len(self.card.labels)), 0.0, 0.0
+        votes, strangeness, total = np.zeros(len(self.metadata.labels)), 0.0, 0.0
         for windows in filter(len, batches):
             scores, novelty = self._assess(windows)
             # A gesture's recording is judged by the gesture, not by the pauses around it.
-            weights = self._motion.level(windows) + 1e-6 if self.card.recipe.gesture else np.ones(len(windows))
+            weights = self._motion.level(windows) + 1e-6 if self.metadata.recipe.gesture else np.ones(len(windows))
             votes += weights @ softmax(scores)
             strangeness += float(weights @ np.log(novelty + 1e-6))
             total += float(weights.sum())
         if not total:
             return None, False, 0.0
-        return self.card.labels[votes.argmax()], strangeness <= 0, float(votes.max() / votes.sum())
+        return self.metadata.labels[votes.argmax()], strangeness <= 0, float(votes.max() / votes.sum())
 
     def _assess(self, windows: Floats) -> tuple[Floats, Floats]:
-        if not self.card.labels or not len(windows):
-            nothing = np.zeros((len(windows), len(self.card.labels)), np.float32)
+        if not self.metadata.labels or not len(windows):
+            nothing = np.zeros((len(windows), len(self.metadata.labels)), np.float32)
             return nothing, np.full(len(windows), np.inf, np.float32)
         features = self._extract(windows)
         scores = self._head.scores(features)
         return scores, self._head.novelty(features, scores)
+
+
+class MarginalisingClassifier(Classifier):
+    """Answers from the remaining sources while one of a fused stream's is absent, which makes its channels NaN.
+
+    The head is Gaussian, so leaving out the features that depend on those channels gives exactly the head that the
+    others would have taught. Where none is left, as with an encoder that mixes all its input, the answer is `unknown`.
+    Absent channels are zeroed in place, so that they show no motion.
+
+    Such a head takes a moment to work out. Unless `patient`, the answer is `unknown` meanwhile, and nothing waits.
+    """
+
+    def __init__(
+        self,
+        metadata: ModelMetadata,
+        graph: bytes,
+        head: Arrays,
+        parts: Callable[[], dict[str, Arrays]],
+        *,
+        patient: bool,
+    ) -> None:
+        super().__init__(metadata, graph, head)
+        self._parts, self._patient = parts, patient
+        self._heads: dict[bytes, Future[Head | None]] = {}
+        self._solver = ThreadPoolExecutor(1, "absence")
+
+    def _assess(self, windows: Floats) -> tuple[Floats, Floats]:
+        if not self.metadata.labels or not len(windows) or not math.isnan(windows.min()):
+            return super()._assess(windows)
+        absent = np.isnan(windows.min(axis=1))
+        np.copyto(windows, 0, where=absent[:, None])
+        features = self._extract(windows)
+        scores = np.zeros((len(windows), len(self.metadata.labels)), np.float32)
+        novelty = np.full(len(windows), UNFAMILIAR, np.float32)
+        for channels in np.unique(absent, axis=0):
+            if head := self._head_without(channels):
+                rows = (absent == channels).all(axis=1)
+                scores[rows] = head.scores(features[rows])
+                novelty[rows] = head.novelty(features[rows], scores[rows])
+        return scores, novelty
+
+    def _head_without(self, channels: Mask) -> Head | None:
+        if not channels.any():
+            return self._head
+        if (key := channels.tobytes()) not in self._heads:
+            if len(self._heads) >= KEPT_HEADS:
+                self._heads.pop(next(iter(self._heads))).cancel()
+            self._heads[key] = self._solver.submit(self._solve, channels)
+        return self._heads[key].result() if self._patient or self._heads[key].done() else None
+
+    def _solve(self, channels: Mask) -> Head | None:
+        if (spoilt := self._depending_on(channels)).all():
+            return None
+        statistics = ClassStatistics.from_parts(self._parts())
+        doubt = np.where(spoilt, np.float32(ENDLESS_DOUBT), statistics.doubt)
+        return replace(statistics, doubt=doubt).head(self.metadata.recipe)
+
+    def _depending_on(self, channels: Mask) -> Mask:
+        """Which features change when only these channels do. It is found by trial, so that it holds for any graph."""
+        noise = np.random.default_rng(0).standard_normal((4, self.metadata.recipe.window_samples, len(channels)))
+        probes = (noise * np.array([0.1, 1, 3, 10])[:, None, None]).astype(np.float32)
+        spoilt: Mask = (self._extract(probes) != self._extract(probes * ~channels)).any(axis=0)
+        return spoilt

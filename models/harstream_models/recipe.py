@@ -3,61 +3,33 @@
 import math
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
-from msgspec import Meta
+from msgspec import UNSET, Meta, UnsetType
 
-from harstream_models.errors import ModelError
-from harstream_models.method_settings import Affar, Cosmo, Replay
-from harstream_models.section import NotNegative, Positive, Section, Share, Steps
+from harstream_models import ModelError
+from harstream_models.plugins import ATTENTION, load_owner, owner_of
+from harstream_models.sensors import SENSORS, Sensor
+from harstream_models.settings import (
+    Adapt,
+    Affar,
+    Augmentation,
+    ConSense,
+    Cosmo,
+    HeadSettings,
+    Positive,
+    Replay,
+    Section,
+    Smoothing,
+)
 
 FOLDER = Path(__file__).parent / "recipes"
 BUILT_IN = ("imu", "imu-gesture", "csi", "csi-gesture", "table")
 MIN_WINDOW_SAMPLES, MAX_WINDOW_SAMPLES = 8, 4096
 
 
-class Smoothing(Section, frozen=True, kw_only=True):
-    """How window verdicts become a steady label."""
-
-    sureness: Annotated[float, Meta(ge=0.5, lt=1)] = 0.5  # A probability above this is evidence for its label.
-    hold_s: NotNegative = 1.0  # The evidence that changes the label.
-    linger_s: NotNegative = 6.0  # The same, for a label that has been seen at rest.
-
-
-class Variation(Section, frozen=True, kw_only=True):
-    """How teaching windows are varied, to stand in for the days that a lesson cannot show."""
-
-    rotation_deg: Annotated[float, Meta(ge=0, le=180)] = 0.0  # Standard deviation about each of a sensor's axes.
-    turned: Share = 0.0  # The share of windows in which a sensor faces any way at all, turned about gravity.
-    gain: Share = 0.0  # Standard deviation of the logarithm of the movement's size.
-    shift: Share = 0.0  # Standard deviation of a window's position, as a share of its length.
-
-
-class Head(Section, frozen=True, kw_only=True):
-    shrinkage: Annotated[float, Meta(ge=0.001, le=1)] = 0.2  # How far the covariance is pulled to its diagonal.
-    temperature: Positive = 4.0  # Divides the scores, which are overconfident away from the lesson.
-    tolerance: Positive = 4.0  # A window this many times as far from a label as its own windows is `unknown`.
-    caution: NotNegative = 0.0  # A label with n takes gets caution / n of its variances on top.
-
-
-class Adapt(Section, frozen=True, kw_only=True):
-    """TrELM's two constants."""
-
-    mu: Positive = 100.0  # How closely the head keeps to what was taught.
-    c: Positive = 50.0  # How closely it fits the windows shown.
-
-
-class ConSense(Section, frozen=True, kw_only=True):
-    first_steps: Steps = 200
-    steps: Steps = 40
-    learning_rate: Positive = 0.003
-    weight_decay: NotNegative = 0.01
-    prefixes: bool = True
-    masks: bool = True
-    stable_within: NotNegative = 0.05  # The paper's epsilon.
-    steadiness: NotNegative = 0.2  # Weight of the loss that keeps the outputs of old labels where they were.
-    doubt: NotNegative = 8.0  # Extra variance of the network's features, which look too tidy on their own lesson.
+T = TypeVar("T", bound=msgspec.Struct)
 
 
 class Recipe(Section, frozen=True, kw_only=True):
@@ -71,15 +43,18 @@ class Recipe(Section, frozen=True, kw_only=True):
     max_gap_s: Positive = 1.0
     seed: Annotated[int, Meta(ge=0, le=2**32 - 1)] = 0
     gesture: bool = False  # One movement with a start and an end, as opposed to an activity that goes on.
-    network: str = "attention"
+    features: str | UnsetType = UNSET  # A feature extractor to use in place of the sensor's.
+    network: str = ATTENTION  # The encoder.
     smoothing: Smoothing = Smoothing()
-    variation: Variation = Variation()
-    head: Head = Head()
+    variation: Augmentation = Augmentation()
+    head: HeadSettings = HeadSettings()
     adapt: Adapt = Adapt()
     consense: ConSense = ConSense()
     replay: Replay = Replay()
     affar: Affar = Affar()
     cosmo: Cosmo = Cosmo()
+    # The tables of plug-ins, as plain data: decoding a stored recipe must import nothing.
+    plugins: dict[str, dict[str, Any]] | UnsetType = UNSET
 
     def __post_init__(self) -> None:
         if not MIN_WINDOW_SAMPLES <= self.window_samples <= MAX_WINDOW_SAMPLES:
@@ -88,9 +63,30 @@ class Recipe(Section, frozen=True, kw_only=True):
                 f"a window holds {MIN_WINDOW_SAMPLES} to {MAX_WINDOW_SAMPLES}"
             )
 
+    def __hash__(self) -> int:
+        """Leaves out the plug-ins' tables, which cannot be hashed."""
+        return hash((self.name, self.kind, self.window_s, self.rate_hz))
+
+    def table(self, name: str, settings: type[T]) -> T:
+        """A plug-in's settings, checked against its own struct."""
+        table = {} if self.plugins is UNSET else self.plugins.get(name, {})
+        try:
+            if unknown := table.keys() - {field.encode_name for field in msgspec.structs.fields(settings)}:
+                raise msgspec.ValidationError(f"unknown field `{min(unknown)}`")
+            return msgspec.convert(table, settings)
+        except msgspec.ValidationError as error:
+            raise ModelError(f"recipe {self.name}: [{name}]: {error}") from None
+
+    def check_plugins(self) -> None:
+        """Imports each plug-in that has a table, to check its keys. So this is for training, never for serving."""
+        for name in () if self.plugins is UNSET else self.plugins:
+            if not (settings := getattr(load_owner(name, self.network), "Settings", None)):
+                raise ModelError(f"recipe {self.name}: '{name}' has no `Settings`, so it takes no table [{name}]")
+            self.table(name, settings)
+
     @property
-    def unit(self) -> str:
-        return "rows" if self.kind == "table" else "s"
+    def sensor(self) -> Sensor:
+        return SENSORS[self.kind]
 
     @property
     def window_samples(self) -> int:
@@ -107,6 +103,9 @@ def load_recipe(name_or_path: str, **overrides: object) -> Recipe:
     A file may say `extends = "imu"` and list only what differs from that built-in recipe.
     """
     settings = _read(name_or_path) | {key: value for key, value in overrides.items() if value is not None}
+    extra = [key for key in settings if key not in Recipe.__struct_fields__ and isinstance(settings[key], dict)]
+    if owned := [key for key in extra if owner_of(key, str(settings.get("network")))]:
+        settings["plugins"] = {key: settings.pop(key) for key in owned}
     try:
         return msgspec.convert(settings, Recipe)
     except msgspec.ValidationError as error:

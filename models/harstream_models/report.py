@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import msgspec
 
 if TYPE_CHECKING:  # A client reads reports, and should not wait for numpy.
-    from harstream_models.version import Version
+    from harstream_models.model import Model
 
 Progress = Callable[[float], None]
 
@@ -34,5 +34,10 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
-    version: "Version | None"  # None only when nothing could be built.
+    model: "Model | None"  # None only when nothing could be built.
     report: Report
+
+
+def stage(progress: Progress, start: float, end: float) -> Progress:
+    """The progress of a part of the work, which runs from `start` to `end` of the whole."""
+    return lambda share: progress(start + (end - start) * share)

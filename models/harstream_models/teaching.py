@@ -1,25 +1,29 @@
-"""A lesson in, a version and a report out. Nothing here writes to disk."""
+"""A lesson in, a model and a report out; and the changes that need no lesson. Nothing here writes to disk."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import msgspec
 import numpy as np
 
-from harstream_models import gate, methods
-from harstream_models.editing import position_of
-from harstream_models.errors import ModelError
-from harstream_models.examples import Examples, Features, choose
-from harstream_models.knowledge import Knowledge
-from harstream_models.lesson import Lesson
-from harstream_models.methods import METHODS, Step
+from harstream_models import ModelError, methods
+from harstream_models.classifier import GraphRunner
+from harstream_models.head.statistics import ClassStatistics
+from harstream_models.methods import Step
+from harstream_models.model import Arrays, Model, ModelMetadata, check_label, position_of
+from harstream_models.plugins import CLOSED_FORM, METHODS, has_torch
 from harstream_models.recipe import Recipe
-from harstream_models.report import Outcome, Progress, Report
-from harstream_models.runtime import Extractor
-from harstream_models.version import Arrays, Card, Version, check_label
-
-__all__ = ["METHODS", "adapt", "learn", "prepare", "train"]
+from harstream_models.report import Outcome, Progress, Report, stage
+from harstream_models.schema import schema_of
+from harstream_models.training import gate
+from harstream_models.training.dataset import Examples, Lesson, choose
+from harstream_models.training.feature_set import FeatureSet
+from harstream_models.training.pseudo_labels import Unlabelled, runs, with_pseudo_labels
 
 WIDEST_RANGE = 1e15  # Of one channel. Squares of much more overflow.
+ADAPT = "adapt"  # Stands for the method in an adaptation's report.
 
 
 def _quiet(_: float) -> None:
@@ -30,89 +34,146 @@ def train(
     lesson: Lesson,
     recipe: Recipe,
     *,
-    method: str = "supervised",
-    pretrained: Version | None = None,
+    method: str | None = None,
+    pretrained: Model | None = None,
     progress: Progress = _quiet,
 ) -> Outcome:
-    """A first version, from nothing or from the result of the method's unlabelled stage."""
-    module = methods.load(method, "finish" if pretrained else "train", recipe)
-    card = Card(recipe=recipe, channels=lesson.channels, labels=(), method=method)
-    if not (examples := _examples(lesson, card)):
+    """A first version, from nothing or from the result of Cosmo's unlabelled stage.
+
+    The lesson's unlabelled recordings teach the head through pseudo-labels, whatever the method.
+    """
+    method = "cosmo" if pretrained else method
+    method, notes = (method, []) if method else methods.default_to_train(recipe, unlabelled=bool(lesson.unlabelled))
+    chosen: Any = methods.load(method, "train")
+    recipe.check_plugins()
+    metadata = ModelMetadata(recipe=recipe, channels=lesson.channels, labels=(), method=method)
+    if not (examples := _examples(lesson, metadata)):
         return _nothing_usable(recipe, method)
-    start = partial(module.finish, pretrained) if pretrained else module.train
-    step = start(examples, lambda share: progress(0.9 * share))
-    return _conclude(card, {}, examples, step, method, progress)
+    step = _run(method, partial(chosen.finish, pretrained) if pretrained else chosen.train, examples, progress)
+    if lesson.unlabelled and not step.pseudo_labelled:
+        step = _pseudo_labelled(step, examples)
+    if recipe.features is msgspec.UNSET and (shortfall := recipe.sensor.shortfall(schema_of(lesson.channels))):
+        notes.append(shortfall)
+    return _conclude(metadata, {}, examples, replace(step, notes=step.notes + notes), method, progress)
 
 
 def learn(
-    base: Version, lesson: Lesson, *, method: str | None = None, force: bool = False, progress: Progress = _quiet
+    base: Model, lesson: Lesson, *, method: str | None = None, force: bool = False, progress: Progress = _quiet
 ) -> Outcome:
-    """Adds the lesson's labels to `base`, or improves those that it knows. Without `force`, a lesson whose signal
-    is at fault is rejected before any training."""
-    method, notes = (method, []) if method else methods.default_for(base.card)
-    module = methods.load(method, "learn")
-    if not (examples := _examples(lesson, base.card)):
-        return _nothing_usable(base.card.recipe, method)
-    if not force and gate.faults(examples, gate.WINDOWS_TO_LEARN):
-        module = methods.load("closed-form", "learn")
-    step = module.learn(base, examples, lambda share: progress(0.9 * share))
-    step.notes.extend(notes)
-    return _conclude(base.card, base.arrays, examples, step, method, progress)
+    """Adds the lesson's labels to `base`, or improves those that it knows.
+
+    Without `force`, a lesson whose signal is at fault is rejected before any encoder is trained.
+    """
+    method, notes = (method, []) if method else methods.default_to_learn(base.metadata)
+    chosen = methods.load(method, "learn")
+    if not (examples := _examples(lesson, base.metadata)):
+        return _nothing_usable(base.metadata.recipe, method)
+    faulty = not force and gate.faults(examples, gate.WINDOWS_TO_LEARN)
+    step = _run(
+        method, partial((methods.load(CLOSED_FORM, "learn") if faulty else chosen).learn, base), examples, progress
+    )
+    if step.statistics is None:
+        raise ModelError(f"the method '{method}' does not work: its step holds no statistics of the earlier lessons")
+    return _conclude(base.metadata, base.arrays, examples, replace(step, notes=step.notes + notes), method, progress)
 
 
-def adapt(base: Version, lesson: Lesson, *, force: bool = False, progress: Progress = _quiet) -> Outcome:
+def adapt(base: Model, lesson: Lesson, *, force: bool = False, progress: Progress = _quiet) -> Outcome:
     """Fits known labels to a new person or placement, in closed form."""
     for label in lesson.labels:
-        position_of(label, base.card)
-    if not (examples := _examples(lesson, base.card)):
-        return _nothing_usable(base.card.recipe, "adapt")
-    step = methods.load("closed-form", "learn").learn(base, examples, progress)
-    return _conclude(base.card, base.arrays, examples, step, "adapt", progress)
+        position_of(label, base.metadata)
+    if not (examples := _examples(lesson, base.metadata)):
+        return _nothing_usable(base.metadata.recipe, ADAPT)
+    step = Step(base.graph, ClassStatistics.from_parts(base.arrays))
+    return _conclude(base.metadata, base.arrays, examples, step, ADAPT, progress)
 
 
-def prepare(card: Card | None, method: str | None) -> None:
-    """The slow imports and warm-up, for while the user is still demonstrating. No card means a first version."""
-    command = "learn" if card else "train"
-    module = methods.load(method or (methods.default_for(card)[0] if card else "supervised"), command)
-    if warm_up := getattr(module, "warm_up", None):
-        warm_up(card)
+def forget(model: Model, label: str) -> Model:
+    metadata = model.metadata
+    gone = position_of(label, metadata)
+    kept = np.delete(np.arange(len(metadata.labels)), gone)
+    statistics = ClassStatistics.from_parts(model.arrays).for_labels(kept)
+    metadata = msgspec.structs.replace(metadata, labels=tuple(metadata.labels[position] for position in kept))
+    purged = {name: _without(part, gone) for name, part in model.arrays.items() if "label" in part}
+    return Model(metadata, model.graph, model.arrays | purged | statistics.parts(metadata.recipe))
 
 
-def _examples(lesson: Lesson, card: Card) -> Examples:
-    if lesson.channels != card.channels:
-        raise ModelError(f"the lesson has {', '.join(lesson.channels)}, but the model has {', '.join(card.channels)}")
+def rename(model: Model, old: str, new: str) -> Model:
+    labels = list(model.metadata.labels)
+    check_label(new)
+    if new in labels:
+        raise ModelError(f"the model already knows '{new}'; choose another name, or `forget` it first")
+    labels[position_of(old, model.metadata)] = new
+    return replace(model, metadata=msgspec.structs.replace(model.metadata, labels=tuple(labels)))
+
+
+def prepare(metadata: ModelMetadata | None, method: str | None) -> None:
+    """The slow imports and warm-up, for while the user is still demonstrating. No metadata means a first version."""
+    if metadata:
+        chosen = methods.load(method or methods.default_to_learn(metadata)[0], "learn")
+    else:
+        chosen = methods.load(
+            methods.for_first_lesson(method) or ("supervised" if has_torch() else CLOSED_FORM), "train"
+        )
+    if warm_up := getattr(chosen, "warm_up", None):
+        with METHODS.blaming(method or (metadata.method if metadata else CLOSED_FORM)):
+            warm_up(metadata)
+
+
+def _run(method: str, function: Callable[[Examples, Progress], Step], examples: Examples, progress: Progress) -> Step:
+    with METHODS.blaming(method):
+        if type(step := function(examples, stage(progress, 0, 0.9))) is not Step:
+            raise TypeError(f"it gives {type(step).__name__} where a Step is due")
+    return step
+
+
+def _pseudo_labelled(step: Step, examples: Examples) -> Step:
+    extract = GraphRunner(step.graph)
+    labelled = step.features or FeatureSet.of(examples, extract)
+    doubt = step.statistics.doubt if step.statistics else np.zeros(labelled.plain.shape[1])
+    unlabelled = Unlabelled.of(*runs(examples.lesson, examples.recipe, len(doubt)), extract, _quiet)
+    features, note = with_pseudo_labels(labelled, unlabelled, doubt)
+    return replace(step, features=features, notes=[*step.notes, note])
+
+
+def _examples(lesson: Lesson, metadata: ModelMetadata) -> Examples:
+    if lesson.channels != metadata.channels:
+        raise ModelError(
+            f"the lesson has {', '.join(lesson.channels)}, but the model has {', '.join(metadata.channels)}"
+        )
     for take in lesson.takes:
         check_label(take.label)
         if len(take.signal) and not np.ptp(take.signal, axis=0).max() < WIDEST_RANGE:
             raise ModelError(
                 f"a recording of '{take.label}' holds values that are not finite, or far beyond a sensor's"
             )
-    return choose(lesson, card.recipe, card.labels)
+    return choose(lesson, metadata.recipe, metadata.labels)
 
 
 def _nothing_usable(recipe: Recipe, method: str) -> Outcome:
-    least = f"{recipe.window_s / 2:g} {recipe.unit}"
+    least = f"{recipe.window_s / 2:g} {recipe.sensor.unit}"
     reason = f"the lesson has no unbroken {least} of data; check that the sensor is sending, then teach it again"
     return Outcome(None, Report(accepted=False, method=method, reasons=[reason]))
 
 
 def _conclude(
-    card: Card,
+    metadata: ModelMetadata,
     parts: dict[str, Arrays],
     examples: Examples,
     step: Step,
     method: str,
     progress: Progress,
 ) -> Outcome:
-    extract = Extractor(step.graph)
-    features = step.features or Features.of(examples, extract)
-    old = step.knowledge or Knowledge.empty(np.zeros(features.plain.shape[1]))
-    adapting = method == "adapt"
-    judged = gate.assess(old, features, Knowledge.with_adaptation if adapting else Knowledge.with_lesson, extract)
+    extract = GraphRunner(step.graph)
+    features = step.features or FeatureSet.of(examples, extract)
+    old = step.statistics or ClassStatistics.empty(np.zeros(features.plain.shape[1]))
+    adapting = method == ADAPT
+    judged = gate.assess(
+        old, features, ClassStatistics.with_adaptation if adapting else ClassStatistics.with_lesson, extract
+    )
     faults = gate.faults(examples, gate.WINDOWS_TO_ADAPT if adapting else gate.WINDOWS_TO_LEARN)
     reasons = faults or judged.reasons or step.reasons
-    card = msgspec.structs.replace(card, labels=examples.labels)
-    version = Version(card, step.graph, parts | step.parts | judged.knowledge.parts(card.recipe))
+    metadata = msgspec.structs.replace(metadata, labels=examples.labels)
+    model = Model(metadata, step.graph, parts | step.parts | judged.statistics.parts(metadata.recipe))
     skipped = [label for label in examples.lesson.labels if label not in examples.labels]
     notes = step.notes + [f"'{label}' was left out: it has less than half a window of data." for label in skipped]
     progress(1.0)
@@ -125,4 +186,10 @@ def _conclude(
         windows=len(examples),
         figures=step.figures,
     )
-    return Outcome(version, report)
+    return Outcome(model, report)
+
+
+def _without(part: Arrays, gone: int) -> Arrays:
+    """A part whose rows belong to labels, such as the replay memory, less one label's rows."""
+    rest = {name: array[part["label"] != gone] for name, array in part.items()}
+    return rest | {"label": rest["label"] - (rest["label"] > gone)}

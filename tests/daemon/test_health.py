@@ -13,10 +13,10 @@ from harstream.serving.batcher import Batcher
 from harstream.serving.slot import Slot
 from harstream.serving.stream import Stream
 from harstream_adapters import Samples
+from harstream_models import ModelError
 from harstream_models.classifier import Verdicts
-from harstream_models.errors import ModelError
+from harstream_models.model import ModelMetadata
 from harstream_models.recipe import load_recipe
-from harstream_models.version import Card
 
 RECIPE = load_recipe("imu")
 OLD, NEW = "02:00:00:00:00:01", "02:00:00:00:00:02"
@@ -53,8 +53,8 @@ class Bench:
         return self.seen[-1].state, self.seen[-1].reason
 
     def swap(self, classify=sure, channels=ACC + GYRO, **more):
-        card = Card(recipe=RECIPE, channels=channels, labels=("one",), method="supervised", **more)
-        self.slot.swap(1, card, SimpleNamespace(classify=classify))
+        metadata = ModelMetadata(recipe=RECIPE, channels=channels, labels=("one",), method="supervised", **more)
+        self.slot.swap(1, metadata, SimpleNamespace(classify=classify))
         self.stream.follow_model()
 
 

@@ -28,7 +28,7 @@ def lesson(folder, label, mac, period):
 
 
 def senders(model):
-    return ModelFolder(model).required().bundle.manifest.card.senders
+    return ModelFolder(model).required().bundle.manifest.metadata.senders
 
 
 @pytest.fixture(scope="module")

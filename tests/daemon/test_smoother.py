@@ -4,7 +4,8 @@ import msgspec
 import pytest
 
 from harstream.smoother import Smoother
-from harstream_models.recipe import Smoothing, load_recipe
+from harstream_models.recipe import load_recipe
+from harstream_models.settings import Smoothing
 
 RECIPE = msgspec.structs.replace(load_recipe("imu", hop_s=0.5), smoothing=Smoothing(sureness=0.7, hold_s=1, linger_s=3))
 

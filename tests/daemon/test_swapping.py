@@ -19,8 +19,8 @@ from harstream.serving.slot import Slot
 from harstream.serving.stream import Stream
 from harstream_adapters import Samples
 from harstream_models.classifier import Verdicts
+from harstream_models.model import ModelMetadata
 from harstream_models.recipe import load_recipe
-from harstream_models.version import Card
 
 RECIPE = load_recipe("table", window_s=8, hop_s=2)
 
@@ -45,8 +45,10 @@ class Bench:
             yes = np.ones(len(windows), bool)
             return Verdicts(np.column_stack([number * yes, windows[:, -1, 0]]), yes, yes, 0.0 * yes)
 
-        card = Card(recipe=RECIPE, channels=("row",), labels=(f"by {number}", f"end {number}"), method="supervised")
-        self.slot.swap(number, card, SimpleNamespace(classify=classify))
+        metadata = ModelMetadata(
+            recipe=RECIPE, channels=("row",), labels=(f"by {number}", f"end {number}"), method="supervised"
+        )
+        self.slot.swap(number, metadata, SimpleNamespace(classify=classify))
 
     def feed(self, stream, rows):
         time = self.rows[stream] + np.arange(rows, dtype=float)

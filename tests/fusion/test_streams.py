@@ -18,8 +18,8 @@ from harstream.learning.lessons import read_lesson
 from harstream.prediction import Predictor
 from harstream.store.folder import ModelFolder
 from harstream_adapters import SensorError, SourceSettings, read, read_samples
+from harstream_models.classifier import GraphRunner
 from harstream_models.recipe import load_recipe
-from harstream_models.runtime import Extractor
 from sensing.bench import repeating
 
 # Neither kind of sensor can tell all of these apart: how fast the radio channel sways, and what the wrist does.
@@ -96,9 +96,9 @@ def test_without_a_source_it_is_sure_only_of_what_the_others_can_tell(fused_mode
 
 
 def test_a_network_that_mixes_all_its_input_says_unknown_without_a_source(fused_model, tmp_path, monkeypatch):
-    extract = Extractor.__call__
+    extract = GraphRunner.__call__
     monkeypatch.setattr(
-        Extractor, "__call__", lambda self, windows: extract(self, windows) + 1e-3 * np.sin(windows.sum())
+        GraphRunner, "__call__", lambda self, windows: extract(self, windows) + 1e-3 * np.sin(windows.sum())
     )
     predictor = Predictor(ModelFolder(fused_model).required().bundle, SourceSettings())
     assert predictor.file("", write_fused(tmp_path / "all", packets("waving", 4, 20))).label == "waving"

@@ -12,12 +12,12 @@ from msgspec import Raw, json
 
 from harstream import HarstreamError
 from harstream.learning import graph_rules
-from harstream.learning.trial import check_card
+from harstream.learning.trial import check_metadata
 from harstream.store.archive import from_archive, to_archive
 from harstream.store.bundle import MANIFEST, SERVING, Manifest, pack, seal
-from harstream_models.knowledge import Knowledge
+from harstream_models.head.statistics import ClassStatistics
+from harstream_models.model import Model, ModelMetadata
 from harstream_models.recipe import load_recipe
-from harstream_models.version import Card, Version
 from safety.folders import with_files, zipped
 from safety.graphs import graph
 
@@ -25,11 +25,13 @@ PARTS = ("zip", MANIFEST, *SERVING)
 
 
 def small_bundle():
-    card = Card(recipe=load_recipe("imu"), channels=("acc_x (g)",), labels=("walking",), method="supervised")
-    head = Knowledge.empty(np.zeros(4)).for_labels(np.arange(1)).parts(card.recipe)["head"]
-    model = graph("y = Constant <value = float {1}> ()", (card.recipe.window_samples, 1))
-    version = Version(card, model.SerializeToString(), {"head": head})
-    return pack(version, Manifest(card=card, change="train", created=0, lineage={"walking": 1}))
+    metadata = ModelMetadata(
+        recipe=load_recipe("imu"), channels=("acc_x (g)",), labels=("walking",), method="supervised"
+    )
+    head = ClassStatistics.empty(np.zeros(4)).for_labels(np.arange(1)).parts(metadata.recipe)["head"]
+    model = graph("y = Constant <value = float {1}> ()", (metadata.recipe.window_samples, 1))
+    version = Model(metadata, model.SerializeToString(), {"head": head})
+    return pack(version, Manifest(metadata=metadata, change="train", created=0, lineage={"walking": 1}))
 
 
 def seeds():
@@ -53,7 +55,7 @@ def checker(_folder):
         except HarstreamError:
             return
         with suppress(ValueError, HarstreamError, DecodeError):
-            check_card(version.card)
+            check_metadata(version.metadata)
             graph_rules.check(version.graph)
             model = onnx.load_from_string(version.graph)
             attributes = [attribute for node in model.graph.node for attribute in node.attribute]

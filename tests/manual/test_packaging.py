@@ -48,7 +48,7 @@ def test_without_torch_it_serves_and_learns_and_with_torch_from_git_it_runs_the_
     run(sys.executable, "-m", "venv", tmp_path / "box")
     pip, harstream = tmp_path / "box/bin/pip", tmp_path / "box/bin/harstream"
     run(pip, "install", wheel)
-    assert ".[learn]" in run(harstream, "demo", status=1, cwd=tmp_path).stderr
+    assert "none missing" in run(harstream, "demo", cwd=tmp_path).stdout
     monkeypatch.setattr("harness.EXECUTABLE", str(harstream))
     with Daemon(tmp_path, {"wrist": sensor.stream(model)}) as daemon:
         assert daemon.teach(sensor, "waving").report.method == "closed-form"

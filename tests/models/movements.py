@@ -1,5 +1,6 @@
 """Simulated worn sensors, and models taught from them. They show behaviour, and say nothing about real accuracy."""
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -8,9 +9,10 @@ from scipy.spatial.transform import Rotation
 
 from harstream.demo.wearer import Wearer
 from harstream_models import teaching
-from harstream_models.classifier import Classifier
-from harstream_models.lesson import Lesson, Take, cut
+from harstream_models.classifier import Classifier, GraphRunner
 from harstream_models.recipe import load_recipe
+from harstream_models.training.dataset import Lesson, Take
+from harstream_models.windows import cut
 
 CHANNELS = (*(f"acc_{axis} (m/s^2)" for axis in "xyz"), *(f"gyro_{axis} (rad/s)" for axis in "xyz"))
 UNITS = np.repeat([9.80665, 1], 3)
@@ -48,7 +50,7 @@ def lesson(*activities, **signals):
 
 @cache
 def base():
-    return teaching.train(lesson(*KNOWN), quick()).version
+    return teaching.train(lesson(*KNOWN), quick()).model
 
 
 def taught(version=None, **signals):
@@ -56,13 +58,13 @@ def taught(version=None, **signals):
 
 
 def classifier(version):
-    return Classifier(version.card, version.graph, version.arrays["head"])
+    return Classifier(version.metadata, version.graph, version.arrays["head"])
 
 
 def share(version, values, label, *, known=True):
     """Of the signal's windows that are answered `label`. With `known=False`, of those where it is the best label."""
-    verdicts = classifier(version).classify(cut(values, version.card.recipe))
-    best = np.array(version.card.labels)[verdicts.probabilities.argmax(1)]
+    verdicts = classifier(version).classify(cut(values, version.metadata.recipe))
+    best = np.array(version.metadata.labels)[verdicts.probabilities.argmax(1)]
     return np.mean(np.where(verdicts.known | (not known), best, "unknown") == label)
 
 
@@ -75,3 +77,22 @@ def holds_samples(version, values):
     content = version.graph + b"".join(array.tobytes() for array in arrays_of(version).values())
     runs = [run for at in range(0, len(values) - 3, 17) for run in (values[at], *values[at : at + 3].T)]
     return any(run.tobytes() in content for run in runs)
+
+
+def learned(model, values, outputs):
+    """The encoder's outputs for the signal's windows. The fixed features are so good that they would hide its work."""
+    return GraphRunner(model.graph)(cut(values, model.metadata.recipe))[:, -outputs:]
+
+
+def separation(groups):
+    """The variance between the groups' means, as a multiple of that within them."""
+    return np.var([rows.mean(0) for rows in groups], axis=0).sum() / np.mean([rows.var(0).sum() for rows in groups])
+
+
+def with_table(recipe, table, **settings):
+    return structs.replace(recipe, **{table: structs.replace(getattr(recipe, table), **settings)})
+
+
+def with_settings(model, table, **settings):
+    recipe = with_table(model.metadata.recipe, table, **settings)
+    return replace(model, metadata=structs.replace(model.metadata, recipe=recipe))

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 from harstream_models import teaching
-from harstream_models.lesson import Lesson, Take, cut
+from harstream_models.training.dataset import Lesson, Take
+from harstream_models.windows import cut
 from models.movements import classifier, quick, share
 from models.rooms import ACTIVITIES, EMPTY, GESTURES, RATE_HZ, Room, once, swing
 
@@ -32,28 +33,28 @@ def gestures():
 @pytest.mark.parametrize("name", ACTIVITIES)
 def test_activities_and_an_empty_room_are_learned(name):
     assert activities().report.accepted
-    assert share(activities().version, ROOM.signal(ACTIVITIES[name], 12, take=1), name) == 1
+    assert share(activities().model, ROOM.signal(ACTIVITIES[name], 12, take=1), name) == 1
 
 
 @pytest.mark.parametrize("packets_hz", [20, 1000])
 @pytest.mark.parametrize("name", ["swaying", "waving"])
 def test_an_activity_is_recognised_at_another_packet_rate(name, packets_hz):
     signal = replace(ROOM, packets_hz=packets_hz).signal(ACTIVITIES[name], 8, take=1)
-    assert share(activities().version, signal, name, known=False) == 1
+    assert share(activities().model, signal, name, known=False) == 1
 
 
 def test_an_untaught_activity_is_unknown_until_it_is_taught():
-    pacing, version = swing(0.3, 0.15), activities().version
+    pacing, version = swing(0.3, 0.15), activities().model
     assert share(version, ROOM.signal(pacing, 12, take=1), "unknown") == 1
     outcome = teaching.learn(version, lesson(pacing=ROOM.signal(pacing, 30)))
     assert outcome.report.accepted
-    assert share(outcome.version, ROOM.signal(pacing, 12, take=1), "pacing") == 1
-    assert share(outcome.version, ROOM.signal(EMPTY, 12, take=1), "empty") == 1
+    assert share(outcome.model, ROOM.signal(pacing, 12, take=1), "pacing") == 1
+    assert share(outcome.model, ROOM.signal(EMPTY, 12, take=1), "empty") == 1
 
 
 def test_leaving_the_room_does_not_spoil_a_lesson_of_empty():
     leaving = ROOM.signal(lambda time: 0.25 * np.maximum(4 - time, 0), 40)
-    version = teaching.train(lesson(empty=leaving, waving=ROOM.signal(ACTIVITIES["waving"], 40)), quick("csi")).version
+    version = teaching.train(lesson(empty=leaving, waving=ROOM.signal(ACTIVITIES["waving"], 40)), quick("csi")).model
     assert share(version, ROOM.signal(EMPTY, 12, take=1), "empty") == 1
     assert share(version, ROOM.signal(ACTIVITIES["waving"], 12, take=1), "waving") == 1
 
@@ -63,26 +64,34 @@ def test_leaving_the_room_does_not_spoil_a_lesson_of_empty():
 def test_a_gesture_is_recognised_anywhere_in_the_window(name, start):
     signal = ROOM.signal(once(*GESTURES[name], start), 7, take=1)[: 6 * int(RATE_HZ)]
     assert gestures().report.accepted
-    assert share(gestures().version, signal, name) == 1
+    assert share(gestures().model, signal, name) == 1
 
 
 def test_the_pauses_between_repetitions_are_not_learned():
-    version = gestures().version
+    version = gestures().model
     assert share(version, ROOM.signal(EMPTY, 12, take=1), "unknown") == 1
-    recording = cut(ROOM.signal(once(*GESTURES["shake"], 14), 30, take=1), version.card.recipe)
+    recording = cut(ROOM.signal(once(*GESTURES["shake"], 14), 30, take=1), version.metadata.recipe)
     assert classifier(version).judge([recording])[:2] == ("shake", True)
 
 
 @pytest.mark.parametrize("noise", [0.015, 0.02, 0.03])
 def test_an_empty_room_under_a_second_name_is_rejected_and_the_first_is_named(noise):
     again = lesson(nobody=replace(ROOM, noise=noise).signal(EMPTY, 30, take=2))
-    assert teaching.learn(activities().version, again).report.reasons[0].startswith("'nobody' looks like 'empty'")
+    assert teaching.learn(activities().model, again).report.reasons[0].startswith("'nobody' looks like 'empty'")
 
 
 def test_adapting_every_label_in_an_empty_room_is_rejected():
     nobody = lesson(**{name: ROOM.signal(EMPTY, 10, take) for take, name in enumerate(ACTIVITIES, 3)})
-    reasons = teaching.adapt(activities().version, nobody).report.reasons
+    reasons = teaching.adapt(activities().model, nobody).report.reasons
     assert [reason.partition(",")[0] for reason in reasons] == [
         "nothing moved during 'swaying'",
         "nothing moved during 'waving'",
     ]
+
+
+def test_frozen_csi_is_called_stuck_although_its_rssi_changes():
+    frozen = ROOM.signal(ACTIVITIES["waving"], 30)
+    frozen[:, :-1] = frozen[0, :-1]
+    assert np.ptp(frozen[:, -1]) > 0
+    report = teaching.learn(activities().model, lesson(frozen=frozen)).report
+    assert not report.accepted and "do not change" in report.reasons[0]

@@ -4,12 +4,11 @@ import numpy as np
 import pytest
 from msgspec import structs
 
-from harstream_models import teaching
-from harstream_models.errors import ModelError
-from harstream_models.lesson import Lesson, Take
+from harstream_models import ModelError, teaching
 from harstream_models.recipe import BUILT_IN, load_recipe
-from harstream_models.section import Section
-from models.movements import CHANNELS, base, quick, share, signal, turned
+from harstream_models.settings import Section
+from harstream_models.training.dataset import Lesson, Take
+from models.movements import CHANNELS, quick, share, signal
 
 LAYOUTS = {
     "an accelerometer alone": CHANNELS[:3],
@@ -31,18 +30,13 @@ def test_any_set_of_channels_can_be_learned(layout):
     takes = [Take(label, values(label, 0), 0) for label in labels]
     outcome = teaching.train(Lesson(channels, takes), quick())
     assert outcome.report.accepted
-    assert all(share(outcome.version, values(label, 1), label) > 0.9 for label in labels)
+    assert all(share(outcome.model, values(label, 1), label) > 0.9 for label in labels)
 
 
 def test_the_shortest_window_works():
     takes = [Take(label, signal(label), 0) for label in ("resting", "running")]
-    version = teaching.train(Lesson(CHANNELS, takes), quick(overrides={"window_s": 0.16})).version
+    version = teaching.train(Lesson(CHANNELS, takes), quick(overrides={"window_s": 0.16})).model
     assert share(version, signal("running", seed=1), "running") > 0.9
-
-
-def test_a_sensor_that_sits_differently_is_still_understood():
-    for label in base().card.labels:
-        assert share(base(), turned(signal(label, seed=3), [8, -8, 8]), label) == 1
 
 
 def test_a_file_extends_a_built_in_recipe_key_by_key(tmp_path):

@@ -35,7 +35,7 @@ def with_files(bundle, files):
 
 def shrunk(bundle):
     """The store does not look inside a file, so a few bytes can stand for each. Replay memory is added."""
-    mark = f"{bundle.manifest.sha256[GRAPH][:8]} {bundle.manifest.card.labels}"
+    mark = f"{bundle.manifest.sha256[GRAPH][:8]} {bundle.manifest.metadata.labels}"
     return with_files(bundle, {name: f"{name} {mark}".encode() for name in (*SERVING, MEMORY)})
 
 

@@ -33,13 +33,13 @@ def folder(with_secret, tmp_path):
 
 
 def labels_of(folder):
-    return {number: manifest.card.labels for number, manifest in ModelFolder(folder).manifests().items()}
+    return {number: manifest.metadata.labels for number, manifest in ModelFolder(folder).manifests().items()}
 
 
 def traces(folder, label):
     """The label's name, and its own row of every array that has one for each label, as bytes."""
     version = ModelFolder(folder).required().bundle.version()
-    place, count = version.card.labels.index(label), len(version.card.labels)
+    place, count = version.metadata.labels.index(label), len(version.metadata.labels)
     arrays = [array for part in version.arrays.values() for array in part.values()]
     rows = [array[place] for array in arrays if array.ndim == 2 and len(array) == count < array.shape[1]]
     memory = version.arrays.get("memory", {})
@@ -66,8 +66,10 @@ def test_its_name_and_statistics_leave_every_file_and_every_version_stays(folder
 
 def answers(bundle):
     """How many labels a version gives a probability for."""
-    card = bundle.manifest.card
-    window = np.random.default_rng(0).standard_normal((1, card.recipe.window_samples, len(card.channels)), np.float32)
+    metadata = bundle.manifest.metadata
+    window = np.random.default_rng(0).standard_normal(
+        (1, metadata.recipe.window_samples, len(metadata.channels)), np.float32
+    )
     return np.isfinite(warmed(bundle).classify(window).probabilities).sum()
 
 
@@ -75,7 +77,7 @@ def test_a_label_of_a_version_that_was_rolled_back_survives(folder):
     change(folder, *lesson("stirring", "stirring"))
     change(folder, Rollback(version=2))
     change(folder, Forget(label=SECRET))
-    assert change(folder, Rollback(version=4)).bundle.manifest.card.labels == (*sorted(KNOWN), "stirring")
+    assert change(folder, Rollback(version=4)).bundle.manifest.metadata.labels == (*sorted(KNOWN), "stirring")
 
 
 def test_a_version_that_is_left_with_no_label_is_kept_and_answers_nothing(folder):

@@ -1,4 +1,4 @@
-"""The rules for imports admit what each built-in recipe makes. tests/methods does the same for each method."""
+"""The rules for imports admit what each built-in recipe makes. tests/models/methods does the same for each method."""
 
 import numpy as np
 import pytest
@@ -7,9 +7,9 @@ from harstream.learning.vetting import vet
 from harstream.store.archive import to_archive
 from harstream.store.bundle import Manifest, pack
 from harstream_models import teaching
-from harstream_models.lesson import Lesson, Take
-from harstream_models.networks import NETWORKS
+from harstream_models.plugins import ENCODERS
 from harstream_models.recipe import BUILT_IN, load_recipe
+from harstream_models.training.dataset import Lesson, Take
 
 CHANNELS = {
     "imu": [f"{place}_acc_{axis} (m/s^2)" for place in ("wrist", "hip") for axis in "xyz"],
@@ -19,7 +19,7 @@ CHANNELS = {
 CASES = [
     pytest.param(name, network, marks=[] if (name, network) == ("csi", "attention") else pytest.mark.on_demand)
     for name in BUILT_IN
-    for network in NETWORKS
+    for network in ENCODERS.built_in
 ]
 
 
@@ -29,5 +29,5 @@ def test_a_model_of_each_recipe_passes_the_trial(name, network):
     channels, noise = tuple(CHANNELS[recipe.kind]), np.random.default_rng(0)
     shape = 3 * recipe.window_samples, len(channels)
     takes = [Take(f"size {size}", size * noise.standard_normal(shape, np.float32), size) for size in (1, 3)]
-    version = teaching.train(Lesson(channels, takes), recipe).version
-    vet(to_archive(pack(version, Manifest(card=version.card, change="train", created=0))))
+    version = teaching.train(Lesson(channels, takes), recipe).model
+    vet(to_archive(pack(version, Manifest(metadata=version.metadata, change="train", created=0))))

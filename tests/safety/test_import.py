@@ -12,13 +12,13 @@ import pytest
 from harness import eventually
 from harstream import HarstreamError, limits
 from harstream.learning import graph_rules
-from harstream.learning.trial import check_card
+from harstream.learning.trial import check_metadata
 from harstream.learning.vetting import vet
 from harstream.store.archive import from_archive, to_archive
 from harstream.store.bundle import GRAPH, MANIFEST, pack, seal
 from harstream.store.folder import ModelFolder
+from harstream_models.classifier import GraphRunner
 from harstream_models.recipe import BUILT_IN, load_recipe
-from harstream_models.runtime import Extractor
 from safety.folders import contents, with_files, zipped
 from safety.graphs import graph, number
 
@@ -34,15 +34,15 @@ def honest(trained):
 
 def export(honest, **changes):
     version = replace(honest.version(), **changes)
-    return to_archive(pack(version, msgspec.structs.replace(honest.manifest, card=version.card)))
+    return to_archive(pack(version, msgspec.structs.replace(honest.manifest, metadata=version.metadata)))
 
 
 def with_graph(honest, body, **recipe):
-    card = honest.manifest.card
-    card = msgspec.structs.replace(card, recipe=msgspec.structs.replace(card.recipe, **recipe))
-    shape = card.recipe.window_samples, len(card.channels)
-    width = Extractor(honest.files[GRAPH])(np.zeros((1, *shape))).shape[1]
-    return export(honest, card=card, graph=graph(body, shape, width).SerializeToString())
+    metadata = honest.manifest.metadata
+    metadata = msgspec.structs.replace(metadata, recipe=msgspec.structs.replace(metadata.recipe, **recipe))
+    shape = metadata.recipe.window_samples, len(metadata.channels)
+    width = GraphRunner(honest.files[GRAPH])(np.zeros((1, *shape))).shape[1]
+    return export(honest, metadata=metadata, graph=graph(body, shape, width).SerializeToString())
 
 
 def members_of(bundle):
@@ -155,13 +155,13 @@ def test_the_trial_refuses_a_graph_that_cannot_keep_up_with_its_own_hop(honest):
     """Two billion operations in 2.5 ms are beyond any one core."""
     square = "size = Constant <value = int64[3] {1, 1000, 1000}> ()\n cube = Unsqueeze (x, two)\n"
     body = square + "big = Expand (cube, size)\n p = MatMul (big, big)\n y = ReduceMean <keepdims = 0> (p)"
-    hurried = {"rate_hz": 200, "hop_s": 0.005, "window_s": honest.manifest.card.recipe.window_samples / 200}
+    hurried = {"rate_hz": 200, "hop_s": 0.005, "window_s": honest.manifest.metadata.recipe.window_samples / 200}
     with pytest.raises(HarstreamError, match=r"one window takes it more than 0\.0025 s"):
         vet(with_graph(honest, body, **hurried))
 
 
 def test_the_trial_refuses_a_head_that_is_short_of_its_last_row(honest):
-    arrays, count = honest.version().arrays, len(honest.manifest.card.labels)
+    arrays, count = honest.version().arrays, len(honest.manifest.metadata.labels)
     name = next(name for name, array in arrays["head"].items() if array.ndim == 2 and len(array) == count)
     with pytest.raises(HarstreamError, match="refused"):
         vet(export(honest, arrays=arrays | {"head": arrays["head"] | {name: arrays["head"][name][:-1]}}))
@@ -173,7 +173,7 @@ def test_the_trial_refuses_a_model_that_could_never_forget_or_learn(honest):
 
 
 @pytest.mark.parametrize(
-    ("cause", "card", "recipe"),
+    ("cause", "metadata", "recipe"),
     [
         ("control character", {"labels": ("a\x1b[2J",)}, {}),
         ("reserved", {"labels": ("Unknown",)}, {}),
@@ -186,16 +186,16 @@ def test_the_trial_refuses_a_model_that_could_never_forget_or_learn(honest):
         ("fills in gaps", {}, {"max_gap_s": 1e6}),
     ],
 )
-def test_a_card_that_would_flood_a_stream_or_steer_a_terminal_is_refused(honest, cause, card, recipe):
-    hostile = msgspec.structs.replace(honest.manifest.card, recipe=load_recipe("imu", **recipe), **card)
+def test_metadata_that_would_flood_a_stream_or_steer_a_terminal_is_refused(honest, cause, metadata, recipe):
+    hostile = msgspec.structs.replace(honest.manifest.metadata, recipe=load_recipe("imu", **recipe), **metadata)
     with pytest.raises((ValueError, HarstreamError), match=cause):
-        check_card(hostile)
+        check_metadata(hostile)
 
 
 @pytest.mark.parametrize("recipe", BUILT_IN)
 def test_no_built_in_recipe_is_past_a_limit(honest, recipe):
     channels = tuple(map(str, range(2000)))
-    check_card(msgspec.structs.replace(honest.manifest.card, recipe=load_recipe(recipe), channels=channels))
+    check_metadata(msgspec.structs.replace(honest.manifest.metadata, recipe=load_recipe(recipe), channels=channels))
 
 
 def test_a_daemon_serves_on_through_a_refusal_and_through_a_graph_that_fails_on_some_data(

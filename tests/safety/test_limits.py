@@ -14,7 +14,7 @@ from harstream.config import load_config
 from harstream.serving import jobs
 from harstream.serving.job import Job
 from harstream.windows.timeline import Timeline
-from harstream_models.errors import ModelError
+from harstream_models import ModelError
 from harstream_models.recipe import load_recipe
 
 SPARE_BYTES, SPARE_CPU_S = 200 << 20, 20

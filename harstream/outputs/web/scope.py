@@ -2,7 +2,6 @@
 
 from collections import deque
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import lru_cache
 from typing import Literal
 
@@ -11,8 +10,7 @@ import numpy as np
 
 from harstream.serving.stream import Stream
 from harstream_adapters import Samples
-from harstream_models.channels import links, triads
-from harstream_models.errors import ModelError
+from harstream_models.schema import schema_of
 
 ROWS_PER_S = 50
 MOST_ROWS, MOST_RUNS = 100, 256  # In one reading. The newest are kept.
@@ -82,12 +80,12 @@ class Scope:
 def _layout(channels: tuple[str, ...]) -> tuple[tuple[Panel, ...], list[int]]:
     found: list[tuple[Panel, Sequence[int]]] = []
     rest = set(range(len(channels)))
-    with suppress(ModelError):
-        tones = [column for link in links(channels) for column in link]
+    schema = schema_of(channels)
+    if tones := schema.subcarriers:
         shown = tones[:: -(-len(tones) // MOST_TONES)]
         found.append((Panel("heat", "each tone's amplitude", ("",) * len(shown)), shown))
         rest -= set(tones)
-    for triad in triads(channels):
+    for triad in schema.triads:
         unit = "".join(channels[triad.columns[0]].partition(" (")[1:]).replace("^2", "²")
         title = f"{triad.place.replace('_', ' ')} {SENSORS.get(triad.sensor, triad.sensor)}{unit}".strip()
         found.append((Panel("traces", title, ("x", "y", "z"), triad.typical), triad.columns))

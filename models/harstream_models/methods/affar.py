@@ -1,27 +1,33 @@
 """AFFAR (Qin et al., ACM TIST 2022): a branch for each person or room, mixed by how much a window resembles each."""
 
+from collections.abc import Callable, Sequence
+from itertools import combinations
+
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from harstream_models.errors import ModelError
-from harstream_models.examples import Examples, Features
-from harstream_models.method_settings import Affar
-from harstream_models.methods import Step, described
-from harstream_models.methods.alignment import alignment
-from harstream_models.methods.descent import Balanced, descend, stage
-from harstream_models.networks.branches import OUTPUTS, Branches
-from harstream_models.networks.mixed import descriptors_for
-from harstream_models.report import Progress
+from harstream_models import ModelError
+from harstream_models.classifier import GraphRunner
+from harstream_models.encoders.branches import OUTPUTS, Branches
+from harstream_models.features.extractors import calibrated
+from harstream_models.methods import Step, require_default_network
+from harstream_models.methods.descent import Balanced, MaskedAdamW, all_of, descend
+from harstream_models.methods.supervised import step_beside
+from harstream_models.report import Progress, stage
+from harstream_models.settings import Affar
+from harstream_models.training.dataset import Examples
+from harstream_models.training.feature_set import FeatureSet
 
 DOMAINS_A_STEP = 4  # So that a step costs the same however many there are.
 ROWS_A_DOMAIN = 40
+BANDWIDTHS = (0.5, 1.0, 2.0)  # Times the mean squared distance between rows, so that shrinking them gains nothing.
 
 
 def train(examples: Examples, progress: Progress) -> Step:
     recipe, settings = examples.recipe, examples.recipe.affar
-    described.require(recipe, "affar")
+    require_default_network(recipe, "affar")
     names, of_example = np.unique([examples.lesson.takes[take].domain for take in examples.take], return_inverse=True)
     if len(names) < 2:
         raise ModelError(
@@ -29,9 +35,8 @@ def train(examples: Examples, progress: Progress) -> Step:
             "lay them out as DATA/<person or room>/<label>/<recording>, and pass --domains"
         )
     torch.manual_seed(recipe.seed)
-    describe = descriptors_for(recipe, examples.lesson.channels)
-    describe.calibrate(described.sample(examples))
-    features = Features.of(examples, described.on_arrays(describe))
+    fixed = calibrated(recipe, examples.lesson.channels, examples.sample())
+    features = FeatureSet.of(examples, GraphRunner(fixed.graph))
     progress(0.3)
     views, domains = torch.from_numpy(features.views), of_example[features.source]
     branches, rng = Branches(views.shape[1], len(names)), np.random.default_rng(recipe.seed)
@@ -48,8 +53,8 @@ def train(examples: Examples, progress: Progress) -> Step:
         return objective(branches, classifier, distance, noisy, labels[rows], torch.from_numpy(domains[rows]), settings)
 
     parameters = nn.ModuleList([branches, classifier, distance]).parameters()
-    descend(loss, parameters, settings.steps, settings.learning_rate, stage(progress, 0.3, 0.95))
-    step = described.Extended(describe, branches, served=views.shape[1]).step(features, settings.doubt)
+    descend(loss, settings.steps, stage(progress, 0.3, 0.95), MaskedAdamW(all_of(parameters), settings.learning_rate))
+    step = step_beside(fixed, branches, features, settings.doubt)
     step.notes.append(f"Trained {len(names)} branches, aligned by {settings.alignment}.")
     return step
 
@@ -72,3 +77,48 @@ def objective(
         + settings.domain_weight * functional.cross_entropy(resemblance, domains)
         + settings.alignment_weight * apart
     )
+
+
+def mmd(first: Tensor, second: Tensor) -> Tensor:
+    """The squared maximum mean discrepancy, under a mean of Gaussian kernels."""
+    both = torch.cat([first, second])
+    lengths = both.square().sum(1)
+    distances = lengths[:, None] + lengths - 2 * both @ both.T
+    distances = distances / (distances.mean() + 1e-9)
+    kernel = torch.stack([(-distances / bandwidth).exp() for bandwidth in BANDWIDTHS]).mean(0)
+    signs = torch.cat([torch.ones(len(first)) / len(first), -torch.ones(len(second)) / len(second)])
+    return signs @ kernel @ signs
+
+
+def coral(first: Tensor, second: Tensor) -> Tensor:
+    """The squared Frobenius distance between the covariances, over 4 d^2."""
+    return (first.T.cov() - second.T.cov()).square().mean() / 4
+
+
+class Pairwise(nn.Module):
+    """The mean of a distance over all pairs of domains."""
+
+    def __init__(self, distance: Callable[[Tensor, Tensor], Tensor]) -> None:
+        super().__init__()
+        self.distance = distance
+
+    def forward(self, features: Sequence[Tensor], domains: Sequence[int]) -> Tensor:
+        return torch.stack([self.distance(*pair) for pair in combinations(features, 2)]).mean()
+
+
+class Adversary(nn.Module):
+    """Learns to tell the domains apart, while the reversed gradient teaches the features to prevent it."""
+
+    def __init__(self, size: int, domains: int) -> None:
+        super().__init__()
+        self.judge = nn.Sequential(nn.Linear(size, size), nn.ReLU(), nn.Linear(size, domains))
+
+    def forward(self, features: Sequence[Tensor], domains: Sequence[int]) -> Tensor:
+        rows = torch.cat(list(features))
+        truth = torch.tensor(domains).repeat_interleave(torch.tensor([len(part) for part in features]))
+        return functional.cross_entropy(self.judge(2 * rows.detach() - rows), truth)
+
+
+def alignment(name: str, size: int, domains: int) -> nn.Module:
+    """How far apart the features of different domains lie: the term D of the objective."""
+    return Adversary(size, domains) if name == "adversarial" else Pairwise({"mmd": mmd, "coral": coral}[name])

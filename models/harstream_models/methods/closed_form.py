@@ -1,11 +1,25 @@
-"""Leaves the network as it is, so that only the head learns. It needs neither torch nor onnx."""
+"""Fixed features under the closed-form head. No encoder is trained, so it needs no torch."""
 
-from harstream_models.examples import Examples
-from harstream_models.knowledge import Knowledge
+import importlib
+
+from harstream_models.head.statistics import ClassStatistics
 from harstream_models.methods import Step
+from harstream_models.model import Model, ModelMetadata
 from harstream_models.report import Progress
-from harstream_models.version import Version
+from harstream_models.training.dataset import Examples
 
 
-def learn(base: Version, examples: Examples, progress: Progress) -> Step:
-    return Step(base.graph, Knowledge.from_parts(base.arrays))
+def train(examples: Examples, progress: Progress) -> Step:
+    # Only a first version builds a graph, so a later lesson does not wait for the import of onnx.
+    from harstream_models.features.extractors import calibrated
+
+    return Step(calibrated(examples.recipe, examples.lesson.channels, examples.sample()).graph)
+
+
+def learn(base: Model, examples: Examples, progress: Progress) -> Step:
+    return Step(base.graph, ClassStatistics.from_parts(base.arrays))
+
+
+def warm_up(metadata: ModelMetadata | None) -> None:
+    if metadata is None:
+        importlib.import_module("harstream_models.features.extractors")

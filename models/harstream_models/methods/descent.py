@@ -1,4 +1,4 @@
-"""Gradient descent as Replay + EWC, AFFAR and Cosmo share it."""
+"""Gradient descent, as every method that trains an encoder does it."""
 
 from collections.abc import Callable, Iterable
 
@@ -6,36 +6,56 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from harstream_models.errors import ModelError
-from harstream_models.networks.optimiser import MaskedAdamW
+from harstream_models import ModelError
+from harstream_models.model import Indices
 from harstream_models.report import Progress
-from harstream_models.statistics import Indices
 
+MOMENTUM, MEMORY = 0.9, 0.99
 WEIGHT_DECAY = 0.01
 
-
-def optimiser_for(parameters: Iterable[Tensor]) -> MaskedAdamW:
-    return MaskedAdamW({one: torch.tensor(True, device=one.device) for one in parameters}, WEIGHT_DECAY)
+Masks = dict[Tensor, Tensor]  # For each parameter that learns, which of its values may change.
 
 
-def descend(
-    loss: Callable[[], Tensor], parameters: Iterable[Tensor], steps: int, learning_rate: float, progress: Progress
-) -> None:
-    """The learning rate falls evenly to zero."""
-    optimiser = optimiser_for(parameters)
+class MaskedAdamW:
+    """AdamW in which masked weights cannot move. Weight decay needs no gradient, so the mask selects what is written.
+
+    It does not use `torch.optim`, whose first use imports the compiler and takes longer than a lesson.
+    """
+
+    def __init__(self, masks: Masks, learning_rate: float, weight_decay: float = WEIGHT_DECAY) -> None:
+        self._parameters = list(masks)
+        self._sizes = [parameter.numel() for parameter in masks]
+        self._free = torch.cat([mask.expand_as(parameter).flatten() for parameter, mask in masks.items()])
+        self._values = torch.cat([parameter.detach().flatten() for parameter in masks])
+        for parameter, values in zip(masks, torch.split(self._values, self._sizes), strict=True):
+            parameter.data = values.view_as(parameter)  # One flat update then serves them all.
+        self._mean, self._square = torch.zeros_like(self._values), torch.zeros_like(self._values)
+        self._learning_rate, self._weight_decay, self._steps = learning_rate, weight_decay, 0
+
+    def step(self, loss: Tensor, share: float = 1) -> None:
+        """`share` scales the learning rate."""
+        gradients = torch.autograd.grad(loss, self._parameters, materialize_grads=True)
+        gradient = torch.cat([part.flatten() for part in gradients]) * self._free
+        self._steps += 1
+        self._mean.lerp_(gradient, 1 - MOMENTUM)
+        self._square.lerp_(gradient * gradient, 1 - MEMORY)
+        spread = (self._square / (1 - MEMORY**self._steps) + 1e-12).sqrt()
+        change = self._mean / (1 - MOMENTUM**self._steps) / spread + self._weight_decay * self._values
+        moved = self._values - self._learning_rate * share * change
+        self._values.copy_(torch.where(self._free, moved, self._values))
+
+
+def all_of(parameters: Iterable[Tensor]) -> Masks:
+    return {one: torch.tensor(True, device=one.device) for one in parameters}
+
+
+def descend(loss: Callable[[], Tensor], steps: int, progress: Progress, *turns: MaskedAdamW) -> None:
+    """Each of `turns` takes an equal share of the steps, in order. The learning rate falls evenly to zero."""
     for step in range(steps):
-        optimiser.step(finite(loss()), learning_rate * (1 - step / steps))
+        if not (value := loss()).isfinite():
+            raise ModelError("training diverged; lower the recipe's learning rate")
+        turns[step * len(turns) // steps].step(value, 1 - step / steps)
         progress((step + 1) / steps)
-
-
-def finite(loss: Tensor) -> Tensor:
-    if not loss.isfinite():
-        raise ModelError("training diverged; lower the recipe's learning rate")
-    return loss
-
-
-def stage(progress: Progress, start: float, end: float) -> Progress:
-    return lambda share: progress(start + (end - start) * share)
 
 
 class Balanced:

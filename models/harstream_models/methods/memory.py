@@ -4,26 +4,21 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from harstream_models.examples import Examples, choose
-from harstream_models.lesson import Lesson, Take
-from harstream_models.statistics import Indices
-from harstream_models.version import Floats
+from harstream_models.model import Floats, Indices, Mask
+from harstream_models.training.dataset import Examples, Lesson, Take, choose
 
 MOST_BYTES = 64 << 20  # So that an export with its memory can still be imported.
 HELD_SHARE = 0.2
 
-Mask = NDArray[np.bool_]
-
 
 @dataclass(frozen=True, eq=False)
 class Memory:
-    """Its fields are the arrays of a version's part "memory"."""
+    """Its fields are the arrays of a model's part "memory"."""
 
     windows: Floats
     label: Indices
-    held: Mask  # No network is ever trained on these, so they can measure one.
+    held: Mask  # No encoder is ever trained on these, so they can measure one.
 
     @classmethod
     def of(cls, examples: Examples, old: Self | None = None) -> Self:
@@ -47,7 +42,7 @@ class Memory:
         return cls(windows, labels[kept], held[kept])
 
     def examples(self, like: Examples) -> Examples:
-        """With the recipe and the labels of `like`. Each window is a take, numbered as it is here."""
+        """The memory as examples, with the recipe and labels of `like`. Each window is a take, in the same order."""
         takes = [
             Take(like.labels[label], window, label) for label, window in zip(self.label, self.windows, strict=True)
         ]

@@ -7,19 +7,20 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from harstream_models import gate
-from harstream_models.errors import ModelError
-from harstream_models.examples import Examples, Features
-from harstream_models.knowledge import Knowledge
-from harstream_models.methods import Step, backbone
-from harstream_models.methods.backbone import BATCH, Batches, Labeller
-from harstream_models.methods.descent import descend, stage
+from harstream_models import ModelError
+from harstream_models.classifier import GraphRunner
+from harstream_models.encoders.network import Network
+from harstream_models.head.moments import take_rows
+from harstream_models.head.statistics import ClassStatistics
+from harstream_models.methods import Step
+from harstream_models.methods.descent import MaskedAdamW, all_of, descend
 from harstream_models.methods.memory import Memory, split
-from harstream_models.networks import export, network_row
-from harstream_models.report import Progress
-from harstream_models.runtime import Extractor
-from harstream_models.statistics import Indices, take_rows
-from harstream_models.version import Arrays, Floats, Version
+from harstream_models.methods.supervised import BATCH, Batches, Labeller, batches, fit_labeller
+from harstream_models.model import Arrays, Floats, Indices, Mask, Model
+from harstream_models.report import Progress, stage
+from harstream_models.training import gate
+from harstream_models.training.dataset import Examples
+from harstream_models.training.feature_set import FeatureSet
 
 NEIGHBOURS = 20
 FEWEST_HELD = 10  # Fewer windows than this say too little to reject a lesson.
@@ -28,48 +29,50 @@ Named = dict[str, Tensor]  # By the name of a labeller's parameter.
 
 
 def train(examples: Examples, progress: Progress) -> Step:
-    step, labeller, batch = backbone.first_task(examples[split(examples)[0]], stage(progress, 0, 0.85))
+    learned = examples[split(examples)[0]]
+    step, labeller, batch = fit_labeller(Network.new(learned), learned, stage(progress, 0, 0.85))
     information = fisher(labeller, *batch(examples.recipe.replay.fisher_windows), stage(progress, 0.85, 1))
-    features = Features.of(examples, Extractor(step.graph))
-    knowledge = step.knowledge or Knowledge.empty(np.zeros(features.plain.shape[1]))
+    features = FeatureSet.of(examples, GraphRunner(step.graph))
     parts = step.parts | _parts(labeller, information, Memory.of(examples))
-    return _measured(Step(step.graph, knowledge, parts, features), [(features, *split(examples))], known=0)
+    return _measured(replace(step, parts=parts, features=features), [(features, *split(examples))], known=0)
 
 
-def learn(base: Version, examples: Examples, progress: Progress) -> Step:
+def learn(base: Model, examples: Examples, progress: Progress) -> Step:
     if "memory" not in base.arrays:
         cause = "its memory was left out of an export, or lost" if "fisher" in base.arrays else "it keeps no recordings"
         raise ModelError(
             f"replay-ewc needs a memory of earlier lessons, and this model has none: {cause}; "
             "use `--method closed-form`, or start a model with `train --method replay-ewc`"
         )
-    settings, rng = base.card.recipe.replay, np.random.default_rng(base.card.recipe.seed)
+    settings, rng = base.metadata.recipe.replay, np.random.default_rng(base.metadata.recipe.seed)
     memory = Memory(**base.arrays["memory"])
     remembered = memory.examples(examples)
     held = memory.held[remembered.take]
-    labeller, information = _restored(base, len(examples.labels))
+    network = Network.restored(base)
+    labeller, information = _restored(base, network.encoder, len(examples.labels))
     anchor = {name: parameter.detach().clone() for name, parameter in labeller.named_parameters()}
     lessons = [examples[split(examples)[0]], remembered[~held]]
-    new, *old = (backbone.batches(labeller.network, base.graph, lesson, rng) for lesson in lessons if len(lesson))
+    new, *old = (batches(network, lesson, rng) for lesson in lessons if len(lesson))
     _imprint(labeller, new, known=len(base.arrays["outputs"]["label"]))
 
     def loss() -> Tensor:
-        # One pass for both, or batch normalisation would tell new from old.
+        # New and replayed rows share one pass, or batch normalisation would tell them apart.
         inputs, labels = (torch.cat(part) for part in zip(*(batch(BATCH // 2) for batch in (new, *old)), strict=True))
         scores = labeller(inputs)
         held_back = settings.ewc_weight * penalty(labeller, anchor, information)
         return replay_loss(scores, labels, BATCH // 2, settings.replay_weight) + held_back
 
-    descend(loss, labeller.train().parameters(), settings.steps, settings.learning_rate, stage(progress, 0, 0.85))
+    optimiser = MaskedAdamW(all_of(labeller.train().parameters()), settings.learning_rate)
+    descend(loss, settings.steps, stage(progress, 0, 0.85), optimiser)
     added = fisher(labeller.eval(), *new(settings.fisher_windows), stage(progress, 0.85, 1))
-    graph = backbone.updated(base.graph, labeller.network, examples)
-    extract = Extractor(graph)
-    seen = [(Features.of(examples, extract), *split(examples))]
-    seen += [(Features.of(remembered, extract), ~held, held)] if len(remembered) else []
-    knowledge = _carried(base, seen[-1][0], remembered.shown)
+    graph = network.trained_graph(examples)
+    extract = GraphRunner(graph)
+    seen = [(FeatureSet.of(examples, extract), *split(examples))]
+    seen += [(FeatureSet.of(remembered, extract), ~held, held)] if len(remembered) else []
+    statistics = _carried(base, network, seen[-1][0], remembered.shown)
     information = {name: information[name] + added[name] for name in added}
-    parts = _parts(labeller, information, Memory.of(examples, memory))
-    return _measured(Step(graph, knowledge, parts, seen[0][0]), seen, known=len(base.card.labels))
+    parts = network.parts() | _parts(labeller, information, Memory.of(examples, memory))
+    return _measured(Step(graph, statistics, parts, seen[0][0]), seen, known=len(base.metadata.labels))
 
 
 def replay_loss(scores: Tensor, labels: Tensor, new: int, replay_weight: float) -> Tensor:
@@ -107,31 +110,30 @@ def drift(means: Floats, before: Floats, after: Floats, labels: Indices) -> Floa
     return moved
 
 
-def _carried(base: Version, witness: Features, remembered: Indices) -> Knowledge:
+def _carried(base: Model, network: Network, witness: FeatureSet, remembered: Indices) -> ClassStatistics:
     """What the model knew, in the new features. `witness` is of the memory, or of the lesson if that is empty."""
-    knowledge, extract = Knowledge.from_parts(base.arrays), Extractor(base.graph)
+    statistics, extract = ClassStatistics.from_parts(base.arrays), GraphRunner(base.graph)
     before = np.concatenate([extract(windows) for windows in witness.examples.batches()])
-    knowledge = knowledge.moved(drift(knowledge.taught.means, before, witness.plain, witness.examples.label))
-    if network_row(base.card.recipe).has_attention or not 0 < len(remembered) == len(base.card.labels):
-        return knowledge
-    # With no fixed descriptors among the features, the old covariance describes a network that is gone.
-    return replace(knowledge, taught=witness.statistics().for_labels(remembered))
+    statistics = statistics.moved(drift(statistics.taught.means, before, witness.plain, witness.examples.label))
+    if network.fixed or not 0 < len(remembered) == len(base.metadata.labels):
+        return statistics
+    # With no fixed features, the old covariance describes only an encoder that has since changed.
+    return replace(statistics, taught=witness.moments().for_labels(remembered))
 
 
-def _restored(base: Version, labels: int) -> tuple[Labeller, Named]:
+def _restored(base: Model, encoder: nn.Module, labels: int) -> tuple[Labeller, Named]:
     """The output layer grows to `labels` rows. New rows start at zero, and no old task holds them back."""
     outputs = base.arrays["outputs"]
     rows, weight = (torch.from_numpy(take_rows(outputs[name], np.arange(labels))) for name in ("rows", "fisher"))
-    information = {f"network.{name}": torch.tensor(array) for name, array in base.arrays["fisher"].items()}
-    network = export.build(base.card.recipe, base.card.channels, base.arrays["network"])
-    return Labeller(network, rows), information | {"rows": weight}
+    information = {f"encoder.{name}": torch.tensor(array) for name, array in base.arrays["fisher"].items()}
+    return Labeller(encoder, rows), information | {"rows": weight}
 
 
 @torch.no_grad()
 def _imprint(labeller: Labeller, batch: Batches, known: int) -> None:
-    """Points each new row at its label's features, so that the first steps need not bend the network to it."""
+    """Points each new row at its label's features, so that the first steps need not bend the encoder to it."""
     inputs, labels = batch(2 * BATCH)
-    features, scores = backbone.learned(labeller.network, inputs), labeller(inputs)
+    features, scores = labeller.encoder(inputs), labeller(inputs)
     length = labeller.rows[:known, :-1].norm(dim=1).sum() / max(1, known)
     for label in torch.unique(labels[labels >= known]):
         mean = features[labels == label].mean(0)
@@ -142,20 +144,19 @@ def _imprint(labeller: Labeller, batch: Batches, known: int) -> None:
 def _parts(labeller: Labeller, information: Named, memory: Memory) -> dict[str, Arrays]:
     rows = labeller.rows.detach().numpy().copy()
     return {
-        "network": export.weights_of(labeller.network),
         "outputs": {"label": np.arange(len(rows)), "rows": rows, "fisher": information["rows"].numpy()},
-        "fisher": {name: information[f"network.{name}"].numpy() for name, _ in labeller.network.named_parameters()},
+        "fisher": {name: information[f"encoder.{name}"].numpy() for name, _ in labeller.encoder.named_parameters()},
         "memory": vars(memory),
     }
 
 
-def _measured(step: Step, seen: list[tuple[Features, np.ndarray, np.ndarray]], known: int) -> Step:
-    """Adds accuracy on windows that neither the network nor, for this once, the head learned from."""
-    assert step.knowledge
+def _measured(step: Step, seen: list[tuple[FeatureSet, Mask, Mask]], known: int) -> Step:
+    """Adds accuracy on windows that the encoder never learned from, under a trial head that did not either."""
+    assert step.statistics
     examples = seen[0][0].examples
-    trial = Knowledge.empty(step.knowledge.doubt).for_labels(np.arange(len(examples.labels)))
+    trial = ClassStatistics.empty(step.statistics.doubt).for_labels(np.arange(len(examples.labels)))
     for features, learned, _ in seen:
-        trial = trial.with_lesson(features.statistics(learned))
+        trial = trial.with_lesson(features.moments(learned))
     truth = np.concatenate([features.examples.label[held] for features, _, held in seen])
     scores = trial.head(examples.recipe).scores(np.concatenate([features.plain[held] for features, _, held in seen]))
     answers = np.where(trial.taught.counts > 0, scores, -np.inf).argmax(1)

@@ -1,0 +1,128 @@
+"""What the channels' names say about them. Names are parsed here and nowhere else."""
+
+import math
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import lru_cache
+
+from harstream_models import ModelError
+
+GRAVITY = 9.80665
+# The size of an everyday movement in each unit. Recordings arrive in the first three; arrays may state the others.
+TYPICAL = {"m/s^2": GRAVITY, "rad/s": 2.0, "uT": 50.0, "g": 1.0, "deg/s": math.degrees(2.0)}
+
+_SPELLINGS = {
+    "acc": "a|acc|accl|accel|acceleration|accelerometer",
+    "linacc": "la|(?:lin|linear|user)_?acc(?:el|eleration)?",
+    "gyro": "g|w|gyr|gyro|gyroscope|rotation_?rate|angular_?velocity",
+    "mag": "m|mag|magn|magnetometer|magnetic_?field",
+}
+_SENSOR = "(?P<sensor>" + "|".join(_SPELLINGS.values()) + ")"
+_AXIS = re.compile(r"(?:(?P<place>.+)_)?(?P<sensor>acc|linacc|gyro|mag)_(?P<axis>[xyz])")
+_PLAIN_AXES = (
+    re.compile(rf"(?:(?P<place>.+?)_)??{_SENSOR}_?(?P<axis>[xyz])"),
+    re.compile(rf"(?:(?P<place>.+?)_)??(?P<axis>[xyz])_?{_SENSOR}"),
+)
+_UNIT = re.compile(r"(?P<stem>.*?)(?: ?[(\[](?P<unit>[^()\[\]]*)[)\]])?", re.DOTALL)
+_WORD_BREAK = re.compile(r"[\W_]+|(?<=[a-z])(?=[A-Z])")
+_SUBCARRIER = re.compile(r"(?P<link>(?:(?P<receiver>.+)_)?rx\d+_tx\d+|.+)_tone-?\d+ \(dB\)")
+_RSSI = re.compile(r"(?:(?P<receiver>.+)_)?rssi \(dBm\)")
+
+Columns = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Triad:
+    """One sensor's x, y and z."""
+
+    place: str
+    sensor: str  # acc, linacc, gyro or mag.
+    unit: str  # Empty where the names state none.
+    columns: Columns
+
+    @property
+    def typical(self) -> float | None:
+        """The size of an everyday movement, or None where the unit is not known."""
+        return TYPICAL.get(self.unit)
+
+
+@dataclass(frozen=True)
+class Receiver:
+    """One source of CSI. It has a name only in a fused stream."""
+
+    name: str
+    links: tuple[Columns, ...]  # The subcarriers of each pair of antennas.
+    rssi: Columns  # One column, or none.
+
+    @property
+    def subcarriers(self) -> Columns:
+        return tuple(column for link in self.links for column in link)
+
+    @property
+    def columns(self) -> Columns:
+        return self.subcarriers + self.rssi
+
+
+@dataclass(frozen=True)
+class Schema:
+    channels: tuple[str, ...]
+    triads: tuple[Triad, ...]
+    receivers: tuple[Receiver, ...]
+    rssi: Columns  # Also of sources that send no CSI.
+    others: Columns  # Whatever is no axis of a triad, no subcarrier and no RSSI.
+
+    @property
+    def links(self) -> tuple[Columns, ...]:
+        return tuple(link for receiver in self.receivers for link in receiver.links)
+
+    @property
+    def subcarriers(self) -> Columns:
+        return tuple(column for link in self.links for column in link)
+
+    def required_links(self) -> tuple[Columns, ...]:
+        if not self.links:
+            raise ModelError(f"a CSI recipe needs CSI, but the channels are {self.summary}; try `imu` or `table`")
+        return self.links
+
+    @property
+    def summary(self) -> str:
+        """The first few names, for a message."""
+        return ", ".join(self.channels if len(self.channels) <= 6 else (*self.channels[:6], "..."))
+
+    def select(self, columns: Iterable[int]) -> "Schema":
+        return schema_of(tuple(self.channels[column] for column in columns))
+
+
+@lru_cache(maxsize=64)
+def schema_of(channels: tuple[str, ...]) -> Schema:
+    axes: dict[tuple[str, str, str], dict[str, int]] = {}
+    links: dict[str, dict[str, list[int]]] = {}
+    rssi: dict[str, int] = {}
+    for column, name in enumerate(channels):
+        if match := _SUBCARRIER.fullmatch(name):
+            links.setdefault(match["receiver"] or "", {}).setdefault(match["link"], []).append(column)
+        elif match := _RSSI.fullmatch(name):
+            rssi[match["receiver"] or ""] = column
+        elif found := _axis(name):
+            axes.setdefault(found[:3], {})[found[3]] = column
+    triads = tuple(Triad(*key, (own["x"], own["y"], own["z"])) for key, own in axes.items() if len(own) == 3)
+    receivers = tuple(
+        Receiver(name, tuple(map(tuple, own.values())), (rssi[name],) if name in rssi else ())
+        for name, own in links.items()
+    )
+    claimed = {*rssi.values()}.union(*(one.columns for one in triads), *(one.columns for one in receivers))
+    others = tuple(column for column in range(len(channels)) if column not in claimed)
+    return Schema(channels, triads, receivers, tuple(rssi.values()), others)
+
+
+def _axis(name: str) -> tuple[str, str, str, str] | None:
+    """The place, sensor, unit and axis of a name as recordings have it, or of a plain one such as `ax` or `Acc X`."""
+    parts = _UNIT.fullmatch(name)
+    assert parts  # Every text matches.
+    words = _WORD_BREAK.sub("_", parts["stem"]).strip("_").casefold()
+    match = _AXIS.fullmatch(parts["stem"]) or _PLAIN_AXES[0].fullmatch(words) or _PLAIN_AXES[1].fullmatch(words)
+    if not match:
+        return None
+    sensor = next(sensor for sensor, spellings in _SPELLINGS.items() if re.fullmatch(spellings, match["sensor"]))
+    return match["place"] or "", sensor, parts["unit"] or "", match["axis"]

@@ -1,0 +1,53 @@
+"""All that differs between worn sensors, WiFi CSI and tables. `recipe.sensor` gives a recipe's."""
+
+from dataclasses import dataclass
+
+from harstream_models.schema import Schema
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sensor:
+    """The defaults are those of a worn motion sensor."""
+
+    features: str = "imu"  # The feature extractor, unless the recipe names another.
+    clocked: bool = True  # Whether rows are timed and resampled. Otherwise they are counted, one to a "second".
+    physical: bool = True  # Whether the signal shows a moving body, so that a lesson has pauses to leave out.
+    radio: bool = False  # Whether the channels must hold CSI.
+    needs_triads: bool = True  # Whether the features are much poorer without a sensor's x, y and z.
+    exact_channels: bool = False  # Whether data with more channels than the model's is refused.
+    # Whether a signal's level at rest tells of the surroundings, not of the activity. Models then learn from changes
+    # alone, and a still window that looks unfamiliar is no sign of drift.
+    level_misleads: bool = False
+    # Whether the way into a moving activity is learned with it. It shows how much the signal depends on the place.
+    learns_approach: bool = False
+    gesture_share: float = 0.25  # A window with less than this share of a gesture's motion is a pause.
+    drift_novelty: float = 1.0  # Windows of more novelty than this count towards the drift alarm.
+
+    @property
+    def unit(self) -> str:
+        """What a recipe's lengths count."""
+        return "s" if self.clocked else "rows"
+
+    def shortfall(self, schema: Schema) -> str | None:
+        """Why a new model would get poorer features from these channels than it could, if it would."""
+        if not self.needs_triads or schema.triads or schema.receivers:
+            return None
+        return (
+            f"No sensor's x, y and z were found among the channels {schema.summary}, so each is described on its own, "
+            "which recognises less. Name them as in acc_x, acc_y, acc_z and gyro_x, or use the recipe `table`."
+        )
+
+
+IMU = Sensor()
+CSI = Sensor(
+    features="csi",
+    radio=True,
+    needs_triads=False,
+    exact_channels=True,  # More subcarriers mean another radio or bandwidth.
+    level_misleads=True,
+    learns_approach=True,
+    gesture_share=0.6,  # A limb's trace in the channel varies less than its force does.
+    drift_novelty=0.4,  # A changed room costs accuracy long before its windows are refused.
+)
+TABLE = Sensor(clocked=False, physical=False, needs_triads=False)
+SENSORS = {"imu": IMU, "csi": CSI, "table": TABLE}

@@ -1,0 +1,59 @@
+"""The features of a lesson's examples and of their augmented views, and the moments that they teach the head."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from harstream_models import ModelError
+from harstream_models.head.moments import Moments, deviations
+from harstream_models.model import Floats, Indices, Mask
+from harstream_models.training.dataset import Examples
+
+FEWEST_VIEWS = 200  # A label with fewer windows has each of them augmented several times.
+MANY_TAKES = 12
+LARGEST_FEATURE = 1e12  # Squares of more would overflow the statistics.
+
+
+@dataclass(frozen=True, eq=False)
+class FeatureSet:
+    examples: Examples
+    plain: Floats  # Of each example as it was recorded.
+    views: Floats  # Of augmented copies of the examples.
+    source: Indices  # The example behind each view.
+
+    @classmethod
+    def of(cls, examples: Examples, extract: Callable[[Floats], Floats]) -> Self:
+        repeats = -(-FEWEST_VIEWS // np.bincount(examples.label)[examples.label])
+        source = np.repeat(np.arange(len(examples)), repeats)
+        rng = np.random.default_rng(examples.recipe.seed)
+        plain, views = (
+            np.concatenate([extract(windows) for windows in batches])
+            for batches in (examples.batches(), examples[source].batches(rng))
+        )
+        if len(wild := source[~(np.abs(views).max(1) < LARGEST_FEATURE)]):
+            name = examples.labels[examples.label[wild[0]]]
+            raise ModelError(f"'{name}' holds values far beyond a sensor's range; check its recordings and their units")
+        return cls(examples, plain, views, source)
+
+    def mapped(self, change: Callable[[Floats], Floats]) -> Self:
+        return replace(self, plain=change(self.plain), views=change(self.views))
+
+    @property
+    def view_labels(self) -> Indices:
+        return self.examples.label[self.source]
+
+    def moments(self, rows: Mask | None = None) -> Moments:
+        """Of these examples and their views, widened because a few takes understate how much sittings differ."""
+        rows = np.ones(len(self.examples), bool) if rows is None else rows
+        examples, recipe, size = self.examples[rows], self.examples.recipe, len(self.examples.labels)
+        takes = np.bincount(examples.label[np.unique(examples.take, return_index=True)[1]], minlength=size)
+        # The extra variance comes from the plain windows. The views' would count the augmentation a second time.
+        extra = deviations(self.plain[rows], examples.label, size)[-1] * recipe.head.caution
+        # Many takes show by themselves how days differ, so such a label's plain windows count beside its views.
+        broad = (takes >= MANY_TAKES) & (np.bincount(examples.label, minlength=size) >= FEWEST_VIEWS)
+        plain, viewed = rows & broad[self.examples.label], rows[self.source]
+        labels = np.concatenate([self.view_labels[viewed], self.examples.label[plain]])
+        views = Moments.of(np.concatenate([self.views[viewed], self.plain[plain]]), labels, size)
+        return views.widened(extra / np.maximum(takes, 1, dtype=np.float32)[:, None])
