@@ -32,7 +32,7 @@ bench: .venv/has-bench .tools/peers
 
 .venv/has-%: .venv/with-torch pyproject.toml
 	$(PIP) install --editable ".[$*]"
-	.venv/bin/python -m compileall -q harstream adapters models
+	.venv/bin/python -m compileall -q harstream adapters models common
 	touch $@
 
 # PyTorch's own index has the CPU build. PyPI's x86 build brings gigabytes of CUDA, so it is the second choice.

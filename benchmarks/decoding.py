@@ -66,7 +66,7 @@ def _ours(sample: Sample, path: str) -> int:
 
     if not sample.path.startswith("captures"):
         return len(read(path).values)
-    decoder: Any = formats.load(sample.path.split("/")[1]).Decoder(SourceSettings())
+    decoder: Any = formats.new_decoder(sample.path.split("/")[1], SourceSettings())
     with Path(path).open("rb") as file:
         groups = [group for chunk in iter(partial(file.read, CHUNK), b"") for group in decoder.packets(chunk)]
     return sum(map(len, groups))

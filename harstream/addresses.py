@@ -5,22 +5,14 @@ from pathlib import Path
 
 from harstream.errors import HarstreamError
 from harstream.locations import ipc_path
-from harstream_adapters.transports.addresses import is_loopback
+from harstream_common import addresses
 
 IPC_PATH_BYTES = 107
 
 
-def host_and_port(address: str) -> tuple[str, int]:
-    host, _, port = address.rpartition(":")
-    if not host or not port.isdecimal() or not 0 < int(port) < 65536 or "/" in host:
-        raise ValueError(f'{address!r} is not HOST:PORT, such as "127.0.0.1:9477"')
-    return host.strip("[]"), int(port)
-
-
 def listen(address: str) -> socket.socket:
-    host, port = host_and_port(address)
     try:
-        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        return addresses.listen(address)
     except OSError as error:
         raise HarstreamError("failed", f"cannot listen on {address}: {error.strerror}; see [endpoints]") from None
 
@@ -37,7 +29,7 @@ def zeromq(address: str, base: Path, *, keys: bool) -> str:
         return f"ipc://{base / path}"
     if not address.startswith("tcp://"):
         raise ValueError(f"{address!r} is neither ipc://PATH nor tcp://HOST:PORT")
-    host, port = host_and_port(address.removeprefix("tcp://"))
-    if not keys and not is_loopback(host):
+    host, port = addresses.host_and_port(address.removeprefix("tcp://"))
+    if not keys and not addresses.is_loopback(host):
         raise ValueError(f"{address} is open to the network; run `harstream keys DIR`, and set keys in [security]")
     return f"tcp://127.0.0.1:{port}" if host.lower() == "localhost" else address  # ZeroMQ binds to no names.

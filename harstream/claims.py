@@ -1,13 +1,13 @@
 """The ports and devices that a configuration takes, and which of them cannot be had together."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from ipaddress import ip_address
 from typing import NamedTuple
 
-from harstream import addresses
 from harstream_adapters import SourceSettings, transports
-from harstream_adapters.transports.addresses import host_and_port
+from harstream_adapters.transports import sockets
+from harstream_common.addresses import host_and_port
 
 
 class Claim(NamedTuple):
@@ -15,9 +15,11 @@ class Claim(NamedTuple):
     spelling: str
     resource: str
     host: str = ""
-    shareable: bool = False  # With those that spell the host alike.
+    connection: Hashable = None  # Streams share the resource if this is set and equal.
 
-    def overlaps(self, other: "Claim") -> bool:
+    def excludes(self, other: "Claim") -> bool:
+        if self.connection and self.connection == other.connection:
+            return False
         return self.resource == other.resource and _hosts_overlap(self.host, other.host)
 
 
@@ -28,22 +30,19 @@ def of_stream(owner: str, settings: SourceSettings) -> Iterator[Claim]:
     if not settings.source:
         return
     transport, address = transports.find(settings.source)
-    match transport.module:
-        case "serial_port":
-            yield Claim(owner, settings.source, f"the serial device {os.path.realpath(address)}")
-        case "stdin":
-            yield Claim(owner, settings.source, "standard input")
-        case "udp":
-            host, port = host_and_port(address, "udp")
-            yield Claim(owner, settings.source, f"UDP port {port}", host, shareable=True)
-        case "http_push":
-            host, port = host_and_port(address, "http")
-            yield Claim(owner, settings.source, f"TCP port {port}", host)
+    if transport is transports.SERIAL:
+        device = f"the serial device {os.path.realpath(address)}"
+        yield Claim(owner, settings.source, device, connection=transport.identity(address))
+    elif transport is transports.STDIN:
+        yield Claim(owner, settings.source, "standard input")
+    elif protocol := {"udp": "UDP", "http": "TCP"}.get(transport.name):
+        host, port = sockets.host_and_port(address, transport.name)
+        yield Claim(owner, settings.source, f"{protocol} port {port}", host, transport.identity(address))
 
 
 def of_endpoint(owner: str, address: str) -> Iterator[Claim]:
     if address and not address.startswith("ipc://"):
-        host, port = addresses.host_and_port(address.removeprefix("tcp://"))
+        host, port = host_and_port(address.removeprefix("tcp://"))
         yield Claim(owner, address, f"TCP port {port}", host)
 
 
@@ -52,8 +51,9 @@ def check(claims: list[Claim]) -> None:
     earlier: dict[str, list[Claim]] = {}
     for claim in claims:
         for other in earlier.setdefault(claim.resource, []):
-            if claim.overlaps(other) and not (claim.shareable and claim.host == other.host):
-                fix = "write the same host in both to share it" if claim.shareable else "give each its own"
+            if claim.excludes(other):
+                shareable = claim.connection and other.connection
+                fix = "write the same host in both to share it" if shareable else "give each its own"
                 both = f"{other.owner} ({other.spelling}) and {claim.owner} ({claim.spelling})"
                 raise ValueError(f"{both} both take {claim.resource}; {fix}")
         earlier[claim.resource].append(claim)

@@ -16,8 +16,9 @@ from harstream import addresses, claims, keys, limits, locations, names
 from harstream.broker import Broker
 from harstream.errors import HarstreamError
 from harstream.store.folder import INDEX, KEPT_VERSIONS
-from harstream_adapters import SourceSettings, check_source
-from harstream_adapters.charsets import to_text
+from harstream_adapters import SourceSettings, check_sharing, check_source
+from harstream_common.addresses import host_and_port
+from harstream_common.charsets import to_text
 from harstream_models.recipe import BUILT_IN, Recipe, load_recipe
 
 T = TypeVar("T", bound=msgspec.Struct)
@@ -108,6 +109,7 @@ def parse_config(text: str, path: Path) -> Config:
         if security.keys:
             with _at("security.keys"):
                 keys.server_secret(Path(security.keys))
+        check_sharing(config.streams)
         _check_models(config)
         _check_claims(config)
         return config
@@ -132,7 +134,7 @@ def _endpoints(endpoints: Endpoints, security: Security, base: Path) -> Endpoint
             if key in ("publish", "control"):
                 endpoints = replace(endpoints, **{key: addresses.zeromq(address, base, keys=bool(security.keys))})
             elif address:
-                addresses.host_and_port(address)
+                host_and_port(address)
     if endpoints.publish == endpoints.control:
         raise ValueError("endpoints: publish and control need different addresses")
     return endpoints

@@ -12,8 +12,8 @@ from harstream.errors import HarstreamError, storing
 from harstream.store import disk
 from harstream.windows.stopwatch import Stopwatch
 from harstream_adapters import Samples, SourceSettings
-from harstream_adapters.fusion.folder import MANIFEST, Manifest
-from harstream_adapters.recording import SUFFIX, Encoder
+from harstream_adapters.formats.hsr import SUFFIX, Encoder
+from harstream_adapters.fusion.fuser import MANIFEST, Manifest
 
 
 class Recorder:

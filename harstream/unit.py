@@ -22,7 +22,7 @@ UNIT, USERS, CONFIG = (
 _SHIPPED_PROGRAM = "/opt/harstream/bin/harstream"
 _STATE, _RUNTIME = "/var/lib/harstream", str(SYSTEM_RUNTIME)
 _HIDDEN = ("/home", "/root", "/run/user", "/tmp", "/var/tmp")  # By ProtectHome= and PrivateTmp=.
-_PACKAGES = ("harstream", "harstream_adapters", "harstream_models")
+_PACKAGES = ("harstream", "harstream_adapters", "harstream_models", "harstream_common")
 
 
 class Needs(NamedTuple):

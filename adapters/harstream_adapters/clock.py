@@ -9,13 +9,13 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from harstream_adapters.samples import Rows, Samples, Tally
+from harstream_adapters.samples import DecodeStats, Rows, Samples
 
 JUMP_S = 1.5  # A longer step needs a second stamp to confirm it. Clocks that tick in whole seconds stay below.
 STEP_BACK_S = 0.5  # Rows up to this far behind came late or twice. Further back is a wild stamp or a reset.
 WRAP_GAP_S = 60.0  # A fall that only a longer silence could explain as a wrap is a reset.
-FROZEN_ROWS = 2000  # A clock that stands still for this many rows,
-FROZEN_S = 2.0  # or for this long by arrival, is not usable.
+FROZEN_ROWS = 2000  # A clock that stands still for this many rows is not usable.
+FROZEN_S = 2.0  # Nor is one that stands still for this long by arrival.
 _BULK_ROWS = 32
 
 Row = NDArray[np.float32]
@@ -23,8 +23,8 @@ Times = NDArray[np.float64]
 
 
 class Clock:
-    def __init__(self, rate_hz: float | None, tally: Tally) -> None:
-        self._rate_hz, self._tally = rate_hz, tally
+    def __init__(self, rate_hz: float | None, stats: DecodeStats) -> None:
+        self._rate_hz, self._stats = rate_hz, stats
         self._channels: tuple[str, ...] = ()
         self._restart = False
         self._arrival: float | None = None
@@ -34,26 +34,26 @@ class Clock:
 
     def _reset(self) -> None:
         self._last: float | None = None  # The latest stamp believed, unwrapped.
-        self._origin: float | None = None  # The first one.
+        self._origin: float | None = None  # The first stamp believed.
         self._wrapped_s = 0.0
         self._jump_s = JUMP_S
         self._jumped: tuple[float, float] | None = None  # Where the latest jump ended, and its length.
         self._suspect: tuple[Row, float] | None = None
         self._repeats: list[Row] = []
         self._repeats_since: float | None = None
-        self._substitute: _Substitute | None = None
+        self._fallback: _FallbackClock | None = None
 
     @property
     def uses_arrival(self) -> bool:
-        return self._substitute is not None and not self._substitute.rate_hz
+        return self._fallback is not None and not self._fallback.rate_hz
 
     @property
     def uses_stamps(self) -> bool:
-        return self._substitute is None
+        return self._fallback is None
 
     @property
     def assumed_rate_hz(self) -> float | None:
-        return self._substitute.rate_hz if self._substitute else None
+        return self._fallback.rate_hz if self._fallback else None
 
     def time(self, rows: Rows, arrival: float | None) -> list[Samples]:
         if not len(rows.values):
@@ -94,7 +94,7 @@ class Clock:
                 self._judge(values[at], each[at], period)
 
     def _is_regular(self, time: Times) -> bool:
-        if self._suspect or self._repeats or self._substitute:
+        if self._suspect or self._repeats or self._fallback:
             return False
         first = time.item(0)
         if self._last is not None and not 0 < first - self._last <= self._jump_s:
@@ -111,7 +111,7 @@ class Clock:
             return
         time = stamp + self._wrapped_s
         step = time - self._last
-        if self._substitute:
+        if self._fallback:
             if step == 0:
                 self._emit_unclocked(row[None])
             else:
@@ -129,12 +129,12 @@ class Clock:
             self._release_repeats(over_s=step)
             self._accept(row, time)
         elif -STEP_BACK_S <= step < 0:
-            self._tally.dropped["out_of_order"] += 1
+            self._stats.dropped["out_of_order"] += 1
         else:
             self._suspect = row, stamp
 
     def _settle_suspect(self, following: float, period: float | None) -> None:
-        """The stamp after a jump tells a gap or a reset, which it continues, from a wild stamp."""
+        """If the next stamp continues from a jump, the jump was a gap or a reset. Otherwise it was a wild stamp."""
         assert self._suspect and self._last is not None
         (row, stamp), self._suspect = self._suspect, None
         time = stamp + self._wrapped_s
@@ -142,7 +142,7 @@ class Clock:
         if period and following < self._last - period / 2 and following + period - self._last <= self._jump_s:
             following += period
         if following < time - STEP_BACK_S or (step < 0 and following >= self._last):
-            self._tally.dropped["wild_time"] += 1
+            self._stats.dropped["wild_time"] += 1
             return
         if period and 0 < step + period <= min(WRAP_GAP_S, period / 2):
             self._wrapped_s += period
@@ -173,24 +173,24 @@ class Clock:
             self._repeats = []
 
     def _freeze(self) -> None:
-        self._tally.note("The sensor's clock stands still, so time is taken from `rate`, or else from arrival.")
+        self._stats.note("The sensor's clock stands still, so time is taken from `rate`, or else from arrival.")
         self._flush()
-        self._substitute = _Substitute(self._rate_hz or self._tally.stated_rate_hz, self._last, self._repeats_since)
-        self._restart |= not self._substitute.rate_hz and self._arrival is None
+        self._fallback = _FallbackClock(self._rate_hz or self._stats.stated_rate_hz, self._last, self._repeats_since)
+        self._restart |= not self._fallback.rate_hz and self._arrival is None
         self._emit_unclocked(np.array(self._repeats))
         self._repeats = []
 
     def _break(self, *, announce: bool) -> None:
-        if self._repeats and self._last == self._origin:  # It never ticked.
+        if self._repeats and self._last == self._origin:  # The clock never ticked.
             self._freeze()
         self._release_repeats(over_s=0.0)
         if self._suspect and self._last is not None:
-            # Nothing follows to confirm a jump. Ahead, it is at worst a lone row after a gap.
+            # No stamp follows to confirm this jump. One that goes forward is at worst a lone row after a gap.
             row, time = self._suspect[0], self._suspect[1] + self._wrapped_s
             if 0 < time - self._last <= WRAP_GAP_S:
                 self._accept(row, time)
             else:
-                self._tally.dropped["wild_time"] += 1
+                self._stats.dropped["wild_time"] += 1
         self._flush()
         self._reset()
         self._restart |= announce
@@ -209,8 +209,8 @@ class Clock:
 
     def _emit_unclocked(self, values: NDArray[np.float32]) -> None:
         self._flush()
-        self._substitute = self._substitute or _Substitute(self._rate_hz or self._tally.stated_rate_hz)
-        self._emit(values, self._substitute.times(len(values), self._arrival))
+        self._fallback = self._fallback or _FallbackClock(self._rate_hz or self._stats.stated_rate_hz)
+        self._emit(values, self._fallback.times(len(values), self._arrival))
 
     def _emit(self, values: NDArray[np.float32], time: Times | None) -> None:
         self._done.append(Samples(self._channels, values, time, self._arrival, self._restart))
@@ -222,7 +222,7 @@ class Clock:
         return done
 
 
-class _Substitute:
+class _FallbackClock:
     """Time for rows with no usable clock: from a rate, or else from when they arrive."""
 
     def __init__(self, rate_hz: float | None, after: float | None = None, arrival: float | None = None) -> None:

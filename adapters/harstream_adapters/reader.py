@@ -1,17 +1,16 @@
-"""The one path from bytes to samples: detect the format, decode, steady the clock."""
+"""The one path from bytes to samples: detect the format, decode, repair the clock."""
 
 import codecs
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple, cast
+from typing import NamedTuple
 
 from harstream_adapters import formats
-from harstream_adapters.charsets import charset_of
 from harstream_adapters.clock import Clock
-from harstream_adapters.samples import Decoder, Rows, Samples, Tally
+from harstream_adapters.formats import Decoder
+from harstream_adapters.formats.csi.packets import CsiPackets
+from harstream_adapters.samples import DecodeStats, Rows, Samples, SensorError
 from harstream_adapters.settings import SourceSettings
-
-if TYPE_CHECKING:
-    from harstream_adapters.csi import CsiDecoder, CsiPackets
+from harstream_common.charsets import charset_of
 
 HEAD_BYTES = 128 * 1024  # A format must show itself within this much.
 _EAGER_BYTES = 4096  # Past this, detection is retried ever more rarely, so that noise costs little.
@@ -30,11 +29,9 @@ class Reader:
     `on_packets` sees the raw packets of a CSI format.
     """
 
-    def __init__(
-        self, settings: SourceSettings, on_packets: "Callable[[list[CsiPackets]], None] | None" = None
-    ) -> None:
+    def __init__(self, settings: SourceSettings, on_packets: Callable[[list[CsiPackets]], None] | None = None) -> None:
         self.format: str | None = None
-        self.tally = Tally()
+        self.stats = DecodeStats()
         self._on_packets = on_packets
         self._settings = settings
         self._named = settings.format or ("text" if settings.columns else None)
@@ -45,6 +42,15 @@ class Reader:
         self._wide_text: codecs.IncrementalDecoder | None = None
         if self._named:
             formats.load(self._named)
+        if settings.format_settings and not settings.format:
+            raise SensorError("`format_settings` needs `format`, to say whose settings they are")
+
+    @property
+    def context(self) -> bytes:
+        """What another reader must `skip` to carry on from here, such as a header and the unfinished line."""
+        if not self._decoder:
+            return self._head_as_lines()
+        return b"" if self._wide_text else getattr(self._decoder, "context", b"")
 
     @property
     def timed_by_arrival(self) -> bool:
@@ -92,8 +98,8 @@ class Reader:
         self.feed(data)
         if self._decoder:
             self._clock.finish()
-        self.tally.packets, self.tally.first_fault = 0, None
-        self.tally.dropped.clear()
+        self.stats.packets, self.stats.first_fault = 0, None
+        self.stats.dropped.clear()
 
     def _decode(self, decoder: Decoder, data: bytes, arrival: float | None, boundary: bool) -> list[Samples]:
         self._arrival = arrival
@@ -117,48 +123,52 @@ class Reader:
             self._discard(HEAD_BYTES // 2)
         if not self._head or not name:
             return []
-        self.format, self._decoder = name, formats.load(name).Decoder(self._settings)
-        if formats.FORMATS[name].csi:
-            cast("CsiDecoder", self._decoder).on_packets = self._on_packets
-        self._decoder.tally.absorb(self.tally)
-        self.tally = self._decoder.tally
-        self._clock = Clock(self._settings.rate, self.tally)
+        self.format, self._decoder = name, formats.new_decoder(name, self._settings)
+        if hasattr(self._decoder, "on_packets"):
+            self._decoder.on_packets = self._on_packets
+        self._decoder.stats.absorb(self.stats)
+        self.stats = self._decoder.stats
+        self._clock = Clock(self._settings.rate, self.stats)
         chunks, self._head = self._head, []
         return [run for data, arrival, end in chunks for run in self.feed(data, arrival=arrival, boundary=end)]
 
     def _recognise(self, ended: bool) -> str | None:
-        if self._named and not formats.FORMATS[self._named].textual:
+        if self._named and not formats.is_textual(self._named):
             return self._named
         head = b"".join(chunk.data for chunk in self._head)[:HEAD_BYTES]
-        lines = b"".join(chunk.data + b"\n" * chunk.boundary for chunk in self._head)[:HEAD_BYTES] + b"\n" * ended
-        start = head[:_CHARSET_BYTES]
-        if b"\0" not in start:  # Text, unless it is a short piece of something else.
+        lines = self._head_as_lines()[:HEAD_BYTES] + (b"\n" if ended else b"")
+        start, waited_enough = head[:_CHARSET_BYTES], ended or len(head) > _EAGER_BYTES
+        if b"\0" not in start:  # It is text, or a short piece of a binary format.
             if self._named:
-                return self._named if b"\n" in lines or b"\r" in lines or len(head) > _EAGER_BYTES else None
-            name = formats.detect(lines, textual=True) or formats.detect(head, textual=False)
-            return name or ("text" if ended else None)  # Which takes the last few rows, or says what is wrong.
+                return self._named if waited_enough or b"\n" in lines or b"\r" in lines else None
+            name = formats.detect(lines, self.stats, textual=True, binary=head)
+            return name or ("text" if ended else None)  # The text decoder takes the last rows, or says what is wrong.
         if not self._named and (name := self._recognise_binary(head)):
             return name
-        if (charset := charset_of(start[: len(start) // 4 * 4])).startswith(("utf_16", "utf_32")):
-            text = head.decode(charset, "ignore").encode() + b"\n" * ended
-            if (ended or text.count(b"\n") > 1) and (name := self._name_text(text, ended)):
+        if self._named and not waited_enough and lines.count(b"\n") <= 2:  # Too little to tell its encoding by.
+            return None
+        charset = charset_of(start[: len(start) // 4 * 4])  # The library rejects a character that is cut in two.
+        if charset.startswith(("utf_16", "utf_32")):
+            text = head.decode(charset, "ignore").encode() + (b"\n" if ended else b"")
+            if text.count(b"\n") > 1 and (name := self._recognise_text(text) or ("text" if ended else None)):
                 self._wide_text = codecs.getincrementaldecoder(charset)("replace")
                 return name
-        if self._named and not ended and len(head) <= _EAGER_BYTES and head.count(b"\0") > len(head) / 8:
-            return None  # It may yet turn out to be UTF-16.
-        return self._name_text(lines, ended=False)
+        return self._recognise_text(lines)
 
     def _recognise_binary(self, head: bytes) -> str | None:
-        if name := formats.detect(head, textual=False):
-            return name
-        latest = self._head[-1]  # A stray datagram must not hide the ones after it.
-        return formats.detect(latest.data, textual=False) if latest.boundary and len(self._head) > 1 else None
+        name, latest = formats.detect(head, self.stats, textual=False), self._head[-1]
+        if not name and latest.boundary and len(self._head) > 1:  # A stray datagram must not hide the ones after it.
+            return formats.detect(latest.data, self.stats, textual=False)
+        return name
 
-    def _name_text(self, text: bytes, ended: bool) -> str | None:
-        return self._named or formats.detect(text, textual=True) or ("text" if ended and b"\n" in text[:-1] else None)
+    def _recognise_text(self, text: bytes) -> str | None:
+        return self._named or formats.detect(text, self.stats, textual=True)
+
+    def _head_as_lines(self) -> bytes:
+        return b"".join(chunk.data + b"\n" if chunk.boundary else chunk.data for chunk in self._head)
 
     def _discard(self, count: int) -> None:
-        self.tally.dropped["unrecognised"] += 1
+        self.stats.dropped["unrecognised"] += 1
         self._head_bytes = self._tried_bytes = self._head_bytes - count
         for index, chunk in enumerate(self._head):
             if count < len(chunk.data):

@@ -1,9 +1,7 @@
-"""What flows out of an adapter, and the contract that every format fulfils."""
+"""What flows out of an adapter: rows from a decoder, samples on a usable clock, and the counts of what was seen."""
 
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +15,7 @@ class SensorError(ValueError):
 
 @dataclass(slots=True)
 class Rows:
-    """A run of steady signal from a decoder, still on the sensor's own clock."""
+    """A run of signal from a decoder, still on the sensor's own clock. Channels are named as in `acc_x (m/s^2)`."""
 
     channels: tuple[str, ...]
     values: NDArray[np.float32]  # [row, channel], all finite
@@ -28,7 +26,7 @@ class Rows:
 
 @dataclass(slots=True)
 class Samples:
-    """An unbroken run of steady signal on a usable clock."""
+    """An unbroken run of signal on a usable clock."""
 
     channels: tuple[str, ...]
     values: NDArray[np.float32]  # [sample, channel], all finite, never empty
@@ -39,7 +37,7 @@ class Samples:
 
 
 @dataclass(slots=True)
-class Tally:
+class DecodeStats:
     """What a decoder has seen so far."""
 
     packets: int = 0  # Valid ones, before any filter.
@@ -60,7 +58,7 @@ class Tally:
         if text not in self.notes and len(self.notes) < MAX_NOTES:
             self.notes.append(text)
 
-    def absorb(self, other: "Tally") -> None:
+    def absorb(self, other: "DecodeStats") -> None:
         self.packets += other.packets
         self.dropped.update(other.dropped)
         self.first_fault = self.first_fault or other.first_fault
@@ -68,18 +66,13 @@ class Tally:
             self.note(text)
 
 
-class Decoder(Protocol):
-    """Bytes in, rows out. How the bytes are chunked never changes the rows.
-
-    A format that stores finished `Samples` returns those.
-    """
-
-    tally: Tally
-
-    def feed(self, data: bytes, *, boundary: bool = False) -> Sequence[Rows | Samples]:
-        """Decode what is complete. `boundary` says that `data` ends a datagram, so no record continues past it."""
-        ...
-
-    def finish(self) -> Sequence[Rows | Samples]:
-        """The input has ended: give up whatever was held back."""
-        ...
+def interpolate(
+    time: NDArray[np.float64], values: NDArray[np.float32], at: NDArray[np.float64], max_gap_s: float
+) -> tuple[NDArray[np.float32], NDArray[np.bool_]]:
+    """The values at the instants `at`, and which instants are on a sample or between two at most `max_gap_s` apart."""
+    found = time.searchsorted(at)
+    after, before = np.minimum(found, len(time) - 1), np.maximum(found - 1, 0)
+    span, ahead, later = time[after] - time[before], time[after] - at, values[after]
+    weight = (ahead / np.maximum(span, 1e-9)).clip(0, 1).astype(np.float32)
+    known = (ahead == 0) | ((after > before) & (span <= max_gap_s))
+    return later + weight[:, None] * (values[before] - later), known

@@ -1,8 +1,10 @@
 """What a user may say about a source."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
+
+from harstream_adapters.samples import SensorError
 
 Positive = Annotated[float, msgspec.Meta(gt=0, le=1e6)]
 
@@ -22,4 +24,18 @@ class SourceSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_f
     baud: Annotated[int, msgspec.Meta(gt=0, le=20_000_000)] | None = None  # Searched for when left out.
     speed: Positive = 1.0
     loop: bool = False
+    format_settings: dict[str, Any] = {}  # For the plug-in that `format` names, which checks them.
+    transport_settings: dict[str, Any] = {}  # The same, for the plug-in that `source` names.
     sources: "dict[str, SourceSettings]" = {}  # Instead of `source`: those that a fused stream is made of, by name.
+
+
+def own_settings(plugin: object, name: str, key: str, table: dict[str, Any]) -> Any:
+    """The stream's table `key` as the plug-in's struct `Settings`, or None if it has no such struct."""
+    kind = getattr(plugin, "Settings", None)
+    known = [field.encode_name for field in msgspec.structs.fields(kind)] if kind else []
+    if unknown := [given for given in table if given not in known]:
+        raise SensorError(f"{key}: unknown key `{unknown[0]}`; '{name}' takes {', '.join(known) or 'no settings'}")
+    try:
+        return msgspec.convert(table, kind) if kind else None
+    except msgspec.ValidationError as error:
+        raise SensorError(f"{key} of '{name}': {error}") from None

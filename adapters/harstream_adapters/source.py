@@ -1,34 +1,86 @@
-"""A configured source, served on the running asyncio loop."""
+"""A stream's source, single or fused: checked from its settings, and served on the running asyncio loop."""
 
+import asyncio
+import re
+import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from harstream_adapters import formats, transports
-from harstream_adapters.imu.units import check_units
+from harstream_adapters.formats.imu.units import check_units
+from harstream_adapters.fusion.fuser import FUSED, MAX_RATE_HZ, MAX_SOURCES, Fuser, SourceObserver, combined
 from harstream_adapters.reader import Reader
-from harstream_adapters.samples import SensorError, Tally
+from harstream_adapters.samples import DecodeStats, Samples, SensorError
 from harstream_adapters.settings import SourceSettings
 from harstream_adapters.transports.intake import Consumer, Intake
+from harstream_adapters.transports.pool import ConnectionPool, conflict
+
+LIVE_STRIDE_S = 0.02
+_NAME = re.compile(r"[^\W_]\w{0,39}")
 
 
-def check_single(settings: SourceSettings, base: Path) -> SourceSettings:
+def check_source(settings: SourceSettings, base: Path) -> SourceSettings:
+    """Validate without opening any device, and make paths absolute from `base`."""
+    return (_check_fused if settings.sources else _check_single)(settings, base)
+
+
+def open_source(
+    settings: SourceSettings, on_samples: Consumer, pool: ConnectionPool | None = None
+) -> "Source | FusedSource":
+    """Sources that are given the same pool share their serial devices and ports."""
+    return (FusedSource if settings.sources else Source)(settings, on_samples, pool)
+
+
+def _check_single(settings: SourceSettings, base: Path) -> SourceSettings:
+    Reader(settings)
     if settings.format:
-        formats.load(settings.format).Decoder(settings)
+        formats.new_decoder(settings.format, settings)
     if settings.chip:
-        formats.load("nexmon").Decoder(settings)
+        formats.new_decoder("nexmon", SourceSettings(chip=settings.chip))
     if settings.mac is not None:
-        formats.load("esp32").Decoder(settings)
+        formats.new_decoder("esp32", SourceSettings(mac=settings.mac))
     check_units(settings.units)
     if settings.columns is not None and (not settings.columns or settings.format not in (None, "text")):
         raise SensorError('`columns` needs one name for each column, and fits only `format = "text"`')
-    transport, address = transports.find(settings.source)
-    for key in transports.OWN_SETTINGS - set(transport.settings):
-        if getattr(settings, key) != getattr(SourceSettings(), key):
-            users = " and ".join(row.example for row in transports.TRANSPORTS.values() if key in row.settings)
-            raise SensorError(f"`{key}` has no effect on the source {settings.source!r}; it is for {users}")
-    return replace(settings, source=transport.prefix + transport.load().check(address, settings, base))
+    return replace(settings, source=transports.check(settings, base))
+
+
+def _check_fused(settings: SourceSettings, base: Path) -> SourceSettings:
+    for key, default in asdict(SourceSettings()).items():
+        if key not in ("sources", "rate") and getattr(settings, key) != default:
+            raise SensorError(f"`{key}` has no effect beside `sources`; move it into the table of one source")
+    if not 2 <= len(settings.sources) <= MAX_SOURCES:
+        raise SensorError(f"`sources` takes 2 to {MAX_SOURCES} tables; for one sensor, set `source` instead")
+    if (settings.rate or 0) > MAX_RATE_HZ:
+        raise SensorError(f"the `rate` of a fused stream is at most {MAX_RATE_HZ:g}")
+    checked: dict[str, SourceSettings] = {}
+    for name, one in settings.sources.items():
+        try:
+            checked[name] = _check_part(name, one, checked, base)
+        except SensorError as error:
+            raise SensorError(f"sources.{name}: {error}") from None
+    return replace(settings, sources=checked)
+
+
+def _check_part(name: str, one: SourceSettings, earlier: dict[str, SourceSettings], base: Path) -> SourceSettings:
+    if not _NAME.fullmatch(name) or name != name.casefold():
+        raise SensorError("the name goes into those of channels and files; use up to 40 small letters, digits and _")
+    if one.sources:
+        raise SensorError("a source cannot have `sources` of its own")
+    if one.speed != 1:
+        raise SensorError("sources are aligned by when their samples arrive, so `speed` must be 1")
+    one = _check_single(one, base)
+    for other, settings in earlier.items():
+        if reason := conflict(settings, one):
+            raise SensorError(f"it cannot run beside {other}: {reason}")
+        if all(getattr(settings, key) == getattr(one, key) for key in ("source", "sender", "mac", "columns")):
+            raise SensorError(
+                f"it would hear the same as {other}; give each its own `source`, `sender`, `mac` or `columns`"
+            )
+    return one
 
 
 class Source:
@@ -38,25 +90,26 @@ class Source:
         self,
         settings: SourceSettings,
         on_samples: Consumer,
+        pool: ConnectionPool | None = None,
         *,
         reader: Callable[[SourceSettings], Reader] = Reader,
     ) -> None:
-        self._transport, self._address = transports.find(settings.source)
+        self._settings, self._pool = settings, pool or ConnectionPool()
         self._intake = Intake(settings, on_samples, reader)
-        self.live = self._transport.live
+        self.live = transports.find(settings.source)[0].live
 
     async def run(self) -> None:
         """Serve until cancelled or the input ends. Raises SensorError if it can never work; otherwise reconnects."""
-        await self._transport.load().serve(self._address, self._intake)
+        await self._pool.serve(self._intake, self._settings)
 
     def finish(self) -> None:
         """After `run` has been cancelled: give up the rows that wait for later ones."""
         if self.live:
             reader = self._intake.reader
-            faults = reader.tally.dropped.copy(), reader.tally.first_fault
+            faults = reader.stats.dropped.copy(), reader.stats.first_fault
             self._intake.deliver(reader.interrupt() + reader.finish())
-            if reader.tally.packets:  # The record that we have just cut off is not the sensor's fault.
-                reader.tally.dropped, reader.tally.first_fault = faults
+            if reader.stats.packets:  # The record that we have just cut off is not the sensor's fault.
+                reader.stats.dropped, reader.stats.first_fault = faults
 
     @property
     def problem(self) -> str | None:
@@ -68,14 +121,14 @@ class Source:
         return self._intake.reader.format
 
     @property
-    def tally(self) -> Tally:
+    def stats(self) -> DecodeStats:
         """The counts only rise, but the object may be replaced: ask for it each time."""
-        tally = self._intake.reader.tally
+        stats = self._intake.reader.stats
         if self.started and self._intake.device:
-            tally.device = self._intake.device
-            if not (tally.senders or self.settings.mac):
-                tally.following = tally.device
-        return tally
+            stats.device = self._intake.device
+            if not (stats.senders or self.settings.mac):
+                stats.following = stats.device
+        return stats
 
     @property
     def started(self) -> bool:
@@ -86,3 +139,72 @@ class Source:
     def settings(self) -> SourceSettings:
         """With what the transport has found out, such as the baud rate."""
         return self._intake.settings
+
+
+class FusedSource:
+    """Used like a `Source`. One that fails leaves the others running, and shows in `problem`."""
+
+    live, format = True, FUSED
+
+    def __init__(
+        self,
+        settings: SourceSettings,
+        on_samples: Consumer,
+        pool: ConnectionPool | None = None,
+        *,
+        on_source_samples: SourceObserver | None = None,
+    ) -> None:
+        pool = pool or ConnectionPool()
+        self.settings = settings
+        self.fuser = Fuser(settings.sources, settings.rate, LIVE_STRIDE_S, on_source_samples)
+        self.sources = {name: Source(one, partial(self._fuse, name), pool) for name, one in settings.sources.items()}
+        self._on_samples = on_samples
+        self._failures: dict[str, str] = {}
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as group:
+            for name in self.sources:
+                group.create_task(self._run_one(name))
+        self.finish()
+        if self._failures:
+            raise SensorError("; ".join(f"source {name}: {cause}" for name, cause in self._failures.items()))
+
+    def finish(self) -> None:
+        for one in self.sources.values():
+            one.finish()
+        for samples in self.fuser.finish():
+            self._on_samples(samples)
+
+    @property
+    def problem(self) -> str | None:
+        now, problems = time.time(), []
+        for name in self.sources:
+            if cause := self.problem_of(name):
+                problems.append(f"source {name}: {cause}")
+            elif complaint := self.fuser.complaint(name, now):
+                problems.append(f"source {name} {complaint}")
+        return "; ".join(problems) or None
+
+    def problem_of(self, name: str) -> str | None:
+        return self._failures.get(name) or self.sources[name].problem
+
+    @property
+    def stats(self) -> DecodeStats:
+        all_stats = {name: one.stats for name, one in self.sources.items()}
+        total = combined(all_stats)
+        if all(one.started for one in self.sources.values()):  # Before that, each start would change `following`.
+            total.following = (
+                ", ".join(f"{n}: {one.following}" for n, one in all_stats.items() if one.following) or None
+            )
+            total.device = ", ".join(f"{n}: {one.device}" for n, one in all_stats.items() if one.device) or None
+        return total
+
+    async def _run_one(self, name: str) -> None:
+        try:
+            await self.sources[name].run()
+        except SensorError as error:
+            self._failures[name] = str(error)
+
+    def _fuse(self, name: str, samples: Samples) -> None:
+        for run in self.fuser.push(name, samples):
+            self._on_samples(run)

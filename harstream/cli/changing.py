@@ -99,7 +99,7 @@ def _frames(request: requests.Change, files: Sequence[Path | bytes], sensor: Sen
             frames.append(path)
             continue
         from harstream.learning.senders import csi_senders, read_noting_senders
-        from harstream_adapters.recording import Encoder
+        from harstream_adapters.formats.hsr import Encoder
 
         advance("reading", len(frames) / len(files))
         frame, senders = bytearray(), list[str]()

@@ -11,7 +11,7 @@ from harstream.cli.options import STREAMING, Json, Streaming
 from harstream.errors import HarstreamError
 
 if TYPE_CHECKING:
-    from harstream_adapters.survey import Survey
+    from harstream_adapters.diagnostics.survey import Survey
 
 
 def inspect(

@@ -10,9 +10,10 @@ import msgspec
 
 from harstream.cli.display import progress_bar
 from harstream.cli.options import Streaming
-from harstream_adapters import Reader, Samples, Source, SourceSettings, Tally, read_samples, transports
-from harstream_adapters.fusion.live import FusedSource
-from harstream_adapters.survey import Survey, Surveyor, survey_path, survey_source
+from harstream_adapters import DecodeStats, Reader, Samples, Source, SourceSettings, read_samples, transports
+from harstream_adapters.diagnostics.survey import Survey
+from harstream_adapters.diagnostics.surveyor import Surveyor, survey_path, survey_source
+from harstream_adapters.source import FusedSource
 
 TICK_S = 0.05
 BAUD_SEARCH_S = 12
@@ -47,7 +48,9 @@ class Listener:
         arrived: Heard = []
         source: Source | FusedSource
         if settings.sources:
-            source = FusedSource(settings, lambda _: None, lambda name, samples: arrived.append((name, samples)))
+            source = FusedSource(
+                settings, lambda _: None, on_source_samples=lambda name, samples: arrived.append((name, samples))
+            )
         else:
             source = Source(settings, lambda samples: arrived.append(("", samples)))
         with asyncio.Runner() as runner:
@@ -80,7 +83,7 @@ async def _survey_source(settings: SourceSettings, seconds: float, wait_s: float
 
 
 def _survey_stream(where: Streaming, seconds: float) -> Survey:
-    surveyor, started, tally = Surveyor(), time.monotonic(), Tally()
+    surveyor, started, stats = Surveyor(), time.monotonic(), DecodeStats()
     with where.client() as client, progress_bar() as advance:
         streams = client.status().streams
         name = where.stream or next(iter(streams))  # Among several, the daemon refuses the tap and lists them.
@@ -88,21 +91,21 @@ def _survey_stream(where: Streaming, seconds: float) -> Survey:
         for batch in Listener(None, where).batches():
             for _, samples in batch:
                 surveyor.add(samples)
-                tally.packets += len(samples.values)
+                stats.packets += len(samples.values)
             if (share := (time.monotonic() - started) / seconds) >= 1:
                 break
             advance("listening", share)
         after = client.status().streams[name]
-    tally.following = after.sender
-    tally.dropped.update(after.dropped)
-    tally.dropped -= Counter(before.dropped if before else {})
-    problem = None if tally.packets else after.reason
-    found = surveyor.report(SourceSettings(source=f"stream {name}"), after.format, tally, problem)
+    stats.following = after.sender
+    stats.dropped.update(after.dropped)
+    stats.dropped -= Counter(before.dropped if before else {})
+    problem = None if stats.packets else after.reason
+    found = surveyor.report(SourceSettings(source=f"stream {name}"), after.format, stats, problem)
     if found.good and after.state != "up":
         found.good, found.verdict = False, f"Data comes, but the stream is {after.state}: {after.reason}."
     return msgspec.structs.replace(found, config="")  # It is configured already.
 
 
 def _path_of(settings: SourceSettings) -> Path | None:
-    replayed = not settings.sources and transports.find(settings.source)[0].module == "replay"
+    replayed = not settings.sources and transports.find(settings.source)[0] is transports.REPLAY
     return Path(settings.source) if replayed else None

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from harstream.evaluation import Scores
-    from harstream_adapters.survey import Survey
+    from harstream_adapters.diagnostics.survey import Survey
 
 SUFFIXES = (".png", ".svg", ".pdf")
 MOST_PANELS, MOST_NAMED = 18, 6

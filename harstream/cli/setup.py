@@ -21,7 +21,7 @@ from harstream.errors import HarstreamError
 
 if TYPE_CHECKING:
     from harstream_adapters import SourceSettings
-    from harstream_adapters.survey import Survey
+    from harstream_adapters.diagnostics.survey import Survey
 
 PUBLIC_MODE = 0o644
 GLANCE_S = 1.2  # Long enough for a serial port's baud rate to be confirmed.
@@ -92,7 +92,7 @@ def _ask(question: str, default: str = "") -> str:
 
 
 def _text_to_keep(path: Path, *, add: bool, force: bool, asking: bool) -> str:
-    from harstream_adapters.charsets import to_text
+    from harstream_common.charsets import to_text
 
     if not path.exists() or (force and not add):
         return ""
@@ -165,12 +165,12 @@ def _settled(settings: "SourceSettings", found: "Survey") -> "SourceSettings":
 def _table(
     found: "Survey", settings: "SourceSettings", name: str | None, recipe: str | None, taken: list[str], asking: bool
 ) -> str:
-    from harstream_adapters import advice
+    from harstream_adapters.diagnostics.survey import NAMES, config_for, kind_of
     from harstream_models.recipe import BUILT_IN
 
-    kind = advice.kind_of(found.channels)
+    kind = kind_of(found.channels)
     if name is None:
-        usual = advice.NAMES[kind]
+        usual = NAMES[kind]
         name = usual if usual not in taken else next(f"{usual}{n}" for n in count(2) if f"{usual}{n}" not in taken)
         name = _ask("A name for the stream", name) if asking else name
     if name in taken:
@@ -179,7 +179,7 @@ def _table(
         recipe = _ask(f"Recipe: {kind} for activities that go on, or {kind}-gesture for single movements", kind)
     if recipe and recipe not in BUILT_IN:
         recipe = str(Path(recipe).absolute())
-    return advice.config_for(found, settings, names.topic_name(name), recipe, with_secrets=True)
+    return config_for(found, settings, names.topic_name(name), recipe, with_secrets=True)
 
 
 def _write(path: Path, text: str, *, secret: bool) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from harstream.requests import MAC
 from harstream_adapters import Samples, SourceSettings
-from harstream_adapters.files import Stored
+from harstream_adapters.files.recording import RecordingReader
 
 
 def csi_senders(*followed: str | None) -> tuple[str, ...]:
@@ -18,9 +18,9 @@ def read_noting_senders(
     recording: Path | bytes, settings: SourceSettings, note: Callable[[str], None]
 ) -> Iterator[Samples]:
     """The recording's samples. `note` hears of each CSI sender that they come from."""
-    stored, last = Stored(recording, settings), None
+    stored, last = RecordingReader(recording, settings), None
     for run in stored.samples():
-        if (followed := stored.tally.following) != last:
+        if (followed := stored.stats.following) != last:
             for sender in csi_senders(last := followed):
                 note(sender)
         yield run

@@ -7,7 +7,7 @@ from pathlib import Path
 from harstream import limits, names
 from harstream.errors import HarstreamError
 from harstream.requests import Span
-from harstream_adapters.charsets import to_text
+from harstream_common.charsets import to_text
 
 COLUMNS = ("start", "end", "label")
 SEPARATORS = "\t;|, "

@@ -19,7 +19,7 @@ from harstream.messages import OUTCOMES
 from harstream.serving.histogram import Histogram
 from harstream.serving.plant import Plant
 from harstream.tokens import kept_token
-from harstream_adapters import http_server as http
+from harstream_common import http_server as http
 from harstream_models import UNKNOWN
 
 TOKEN = re.compile(rb"[!-~]{16,}")

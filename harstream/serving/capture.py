@@ -11,7 +11,7 @@ from harstream.errors import HarstreamError
 from harstream.serving.stream import Stream
 from harstream.windows.stopwatch import Stopwatch
 from harstream_adapters import Samples
-from harstream_adapters.recording import Encoder
+from harstream_adapters.formats.hsr import Encoder
 
 PATIENCE_SILENCES = 3  # A capture gives up on a sensor that has been down for this many times the limit.
 PATIENCE_S = 10
@@ -115,7 +115,7 @@ class Capture(Tap):
         return f"check its power and its link to the box, and see `harstream inspect --stream {self.stream.name}`"
 
     def _hear(self, samples: Samples) -> None:
-        followed = self.stream.source.tally.following
+        followed = self.stream.source.stats.following
         self.sender = self.sender or followed
         if followed not in (None, self.sender):
             self._stranger = followed

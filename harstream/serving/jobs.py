@@ -68,7 +68,7 @@ class Jobs:
             raise HarstreamError("busy", f"job {other.id} is capturing from {stream.name}; finish or cancel it first")
         self._admit(job)
         job.labels_to_capture = list(labels)
-        job.sender = None if stream.health().state == "down" else stream.source.tally.following
+        job.sender = None if stream.health().state == "down" else stream.source.stats.following
         self._capture_next(job, stream)
 
     def finish(self, job: Job) -> None:

@@ -19,6 +19,7 @@ from harstream.serving.jobs import Jobs
 from harstream.serving.narrator import Publish
 from harstream.serving.slot import Slot
 from harstream.serving.stream import Stream
+from harstream_adapters import ConnectionPool, conflict
 from harstream_models.recipe import Recipe, load_recipe
 
 log = logging.getLogger(__name__)
@@ -36,6 +37,7 @@ class Plant:
         self.jobs = Jobs(self._on_job, config.learning.patience_s)
         self.web_address: str | None = None
         self._batchers: dict[Slot, Batcher] = {}
+        self._pool = ConnectionPool()
 
     def publish(self, message: Message) -> None:
         for output in self.outputs:
@@ -99,8 +101,8 @@ class Plant:
             staying = self.streams.keys() - {stream.name for stream in leaving}
             arriving = {name: self._new(name, wanted) for name, wanted in config.streams.items() if name not in staying}
             # A stream stops early only to free its port, and as late as can be, so that an error seldom touches it.
-            for stream in sorted(arriving.values(), key=lambda new: any(_same_port(new, old) for old in leaving)):
-                for old in [old for old in leaving if _same_port(stream, old)]:
+            for stream in sorted(arriving.values(), key=lambda new: any(_conflicts(new, old) for old in leaving)):
+                for old in [old for old in leaving if _conflicts(stream, old)]:
                     leaving.remove(old)
                     await self._stop(old.name)
                     undo.push_async_callback(self._revive, old)
@@ -161,7 +163,7 @@ class Plant:
 
     def _new(self, name: str, config: StreamConfig) -> Stream:
         slot = self.slots[Path(config.model)]
-        return Stream(name, config, slot, self._batchers[slot], self.publish)
+        return Stream(name, config, slot, self._batchers[slot], self.publish, self._pool)
 
     async def _revive(self, stopped: Stream) -> None:
         await (stream := self._new(stopped.name, stopped.config)).start()
@@ -175,5 +177,6 @@ def _recipe(name: str | None) -> Recipe | None:
     return load_recipe(name) if name else None
 
 
-def _same_port(one: Stream, other: Stream) -> bool:
-    return any(mine.overlaps(theirs) for mine in one.claims for theirs in other.claims)
+def _conflicts(one: Stream, other: Stream) -> bool:
+    excluded = any(mine.excludes(theirs) for mine in one.claims for theirs in other.claims)
+    return excluded or conflict(one.config, other.config) is not None

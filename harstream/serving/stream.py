@@ -20,8 +20,8 @@ from harstream.serving.vitals import Vitals
 from harstream.windows.dead import DeadChannels
 from harstream.windows.sliding import Ring
 from harstream.windows.timeline import Start, Timeline
-from harstream_adapters import Samples, Source, open_source
-from harstream_adapters.fusion.live import FusedSource
+from harstream_adapters import ConnectionPool, Samples, Source, open_source
+from harstream_adapters.source import FusedSource
 
 log = logging.getLogger(__name__)
 
@@ -33,12 +33,21 @@ Listener = Callable[[Samples], None]
 
 
 class Stream:
-    def __init__(self, name: str, config: StreamConfig, slot: Slot, batcher: Batcher, publish: Publish) -> None:
+    def __init__(
+        self,
+        name: str,
+        config: StreamConfig,
+        slot: Slot,
+        batcher: Batcher,
+        publish: Publish,
+        pool: ConnectionPool | None = None,
+    ) -> None:
         self.name, self.config, self.slot = name, config, slot
         self.channels: tuple[str, ...] = ()  # As the sensor last sent them.
         self.whole = False  # Whether those are all that it has: a fused stream may lack a source.
         self.vitals = Vitals(time.monotonic())
         self.claims = list(claims.of_stream(name, config))
+        self._pool = pool
         self.source = self._open_source()
         self._batcher, self._publish = batcher, publish
         self._served, self._backlog = slot.current, Backlog()
@@ -101,17 +110,17 @@ class Stream:
         )
 
     def status(self) -> StreamStatus:
-        health, latest, tally = self.health(), self._narrator.latest, self.source.tally
+        health, latest, stats = self.health(), self._narrator.latest, self.source.stats
         return StreamStatus(
             **msgspec.structs.asdict(health),
             model=self.slot.name,
             format=self.source.format,
-            sender=tally.following,
+            sender=stats.following,
             label=latest.label if latest and health.state != "down" else None,
             moving=latest.moving if latest and health.state != "down" else None,
             samples=self.vitals.samples,
             windows=self._narrator.told,
-            dropped=dict(tally.dropped) | dict(self.vitals.dropped),
+            dropped=dict(stats.dropped) | dict(self.vitals.dropped),
         )
 
     def take(self, samples: Samples) -> float | None:
@@ -160,7 +169,7 @@ class Stream:
     def _senders(self) -> dict[int, str]:
         """The CSI sender that each source follows."""
         sources = self.source.sources.values() if isinstance(self.source, FusedSource) else (self.source,)
-        return {number: sender for number, one in enumerate(sources) for sender in csi_senders(one.tally.following)}
+        return {number: sender for number, one in enumerate(sources) for sender in csi_senders(one.stats.following)}
 
     def _stranger(self) -> str | None:
         """What a model was taught holds for one sender's place."""
@@ -192,11 +201,11 @@ class Stream:
         self._path = None
 
     def _open_source(self) -> Source | FusedSource:
-        source = open_source(self.config, self.take)
+        source = open_source(self.config, self.take, self._pool)
         if not self.slot.current.recipe.sensor.clocked and not (
             self.config.rate or source.live
         ):  # A replay needs a pace.
-            return open_source(msgspec.structs.replace(self.config, rate=1), self.take)
+            return open_source(msgspec.structs.replace(self.config, rate=1), self.take, self._pool)
         return source
 
     async def _serve(self) -> None:

@@ -8,8 +8,8 @@ from functools import cached_property
 
 import numpy as np
 
-from adapters.csi import simulated as csi
-from harstream_adapters.recording import Encoder
+from adapters.formats.csi import simulated as csi
+from harstream_adapters.formats.hsr import Encoder
 from harstream_adapters.samples import Samples
 
 COUNT = 60

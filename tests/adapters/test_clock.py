@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from harstream_adapters.clock import FROZEN_ROWS, Clock
-from harstream_adapters.samples import Rows, Tally
+from harstream_adapters.samples import DecodeStats, Rows
 
 PERIOD = 2**32 / 1e6
 
@@ -17,8 +17,8 @@ class Timed:
     """What a Clock makes of the stamps, given `size` at a time. A row's value is its number."""
 
     def __init__(self, stamps, size=10**6, rate=None, arrivals=None):
-        self.tally = Tally()
-        clock, runs = Clock(rate, self.tally), []
+        self.stats = DecodeStats()
+        clock, runs = Clock(rate, self.stats), []
         for start in range(0, len(stamps), size):
             part = stamps[start : start + size]
             values = np.arange(start, start + len(part), dtype=np.float32)[:, None]
@@ -34,7 +34,7 @@ def test_time_rises_through_several_wraps():
     times = np.arange(0, 3.5 * PERIOD, 1.25)
     timed = Timed((times % PERIOD).tolist(), size=500)
     assert np.allclose(timed.times, times)
-    assert (timed.restarts, +timed.tally.dropped) == ([], {})
+    assert (timed.restarts, +timed.stats.dropped) == ([], {})
 
 
 def test_a_wrap_inside_a_silence_is_a_gap():
@@ -51,12 +51,12 @@ def test_a_reboot_is_a_restart_that_loses_no_row(before):
 @pytest.mark.parametrize("wild", [0, 4000])
 def test_one_wild_stamp_costs_only_its_row(wild):
     timed = Timed([100, 100.1, wild, 100.3, 100.4])
-    assert (timed.numbers, timed.restarts, timed.tally.dropped) == ([0, 1, 3, 4], [], {"wild_time": 1})
+    assert (timed.numbers, timed.restarts, timed.stats.dropped) == ([0, 1, 3, 4], [], {"wild_time": 1})
 
 
 def test_a_row_that_comes_late_is_dropped():
     timed = Timed([1, 1.1, 1.3, 1.2, 1.4])
-    assert (timed.numbers, timed.tally.dropped) == ([0, 1, 2, 4], {"out_of_order": 1})
+    assert (timed.numbers, timed.stats.dropped) == ([0, 1, 2, 4], {"out_of_order": 1})
 
 
 def test_rows_that_share_a_coarse_stamp_are_spread_up_to_the_next():
@@ -64,7 +64,7 @@ def test_rows_that_share_a_coarse_stamp_are_spread_up_to_the_next():
 
 
 def test_a_slow_sensors_rows_soon_stop_waiting_for_the_next():
-    clock = Clock(None, Tally())
+    clock = Clock(None, DecodeStats())
     given = [len(clock.time(Rows(("n",), np.ones((1, 1), np.float32), np.array([60.0 * n])), None)) for n in range(8)]
     assert given[-3:] == [1, 1, 1]
 
@@ -73,7 +73,7 @@ def test_a_slow_sensors_rows_soon_stop_waiting_for_the_next():
 def test_a_frozen_clock_gives_way_to_the_rate_or_to_no_time_at_all(count):
     assert Timed([4] * count, rate=100).times == pytest.approx(4 + np.arange(count) / 100)
     timed = Timed([4] * count)
-    assert (timed.times[1:], len(timed.tally.notes)) == ([None] * (count - 1), 1)
+    assert (timed.times[1:], len(timed.stats.notes)) == ([None] * (count - 1), 1)
 
 
 def test_a_live_frozen_clock_gives_way_to_arrival_and_is_trusted_again_once_it_ticks():
@@ -97,6 +97,6 @@ def test_whatever_the_stamps_time_never_falls_every_row_is_accounted_for_and_chu
     stamps = [stamp % PERIOD for stamp in accumulate(steps)]
     whole, chunked = Timed(stamps, rate=100), Timed(stamps, size, rate=100)
     assert (chunked.numbers, chunked.times, chunked.restarts) == (whole.numbers, whole.times, whole.restarts)
-    assert len(whole.numbers) + whole.tally.dropped.total() == len(stamps)
+    assert len(whole.numbers) + whole.stats.dropped.total() == len(stamps)
     for (_, earlier), (number, later) in pairwise(zip(whole.numbers, whole.times, strict=True)):
         assert later >= earlier or number in whole.restarts

@@ -138,18 +138,18 @@ def test_a_swap_clears_the_old_versions_faults(bench):
 @pytest.mark.parametrize("fault", [{"values": np.ones((500, 6))}, {"values": np.ones((500, 3)), "channels": MAG}])
 def test_a_silence_is_not_blamed_on_what_was_wrong_before_it(bench, fault):
     bench.swap(senders=(OLD,))
-    bench.stream.source.tally.following = NEW
+    bench.stream.source.stats.following = NEW
     assert bench.feed(**fault)[0] != "up"
     last = Samples(ACC, np.ones((1, 3), np.float32), np.array([bench.clock]))
     bench.stream.vitals.heard(last, time.monotonic() - 4)
     bench.stream.review()
     assert (bench.stream.health().reason, bench.stream.vitals.unusable) == ("the sensor is silent", None)
-    bench.stream.source.tally.following = OLD
+    bench.stream.source.stats.following = OLD
     assert bench.feed(signal("walking", 1)) == ("up", None)
 
 
 def test_a_sender_is_a_stranger_from_the_start_until_it_has_taught_the_model(bench):
-    bench.stream.source.tally.following = NEW
+    bench.stream.source.stats.following = NEW
     bench.swap(senders=(OLD,))
     state, reason = bench.feed(signal("walking", 5))
     assert (state, f"{OLD} to {NEW}" in reason) == ("degraded", True)
@@ -160,6 +160,6 @@ def test_a_sender_is_a_stranger_from_the_start_until_it_has_taught_the_model(ben
 def test_a_model_that_names_no_sender_keeps_to_the_first_across_a_swap(bench):
     bench.swap()
     for sender, state in ((OLD, "up"), (NEW, "degraded"), (NEW, "degraded"), (OLD, "up")):
-        bench.stream.source.tally.following = sender
+        bench.stream.source.stats.following = sender
         assert bench.feed(signal("walking", 1))[0] == state
         bench.swap()

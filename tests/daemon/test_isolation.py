@@ -76,18 +76,13 @@ def configured(folder, one, other, **tables):
 @pytest.mark.parametrize(
     ("one", "other"),
     [
-        ("http:127.0.0.1:8000", "http:127.0.0.1:8000"),
         ("http:0.0.0.0:8000", "http:localhost:8000"),
         ("http:[::]:8000", "http:127.0.0.1:8000"),
         ("udp:0.0.0.0:5005", "udp:127.0.0.1:5005"),
-        ("udp:localhost:5005", "udp:127.0.0.1:5005"),
-        ("serial:/dev/ttyUSB0", "/dev/ttyUSB0"),
-        ("serial:/dev/ttyUSB0", "serial:by-id"),
         ("-", "-"),
     ],
 )
 def test_two_streams_cannot_take_one_port_or_device(tmp_path, one, other):
-    (tmp_path / "by-id").symlink_to("/dev/ttyUSB0")
     with pytest.raises(HarstreamError, match=r"streams\.one .* and streams\.other .* both take"):
         load_config(configured(tmp_path, one, other))
 
@@ -99,9 +94,14 @@ def test_two_streams_cannot_take_one_port_or_device(tmp_path, one, other):
         ("udp:127.0.0.1:5005", "http:127.0.0.1:5005"),
         ("http:127.0.0.1:8000", "http:127.0.0.2:8000"),
         ("tcp:127.0.0.1:5005", "tcp:127.0.0.1:5005"),
+        ("http:127.0.0.1:8000", "http:127.0.0.1:8000"),
+        ("udp:localhost:5005", "udp:127.0.0.1:5005"),
+        ("serial:/dev/ttyUSB0", "/dev/ttyUSB0"),
+        ("serial:/dev/ttyUSB0", "serial:by-id"),
     ],
 )
 def test_what_can_be_shared_is_accepted(tmp_path, one, other):
+    (tmp_path / "by-id").symlink_to("/dev/ttyUSB0")
     assert list(load_config(configured(tmp_path, one, other)).streams) == ["one", "other"]
 
 
@@ -113,7 +113,7 @@ def test_a_stream_cannot_take_an_endpoints_port(tmp_path, endpoints):
 
 def test_check_and_run_say_the_same_of_a_fused_streams_source(tmp_path):
     source = {"source": f"serial:{tmp_path}/port"}
-    fused = {"sources": {"a": source, "b": {"source": "-"}}, "recipe": "imu"}
+    fused = {"sources": {"a": source | {"baud": 9600}, "b": {"source": "-"}}, "recipe": "imu"}
     config = Daemon(tmp_path, {"both": fused, "one": source | {"recipe": "imu"}}).config
     (said,) = {harstream(command, "--config", config, status=2).stderr for command in ("check", "run")}
-    assert all(part in said for part in ("streams.both.sources.a", "streams.one", "serial device"))
+    assert all(part in said for part in ("streams.both.sources.a", "streams.one", "the same `baud`"))

@@ -6,7 +6,7 @@ from itertools import count
 import numpy as np
 import pytest
 
-from adapters.csi.simulated import esp32
+from adapters.formats.csi.simulated import esp32
 from harness import Daemon, eventually, harstream
 from harstream.store.folder import ModelFolder
 

@@ -8,7 +8,7 @@ import tty
 import numpy as np
 import pytest
 
-from adapters.csi.simulated import esp32
+from adapters.formats.csi.simulated import esp32
 from harness import Daemon, eventually
 
 

@@ -34,13 +34,13 @@ def check(target, data):
             decode(Reader(SourceSettings()), chunks)
         else:
             formats.load(target).recognises(data)
-            whole, chunked = (formats.load(target).Decoder(SourceSettings()) for _ in range(2))
+            whole, chunked = (formats.new_decoder(target, SourceSettings()) for _ in range(2))
             assert decode(whole, [data]) == decode(chunked, chunks)
-            assert whole.tally.packets == chunked.tally.packets
+            assert whole.stats.packets == chunked.stats.packets
 
 
 def seeds(target):
-    from adapters.imu.dialects import DIALECTS, written
+    from adapters.formats.table.dialects import DIALECTS, written
     from adapters.simulated_streams import STREAMS
 
     if target == FILES:

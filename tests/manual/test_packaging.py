@@ -30,7 +30,7 @@ def test_the_wheel_holds_the_recipes_the_page_the_unit_and_the_types(wheel):
         "harstream_models/recipes/csi.toml",
         "harstream/outputs/web/page/index.html",
         "harstream/systemd/harstream.service",
-        *(f"harstream{part}/py.typed" for part in ("", "_adapters", "_models")),
+        *(f"harstream{part}/py.typed" for part in ("", "_adapters", "_models", "_common")),
     }
 
 

@@ -11,7 +11,7 @@ import numpy as np
 import onnx
 import pytest
 
-from adapters.csi import simulated
+from adapters.formats.csi import simulated
 from harness import Daemon, Sensor, eventually, free_port, harstream, json_from, recording
 from harstream.demo.wearer import COLUMNS
 from harstream.learning.spans import read_spans

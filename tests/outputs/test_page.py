@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from adapters.csi import simulated
+from adapters.formats.csi import simulated
 from harness import KNOWN, PATIENCE_S, Daemon, Sensor, eventually, free_port
 from outputs.rig import program
 

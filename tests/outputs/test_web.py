@@ -13,7 +13,8 @@ from harness import Daemon, Sensor, free_port, harstream
 from harstream.messages import Activity
 from harstream.outputs.web import feed, scope
 from harstream.outputs.web.door import TOKEN_FILE, Door
-from harstream_adapters import Samples, http_server
+from harstream_adapters import Samples
+from harstream_common import http_server
 from outputs.rig import deaf_client, fetch
 
 STATUS = json.dumps({"command": "status"})
@@ -113,7 +114,7 @@ class Audible:
 
 
 def test_a_stalled_page_is_bounded_then_dropped_and_leaves_no_trace(monkeypatch):
-    monkeypatch.setattr(http_server, "PATIENCE_S", 0.5)
+    monkeypatch.setattr(http_server, "TIMEOUT_S", 0.5)
     monkeypatch.setattr(feed, "TICK_S", 0)
     stream, channels = Audible(), tuple("abcdef")
     feeds = feed.Feeds(SimpleNamespace(streams={"wrist": stream}, status=lambda: "x" * 100_000))

@@ -89,7 +89,7 @@ def test_a_fused_streams_sources_keep_their_order_and_settings(load):
         (FUSED.format("") + LEG + "colums = []", "sources.leg", "did you mean `columns`"),
         (FUSED.format("") + LEG + "speed = 2", "sources.leg", "`speed` must be 1"),
         (FUSED.format("") + LEG.replace("leg", "Left-Leg"), "sources.Left-Leg", "small letters"),
-        (FUSED.format("") + LEG.replace("5006", "5005"), "sources.leg", "`sender` or `mac`"),
+        (FUSED.format("") + LEG.replace("5006", "5005"), "sources.leg", "`mac` or `columns`"),
     ],
 )
 def test_a_fault_names_the_file_the_key_and_the_fix(load, tmp_path, text, key, fix):

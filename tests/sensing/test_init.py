@@ -19,7 +19,7 @@ from harstream.config import load_config
 from harstream.demo.wearer import COLUMNS, HEADER, Wearer
 from harstream.errors import HarstreamError
 from harstream_adapters import Reader, SourceSettings
-from harstream_adapters.survey import Surveyor
+from harstream_adapters.diagnostics.surveyor import Surveyor
 from sensing.bench import Terminal, repeating, serial_sensor
 
 QUICKLY = "--seconds=0.7"
@@ -60,7 +60,7 @@ def test_a_header_that_was_missed_does_not_change_the_channels_at_the_next_boot(
     reader, surveyor = Reader(settings), Surveyor()
     for samples in reader.feed(wearer.lines("walking", 2)):
         surveyor.add(samples)
-    found = surveyor.report(settings, reader.format, reader.tally)
+    found = surveyor.report(settings, reader.format, reader.stats)
     written = tomllib.loads(found.config)["streams"]["wearable"]
     reader = Reader(SourceSettings(columns=tuple(written["columns"])))
     runs = reader.feed(wearer.lines("walking", 2) + HEADER + Wearer().lines("walking", 2))

@@ -6,14 +6,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from adapters.csi.simulated import channel, esp32
+from adapters.formats.csi.simulated import channel, esp32
 from harness import harstream, json_from, recording
 from harstream.cli import pictures
 from harstream.config import parse_config
 from harstream.demo.wearer import HEADER
 from harstream_adapters import Samples, SensorError, SourceSettings, is_stray
-from harstream_adapters.recording import Encoder
-from harstream_adapters.survey import Surveyor, survey_path
+from harstream_adapters.diagnostics.surveyor import Surveyor, survey_path
+from harstream_adapters.formats.hsr import Encoder
 from sensing.bench import repeating, serial_sensor
 
 AXES = ("acc_x (m/s^2)", "acc_y (m/s^2)", "acc_z (m/s^2)")

@@ -11,7 +11,7 @@ import pytest
 from harness import EXECUTABLE, PATIENCE_S, eventually, harstream, json_from, recording
 from harstream.demo.wearer import COLUMNS, Wearer
 from harstream_adapters import Reader, Samples, SensorError, SourceSettings, read, read_samples
-from harstream_adapters.recording import Encoder
+from harstream_adapters.formats.hsr import Encoder
 from sensing.bench import Terminal, repeating
 
 
@@ -105,7 +105,7 @@ def test_a_recording_opens_up_to_a_cut_at_any_byte():
 
 def test_a_later_format_version_is_refused_by_name(monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("harstream_adapters.recording.VERSION", 2)
+        patch.setattr("harstream_adapters.formats.hsr.VERSION", 2)
         content = Encoder().encode(RUNS[0])
     with pytest.raises(SensorError, match="format version 2; upgrade"):
         list(read_samples(content))

@@ -1,15 +1,21 @@
-"""Joins the sources' tracks on one even grid. An absent source's channels are left out, never filled in."""
+"""Joins the sources' tracks on one even grid, live or from a recording.
 
+An absent source's channels are left out, never filled in.
+"""
+
+import heapq
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import pairwise
+from typing import Annotated
 
+import msgspec
 import numpy as np
-from msgspec import Struct
+from msgspec import Meta, Struct
 
-from harstream_adapters.fusion.track import MARGIN_S, PATIENCE_S, Times, Track, Values
-from harstream_adapters.samples import Samples, Tally
+from harstream_adapters.fusion.track import ABSENT_AFTER_S, MARGIN_S, Times, Track, Values
+from harstream_adapters.samples import DecodeStats, Samples, SensorError
 
 FUSED = "fused"
 RATE_HZ, MAX_RATE_HZ = 100.0, 2000.0
@@ -17,7 +23,10 @@ MAX_SOURCES = 16
 STEP_BACK_S = 0.5  # An arrival this far before the last shows that the host's clock was set back.
 _MAX_ROWS = 1024  # In one run.
 
-Overhear = Callable[[str, Samples], None]  # Gets each source's own samples, with its name.
+SourceObserver = Callable[[str, Samples], None]  # Gets each source's own samples, with its name.
+
+MANIFEST = "fused.json"  # A fused recording is a folder with this list, and one .hsr file for each source.
+REPLAY_STRIDE_S = 1.0
 
 
 class Alignment(Struct):
@@ -31,9 +40,13 @@ class Fuser:
     """Joins once the sources have moved on by `stride_s`, which changes the cost and the delay but not the rows."""
 
     def __init__(
-        self, names: Iterable[str], rate_hz: float | None, stride_s: float, overhear: Overhear | None = None
+        self,
+        names: Iterable[str],
+        rate_hz: float | None,
+        stride_s: float,
+        on_source_samples: SourceObserver | None = None,
     ) -> None:
-        self._overhear = overhear
+        self._on_source_samples = on_source_samples
         self._names, self._rate_hz, self._stride_s = tuple(names), rate_hz or RATE_HZ, stride_s
         self._absent_rows: Counter[str] = Counter()
         self._restart = False
@@ -45,8 +58,8 @@ class Fuser:
         self._next = 0  # Of the grid's instants, counted from the Unix epoch.
 
     def push(self, name: str, samples: Samples) -> list[Samples]:
-        if self._overhear:
-            self._overhear(name, samples)
+        if self._on_source_samples:
+            self._on_source_samples(name, samples)
         runs, arrival = [], samples.arrival or 0.0
         if arrival < self._tracks[name].heard - STEP_BACK_S:
             runs, self._restart = self.finish(), True
@@ -68,24 +81,24 @@ class Fuser:
         return list(self._join(self._until()))
 
     def absent(self, now: float) -> list[str]:
-        return [name for name, track in self._tracks.items() if now > track.known + PATIENCE_S + MARGIN_S]
+        return [name for name, track in self._tracks.items() if now > track.known + ABSENT_AFTER_S + MARGIN_S]
 
     def complaint(self, name: str, now: float) -> str | None:
         """What was wrong with a source's samples no longer holds once it is silent."""
         track = self._tracks[name]
-        if track.complaint and now <= track.heard + PATIENCE_S + MARGIN_S:
+        if track.complaint and now <= track.heard + ABSENT_AFTER_S + MARGIN_S:
             return track.complaint
         return "is silent" if name in self.absent(now) else None
 
     def alignment(self, name: str) -> Alignment:
         track, absent_s = self._tracks[name], self._absent_rows[name] / self._rate_hz
-        if not (envelope := track.envelope):
+        if not (estimate := track.estimate):
             return Alignment(None, None, absent_s, track.complaint)
-        return Alignment(envelope.offset_s, 1e6 * (1 / (1 + envelope.drift) - 1), absent_s, track.complaint)
+        return Alignment(estimate.offset_s, 1e6 * (1 / (1 + estimate.drift) - 1), absent_s, track.complaint)
 
     def _until(self) -> float:
         """The host time up to which every source that is waited for has given its samples."""
-        given_up = self._now - PATIENCE_S - MARGIN_S
+        given_up = self._now - ABSENT_AFTER_S - MARGIN_S
         waited_for = [track.known for track in self._tracks.values() if track.known >= given_up]
         return min(*waited_for, self._now) if waited_for else given_up
 
@@ -94,8 +107,8 @@ class Fuser:
         if until <= self._started:
             return
         if not self._next:  # Sources never start at the same instant, so start with the last that is on time.
-            firsts = [first for track in tracks if (first := track.next_after(0)) <= self._started + PATIENCE_S]
-            self._next = math.floor(max([*firsts, self._started - PATIENCE_S]) * rate_hz) + 1
+            firsts = [first for track in tracks if (first := track.next_after(0)) <= self._started + ABSENT_AFTER_S]
+            self._next = math.floor(max([*firsts, self._started - ABSENT_AFTER_S]) * rate_hz) + 1
         end = math.floor(until * rate_hz - 0.5)
         while self._next < end:
             if end - self._next > _MAX_ROWS:  # Perhaps after hours in which all were silent.
@@ -117,15 +130,45 @@ class Fuser:
         for name in absent:
             self._absent_rows[name] += len(time)
         # Rows that were still waiting when the last source fell silent must not pass for fresh ones.
-        arrival = self._now if self._now - time.item(-1) < 2 * PATIENCE_S else time.item(-1)
+        arrival = self._now if self._now - time.item(-1) < 2 * ABSENT_AFTER_S else time.item(-1)
         restart, self._restart = self._restart, False
         return Samples(sum((track.channels for track in present), ()), values, time, arrival, restart, absent)
 
 
-def combined(tallies: Mapping[str, Tally]) -> Tally:
+def combined(all_stats: Mapping[str, DecodeStats]) -> DecodeStats:
     """The sources' counts added up, with each remark under its source's name."""
-    total = Tally()
-    for name, tally in tallies.items():
-        fault, notes = tally.first_fault and f"{name}: {tally.first_fault}", [f"{name}: {n}" for n in tally.notes]
-        total.absorb(Tally(tally.packets, tally.dropped, notes=notes, first_fault=fault))
+    total = DecodeStats()
+    for name, stats in all_stats.items():
+        fault, notes = stats.first_fault and f"{name}: {stats.first_fault}", [f"{name}: {n}" for n in stats.notes]
+        total.absorb(DecodeStats(stats.packets, stats.dropped, notes=notes, first_fault=fault))
     return total
+
+
+class Manifest(msgspec.Struct):
+    sources: Annotated[tuple[str, ...], Meta(min_length=1, max_length=MAX_SOURCES)]  # In the order of their channels.
+    rate: Annotated[float, Meta(gt=0, le=MAX_RATE_HZ)] | None = None
+
+
+def read_manifest(text: str) -> Manifest:
+    try:
+        return msgspec.json.decode(text, type=Manifest)
+    except ValueError as error:
+        raise SensorError(f"{MANIFEST} cannot be read: {error}") from None
+
+
+def replay(fuser: Fuser, sources: Mapping[str, Iterable[Samples]]) -> Iterator[Samples]:
+    """Give the fuser the sources' samples in the order in which they arrived."""
+    for *_, name, samples in heapq.merge(*(_in_order(name, runs) for name, runs in sources.items())):
+        yield from fuser.push(name, samples)
+    yield from fuser.finish()
+
+
+def _in_order(name: str, runs: Iterable[Samples]) -> Iterator[tuple[int, float, str, Samples]]:
+    """Arrivals from after the host's clock was set back sort behind all from before."""
+    steps_back, latest = 0, 0.0
+    for samples in runs:
+        arrival = samples.arrival or 0.0
+        if arrival < latest - STEP_BACK_S:
+            steps_back += 1
+        latest = arrival
+        yield steps_back, arrival, name, samples

@@ -1,6 +1,7 @@
 """A recording, played in sensor time."""
 
 import asyncio
+import stat
 import time
 from collections.abc import Iterator
 from dataclasses import replace
@@ -8,12 +9,13 @@ from pathlib import Path
 
 import numpy as np
 
-from harstream_adapters import transports
-from harstream_adapters.files import Stored
-from harstream_adapters.samples import Samples, SensorError, Tally
+from harstream_adapters.files.recording import RecordingReader
+from harstream_adapters.samples import DecodeStats, Samples, SensorError
 from harstream_adapters.settings import SourceSettings
+from harstream_adapters.transports.connection import Connection
 from harstream_adapters.transports.intake import Intake, absolute
 
+LIVE = False
 _TICK_S = 0.01
 _MAX_ROWS = 512  # At one wake-up, so that other streams get their turn.
 
@@ -21,29 +23,30 @@ _MAX_ROWS = 512  # At one wake-up, so that other streams get their turn.
 def check(address: str, settings: SourceSettings, base: Path) -> str:
     path = absolute(address, base)
     try:
-        if path.is_file() or path.is_dir():
-            return str(path)
-        exists = path.exists()
+        mode = path.stat().st_mode
+    except FileNotFoundError:
+        raise  # The caller lists what else `source` could be.
     except OSError as error:
         raise SensorError(f"`source` {path} cannot be read: {error.strerror}") from error
-    if exists:
+    if not (stat.S_ISREG(mode) or stat.S_ISDIR(mode)):
         raise SensorError(f'`source` {path} is not a file; use serial:{path} for a device, or "-" for a pipe')
-    raise SensorError(f"`source` {path} does not exist; it should be {transports.examples()}")
+    return str(path)
 
 
-async def serve(address: str, intake: Intake) -> None:
+async def serve(address: str, connection: Connection) -> None:
+    [intake] = connection.intakes  # Each stream plays the recording for itself.
     pacer = _Pacer(intake)
     while True:
-        stored = Stored(Path(address), intake.settings, intake.new_reader)
-        runs, earlier = stored.samples(), intake.reader.tally
+        recording = RecordingReader(Path(address), intake.settings, intake.new_reader)
+        runs, earlier = recording.samples(), intake.reader.stats
         while True:
             batch = await asyncio.to_thread(_read_ahead, runs)
-            intake.reader.format, intake.reader.tally = stored.format, _sum(stored.tally, earlier)
+            intake.reader.format, intake.reader.stats = recording.format, _sum(recording.stats, earlier)
             if not batch:
                 break
             for samples in batch:
                 await pacer.play(samples, address)
-        stored.check()
+        recording.check()
         if not intake.settings.loop:
             intake.problem = "the recording has ended"
             return
@@ -60,10 +63,10 @@ def _read_ahead(runs: Iterator[Samples]) -> list[Samples]:
     return batch
 
 
-def _sum(tally: Tally, earlier: Tally) -> Tally:
-    total = Tally(senders=tally.senders.copy(), following=tally.following, stated_rate_hz=tally.stated_rate_hz)
+def _sum(stats: DecodeStats, earlier: DecodeStats) -> DecodeStats:
+    total = DecodeStats(senders=stats.senders.copy(), following=stats.following, stated_rate_hz=stats.stated_rate_hz)
     total.absorb(earlier)
-    total.absorb(tally)
+    total.absorb(stats)
     return total
 
 

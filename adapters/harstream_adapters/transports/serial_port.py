@@ -3,8 +3,8 @@
 import asyncio
 import errno
 import grp
+import os
 import termios
-import time
 from contextlib import suppress
 from itertools import cycle
 from pathlib import Path
@@ -13,8 +13,9 @@ import serial
 from msgspec.structs import replace
 
 from harstream_adapters.settings import SourceSettings
-from harstream_adapters.transports.intake import RETRY_S, Intake, absolute
-from harstream_adapters.transports.watch import pump
+from harstream_adapters.transports.coalescing import pump
+from harstream_adapters.transports.connection import Connection
+from harstream_adapters.transports.intake import RETRY_S, absolute
 
 # Sketches, ESP32 CSI firmware and WitMotion first. Never 1200, which sends many Arduinos to their boot loader.
 BAUD_RATES = (
@@ -32,23 +33,28 @@ def check(address: str, settings: SourceSettings, base: Path) -> str:
     return str(absolute(address, base))
 
 
-async def serve(address: str, intake: Intake) -> None:
-    fixed = intake.settings.baud is not None
+def identity(address: str) -> str:
+    """A device also has names under /dev/serial, which are links."""
+    return os.path.realpath(address)
+
+
+async def serve(address: str, connection: Connection) -> None:
+    fixed = connection.settings.baud is not None
     while True:
         try:
-            with _open(address, intake.settings.baud or BAUD_RATES[0]) as port:
-                intake.problem = None
-                line = _Line(port, intake)
+            with _open(address, connection.settings.baud or BAUD_RATES[0]) as port:
+                connection.problem = None
+                line = _Line(port, connection)
                 tuning = asyncio.create_task(line.tune(fixed))
                 try:
                     await pump(port.fileno(), line.receive, line.rest_s)
                 finally:
-                    intake.release()
                     tuning.cancel()
-            intake.interrupt(f"{address} was unplugged; waiting for it")
+            connection.interrupt(f"{address} was unplugged; waiting for it")
         except (OSError, ValueError, termios.error) as error:
-            intake.problem = _explain(address, error)
+            connection.problem = _explain(address, error)
         await asyncio.sleep(RETRY_S)
+        connection.confirm_identity()
 
 
 def _open(path: str, baud: int) -> serial.Serial:
@@ -81,8 +87,8 @@ def _explain(path: str, error: Exception) -> str:
 
 
 class _Line:
-    def __init__(self, port: serial.Serial, intake: Intake) -> None:
-        self._port, self._intake = port, intake
+    def __init__(self, port: serial.Serial, connection: Connection) -> None:
+        self._port, self._connection = port, connection
         self._heard = bytearray()
         self._active = asyncio.Event()
 
@@ -90,50 +96,51 @@ class _Line:
         if len(self._heard) < 16 * _TRIAL_BYTES:
             self._heard += data
         self._active.set()
-        self._intake.receive(data, time.time())
+        self._connection.receive(data)
 
     def rest_s(self) -> float:
         """A USB adapter delivers a line in many pieces. While none is urgent, they can gather in the kernel."""
-        return min(self._intake.rest_s(), 10 * _RESTING_BYTES / self._port.baudrate)
+        return min(self._connection.rest_s(), 10 * _RESTING_BYTES / self._port.baudrate)
 
     async def tune(self, fixed: bool) -> None:
         """At a wrong rate, bytes come that are neither packets nor text."""
-        intake, port = self._intake, self._port
+        connection, port = self._connection, self._port
         rates = cycle([*(rate for rate in BAUD_RATES if rate != port.baudrate), port.baudrate])
-        searching, doubts = False, 0
+        searching, failed_trials = False, 0
         while True:
             if not searching:
-                if intake.problem:  # The noise may have ended.
+                if connection.problem:  # The noise may have ended.
                     try:
                         await asyncio.wait_for(self._active.wait(), _SILENT_TRIALS * _TRIAL_S)
                     except TimeoutError:
-                        intake.problem = None
+                        connection.problem = None
                 await self._active.wait()
-            packets = intake.reader.tally.packets
+            packets = {one: one.reader.stats.packets for one in connection.intakes}
             await asyncio.sleep(_TRIAL_S)
             self._active.clear()
             heard, noise = len(self._heard), len(self._heard.translate(None, _PRINTABLE))
             is_text = heard >= _TRIAL_BYTES and noise < heard / 10
-            if intake.holding or intake.reader.tally.packets > packets or is_text:
-                intake.settings, intake.problem = replace(intake.settings, baud=port.baudrate), None
-                searching, doubts = False, 0
+            if is_text or any(one.holding or one.reader.stats.packets > before for one, before in packets.items()):
+                connection.problem = None
+                for one in connection.intakes:
+                    one.settings = replace(one.settings, baud=port.baudrate)
+                searching, failed_trials = False, 0
                 self._heard.clear()
                 continue
-            doubts += 1
+            failed_trials += 1
             # One burst of noise, as a board makes when it boots, does not start a search.
-            if (heard < _TRIAL_BYTES and not (searching and doubts >= _SILENT_TRIALS)) or (
-                doubts < 2 and not searching
-            ):
+            too_quiet = heard < _TRIAL_BYTES and not (searching and failed_trials >= _SILENT_TRIALS)
+            if too_quiet or (failed_trials < 2 and not searching):
                 continue
             self._heard.clear()
             if fixed:
-                intake.problem = (
+                connection.problem = (
                     f"{port.port} gives noise at {port.baudrate} baud; "
                     "`baud` looks wrong: set it to the sensor's rate, or leave it out"
                 )
             else:
-                intake.problem = f"{port.port} {'gives noise' if heard else 'is silent'}; trying other baud rates"
-                searching, doubts = True, 0
+                connection.problem = f"{port.port} {'gives noise' if heard else 'is silent'}; trying other baud rates"
+                searching, failed_trials = True, 0
                 with suppress(OSError, ValueError, termios.error):  # Not every adapter has every rate.
                     port.baudrate = next(rates)
-                intake.interrupt(intake.problem)
+                connection.interrupt(connection.problem)

@@ -8,7 +8,9 @@ from pathlib import Path
 
 from harstream_adapters.samples import SensorError
 from harstream_adapters.settings import SourceSettings
-from harstream_adapters.transports.intake import READ_BYTES, Intake, absolute
+from harstream_adapters.transports.coalescing import READ_BYTES
+from harstream_adapters.transports.connection import Connection
+from harstream_adapters.transports.intake import Intake, absolute
 
 _BUSY_POLL_S, _IDLE_POLL_S, _IDLE_AFTER_S = 0.02, 0.25, 3.0
 _PRIMER_BYTES = 64 * 1024
@@ -19,7 +21,8 @@ def check(address: str, settings: SourceSettings, base: Path) -> str:
     return str(absolute(address, base))
 
 
-async def serve(address: str, intake: Intake) -> None:
+async def serve(address: str, connection: Connection) -> None:
+    [intake] = connection.intakes  # Each stream opens the file for itself.
     existed = True  # What the file held before we came is old, and must not pass for what happens now.
     while True:
         try:
@@ -29,7 +32,7 @@ async def serve(address: str, intake: Intake) -> None:
                 intake.problem = None
                 await _follow(address, file.fileno(), intake, _skip_old(file.fileno(), intake) if existed else 0)
             intake.interrupt(None)
-            if intake.reader.format != "text":  # Whose writer may carry on without repeating the header.
+            if intake.reader.format != "text":  # A table's writer may carry on without repeating the header.
                 intake.switch(intake.new_reader(intake.settings))
         except OSError as error:
             intake.problem = f"waiting for {address}: {error.strerror}"

@@ -3,38 +3,38 @@
 import asyncio
 import os
 import socket
-import time
 from pathlib import Path
 
 from harstream_adapters.settings import SourceSettings
-from harstream_adapters.transports.addresses import host_and_port
-from harstream_adapters.transports.intake import RETRY_S, Intake
-from harstream_adapters.transports.watch import pump
+from harstream_adapters.transports import sockets
+from harstream_adapters.transports.coalescing import pump
+from harstream_adapters.transports.connection import Connection
+from harstream_adapters.transports.intake import RETRY_S
 
 _CONNECT_S = 5.0
 # A sensor that loses power closes nothing, and only unanswered probes show that it has gone.
 _KEEPALIVE = {"TCP_KEEPIDLE": 5, "TCP_KEEPINTVL": 2, "TCP_KEEPCNT": 3}
 
 
+identity = sockets.identity
+
+
 def check(address: str, settings: SourceSettings, base: Path) -> str:
-    host_and_port(address, "tcp")
+    sockets.host_and_port(address, "tcp")
     return address
 
 
-async def serve(address: str, intake: Intake) -> None:
-    host, port = host_and_port(address, "tcp")
+async def serve(address: str, connection: Connection) -> None:
+    host, port = sockets.host_and_port(address, "tcp")
     while True:
         try:
             with await _connect(host, port) as sock:
-                intake.problem = None
-                try:
-                    await pump(sock.fileno(), lambda data: intake.receive(data, time.time()))
-                finally:
-                    intake.release()
-            intake.interrupt(f"{address} closed the connection; connecting again")
+                connection.problem = None
+                await pump(sock.fileno(), connection.receive)
+            connection.interrupt(f"{address} closed the connection; connecting again")
         except OSError as error:
             cause = os.strerror(error.errno) if (error.errno or 0) > 0 and error.errno else error.strerror
-            intake.problem = f"cannot connect to {address}: {cause or 'no answer'}"
+            connection.problem = f"cannot connect to {address}: {cause or 'no answer'}"
         await asyncio.sleep(RETRY_S)
 
 

@@ -1,4 +1,4 @@
-"""Datagrams. Streams that name the same port share one socket."""
+"""Datagrams that are sent to a port of this machine."""
 
 import asyncio
 import socket
@@ -12,78 +12,61 @@ from pathlib import Path
 from typing import Any
 
 from harstream_adapters.settings import SourceSettings
-from harstream_adapters.transports import reverse_path
-from harstream_adapters.transports.addresses import Admission, Sender, host_and_port, listen
-from harstream_adapters.transports.audience import Audience
-from harstream_adapters.transports.intake import READ_BYTES, Intake
-from harstream_adapters.transports.watch import Watch
+from harstream_adapters.transports import sockets
+from harstream_adapters.transports.coalescing import READ_BYTES, ReadWatcher
+from harstream_adapters.transports.connection import Connection
+from harstream_adapters.transports.peers import Admission, Endpoint
+from harstream_adapters.transports.senders import SenderSelector
 
 RECEIVE_BUFFER_BYTES = 4 << 20  # Linux grants no more than net.core.rmem_max.
 _MAX_DATAGRAM_BYTES = 65535
 _DATAGRAM_COST = 256  # Counted as bytes, so that a flood of empty ones leaves other streams their turn too.
 _KERNEL_OVERHEAD = 2048  # A driver charges the buffer for a whole block, however short the datagram.
-_MAX_ROUTES = 4096
-_JOIN_S = 0.5  # Waiting datagrams are decoded together if they arrived this close,
-_JOIN_UNCLOCKED_S = 0.05  # or this close, where arrival is their only clock.
+_JOIN_S = 0.5  # Waiting datagrams are decoded together if they arrived this close.
+_JOIN_UNCLOCKED_S = 0.05  # The same, where arrival is their only clock.
 _SO_TIMESTAMP, _SO_RXQ_OVFL = 29, 40  # Linux's; the socket module does not name them.
 _TIMEVAL = struct.Struct("@ll")
 _STAMP_SPACE = socket.CMSG_SPACE(_TIMEVAL.size) + socket.CMSG_SPACE(4)
 
 _Datagram = tuple[bytes, list[tuple[int, int, bytes]], int, Any]  # As recvmsg gives it.
-_ports: dict[tuple[asyncio.AbstractEventLoop, str, int], "_Port"] = {}
+NEXMON_PORT = 5500
+IPV4_SETTINGS = Path("/proc/sys/net/ipv4/conf")
+
+
+identity = sockets.identity
 
 
 def check(address: str, settings: SourceSettings, base: Path) -> str:
-    host_and_port(address, "udp")
+    sockets.host_and_port(address, "udp")
     Admission(settings)
     return address
 
 
-async def serve(address: str, intake: Intake) -> None:
-    loop, audience = asyncio.get_running_loop(), Audience(intake)
-    key = (loop, *host_and_port(address, "udp"))
-    if key not in _ports:
-        _ports[key] = _Port(listen(address, "udp", socket.SOCK_DGRAM))
-    port = _ports[key]
-    port.seat([*port.audiences, audience])
-    intake.problem = f"nothing has arrived on udp:{address} for this stream"
-    if key[2] == reverse_path.NEXMON_PORT and (warning := reverse_path.warning()):
-        intake.problem += f"; {warning}"
-    try:
-        await loop.create_future()
-    finally:
-        audience.close()
-        port.seat([other for other in port.audiences if other is not audience])
-        if not port.audiences:
-            _ports.pop(key).close()
+def serve(address: str, connection: Connection) -> asyncio.Future[None]:
+    sock = connection.resources.enter_context(sockets.listen(address, "udp", socket.SOCK_DGRAM))
+    connection.resources.callback(_Port(sock, connection).watcher.close)
+    connection.problem = f"nothing has arrived on udp:{address} for this stream"
+    if sock.getsockname()[1] == NEXMON_PORT and (warning := _reverse_path_warning()):
+        connection.problem += f"; {warning}"
+    return asyncio.get_running_loop().create_future()
 
 
 class _Port:
-    def __init__(self, sock: socket.socket) -> None:
-        self.socket = sock
-        self.audiences: list[Audience] = []
-        self._routes: dict[Sender, tuple[list[Audience], list[Audience]]] = {}
+    def __init__(self, sock: socket.socket, connection: Connection) -> None:
+        self._socket, self._connection = sock, connection
         self._overflows = 0
         with suppress(OSError):
             sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, RECEIVE_BUFFER_BYTES)
         if sys.platform == "linux":  # Each datagram then tells how long it has waited, and how many found no room.
             sock.setsockopt(socket.SOL_SOCKET, _SO_TIMESTAMP, 1)
             sock.setsockopt(socket.SOL_SOCKET, _SO_RXQ_OVFL, 1)
-        self._gauge = _Gauge(sock.getsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF))
-        self._watch = Watch(sock.fileno(), self._drain)
-
-    def close(self) -> None:
-        self._watch.close()
-        self.socket.close()
-
-    def seat(self, audiences: list[Audience]) -> None:
-        self.audiences = audiences
-        self._routes.clear()
+        self._gauge = _BufferGauge(sock.getsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF))
+        self.watcher = ReadWatcher(sock.fileno(), self._drain)
 
     def _drain(self) -> float:
         """Empty the socket before decoding: under load, many datagrams cost little more to decode than one."""
         waiting: dict[Any, list[_Datagram]] = defaultdict(list)
-        receive, budget = self.socket.recvmsg, READ_BYTES * len(self.audiences)
+        receive, budget = self._socket.recvmsg, READ_BYTES * len(self._connection.intakes)
         try:
             while budget > 0:
                 datagram = receive(_MAX_DATAGRAM_BYTES, _STAMP_SPACE)
@@ -94,40 +77,26 @@ class _Port:
         for address, datagrams in waiting.items():
             self._gauge.count(datagrams)
             sender = address[:2]
-            admitted, refusing = self._routes.get(sender) or self._route(sender)
+            admitted, refusing = self._connection.route(sender)
             if admitted and len(ancillary := datagrams[-1][1]) > 1:
                 self._count_overflows(int.from_bytes(ancillary[1][2], sys.byteorder), admitted[0])
-            for audience in admitted:
+            for selector in admitted:
                 if len(datagrams) == 1:
-                    audience.hear(sender, datagrams[0][0], _arrival(datagrams[0]))
+                    selector.receive(sender, datagrams[0][0], _arrival(datagrams[0]))
                 else:
-                    _hand_over(datagrams, sender, audience)
-            for audience in refusing:
-                audience.refuse(sender[0], len(datagrams))
-        rest_s = self._gauge.safe_s if budget > 0 else 0.0
-        for audience in self.audiences:
-            if (rest_s := min(rest_s, audience.intake.rest_s())) <= 0:
-                break
-        return rest_s
+                    _hand_over(datagrams, sender, selector)
+            for selector in refusing:
+                selector.refuse(sender[0], len(datagrams))
+        return min(self._gauge.safe_s, self._connection.rest_s()) if budget > 0 else 0.0
 
-    def _count_overflows(self, total: int, audience: Audience) -> None:
-        """Whose they were is not known, so they count against the stream that is heard next."""
+    def _count_overflows(self, total: int, selector: SenderSelector) -> None:
+        """The senders of lost datagrams are not known, so the loss counts against the stream that is heard next."""
         if total > self._overflows:
-            audience.intake.reader.tally.dropped["overflow"] += total - self._overflows
+            selector.intake.reader.stats.dropped["overflow"] += total - self._overflows
             self._overflows = total
 
-    def _route(self, sender: Sender) -> tuple[list[Audience], list[Audience]]:
-        """Streams that name this sender keep it from those that name none."""
-        if len(self._routes) >= _MAX_ROUTES:
-            self._routes.clear()
-        wanting = [audience for audience in self.audiences if audience.admission.wants(sender)]
-        wanting = [audience for audience in wanting if audience.admission.wanted] or wanting
-        admitted = [audience for audience in wanting if audience.admission.allows(sender[0])]
-        route = self._routes[sender] = admitted, [audience for audience in wanting if audience not in admitted]
-        return route
 
-
-class _Gauge:
+class _BufferGauge:
     """How long a socket may go unread at its present traffic, and use no more than a quarter of its buffer."""
 
     def __init__(self, buffer_bytes: int) -> None:
@@ -145,13 +114,29 @@ def _arrival(datagram: _Datagram) -> float:
     return float(seconds + microseconds * 1e-6)
 
 
-def _hand_over(datagrams: list[_Datagram], sender: Sender, audience: Audience) -> None:
+def _hand_over(datagrams: list[_Datagram], sender: Endpoint, selector: SenderSelector) -> None:
     start = 0
     while start < len(datagrams):
-        end, data, reader = start + 1, datagrams[start][0], audience.intake.reader
-        if reader.format and audience.follows(sender):
+        end, data, reader = start + 1, datagrams[start][0], selector.intake.reader
+        if reader.format and selector.follows(sender):
             span_s = _JOIN_UNCLOCKED_S if reader.timed_by_arrival else _JOIN_S
             end = bisect_right(datagrams, _arrival(datagrams[start]) + span_s, end, key=_arrival)
-            data = audience.intake.joined([datagram[0] for datagram in datagrams[start:end]])
-        audience.hear(sender, data, _arrival(datagrams[end - 1]))
+            data = selector.intake.joined([datagram[0] for datagram in datagrams[start:end]])
+        selector.receive(sender, data, _arrival(datagrams[end - 1]))
         start = end
+
+
+def _reverse_path_warning() -> str | None:
+    """Linux's reverse-path filter drops Nexmon's packets, because their source, 10.10.10.10, has no route.
+
+    Strict mode (1) always drops them. Loose mode (2) does on an interface with no address, such as a monitor's.
+    """
+    with suppress(OSError):
+        for interface in sorted(path.name for path in IPV4_SETTINGS.glob("wl*")):
+            # The kernel uses the larger of the two.
+            if on := [name for name in ("all", interface) if int((IPV4_SETTINGS / name / "rp_filter").read_text())]:
+                return (
+                    f"rp_filter is on for {interface}, and the kernel then drops Nexmon's packets; "
+                    f"run `sudo sysctl {' '.join(f'net.ipv4.conf.{name}.rp_filter=0' for name in on)}`"
+                )
+    return None

@@ -12,7 +12,7 @@ from harstream.outputs.web.feed import Feeds
 from harstream.serving.commands import Commands
 from harstream.serving.narrator import Publish
 from harstream.serving.plant import Plant
-from harstream_adapters import http_server as http
+from harstream_common import http_server as http
 
 PAGE = Path(__file__).with_name("page")
 TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}

@@ -7,16 +7,16 @@ from http import HTTPStatus
 from ipaddress import ip_address
 from pathlib import Path
 
-from harstream import addresses
 from harstream.tokens import kept_token
-from harstream_adapters import http_server as http
+from harstream_common import http_server as http
+from harstream_common.addresses import host_and_port
 
 TOKEN_FILE = "web-token"
 
 
 class Door:
     def __init__(self, listening_on: str, state_dir: Path) -> None:
-        host, port = addresses.host_and_port(listening_on)
+        host, port = host_and_port(listening_on)
         machine = socket.gethostname().lower()
         on_the_network = f"{machine.partition('.')[0]}.local"
         self._names = {"localhost", host.lower(), machine, on_the_network}

@@ -7,16 +7,18 @@ import pytest
 import uvloop
 
 from harness import PATIENCE_S
-from harstream_adapters import Source, SourceSettings, check_source
+from harstream_adapters import ConnectionPool, SourceSettings, check_source, open_source
 from harstream_adapters.transports import serial_port, tcp
 
 
 class Listener:
     """A real source on the daemon's kind of loop, which turns only while the test waits."""
 
-    def __init__(self, loop, source, /, due=lambda samples: None, **settings):
+    def __init__(self, loop, pool, source, /, due=lambda samples: None, **settings):
         self.runs, self._loop, self._due = [], loop, due
-        self.source = Source(check_source(SourceSettings(source=str(source), **settings), Path()), self._take)
+        self.source = open_source(
+            check_source(SourceSettings(source=str(source), **settings), Path()), self._take, pool
+        )
         self.task = loop.create_task(self.source.run())
         self.idle(0)
 
@@ -64,10 +66,11 @@ def listen(monkeypatch):
     for transport in (serial_port, tcp):
         monkeypatch.setattr(transport, "RETRY_S", 0.02)
     loop, listeners, failures = uvloop.new_event_loop(), [], []
+    pool = ConnectionPool()
     loop.set_exception_handler(lambda _, context: failures.append(context))
 
     def start(source, **settings):
-        listeners.append(Listener(loop, source, **settings))
+        listeners.append(Listener(loop, pool, source, **settings))
         return listeners[-1]
 
     yield start

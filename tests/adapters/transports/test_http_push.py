@@ -8,8 +8,8 @@ import pytest
 from adapters.transports.rows import HEADER, rows
 from harness import PATIENCE_S, free_port
 from harstream_adapters import SensorError, SourceSettings, check_source
-from harstream_adapters.imu.sensor_logger import MAX_MESSAGE_BYTES
-from harstream_adapters.transports import audience
+from harstream_adapters.formats.imu.sensor_logger import MAX_MESSAGE_BYTES
+from harstream_adapters.transports import senders
 
 TOKEN = "long enough/ü"
 IN_A_URL = "/long%20enough/%C3%BC"
@@ -57,7 +57,7 @@ def test_pushed_messages_become_samples_however_they_are_indented(phone):
 
 
 def test_a_second_phone_at_the_same_address_never_takes_the_stream(phone, monkeypatch):
-    monkeypatch.setattr(audience, "_HOST_QUIET_S", 0)
+    monkeypatch.setattr(senders, "_HOST_QUIET_S", 0)
     listener, push = phone()
     for body in (message(0), message(100, device="other"), message(200, device="other"), message(100)):
         push(body)
@@ -83,7 +83,7 @@ def test_the_token_goes_in_the_url_or_a_header(phone):
     listener, push = phone(token=TOKEN)
     assert [push(message(0)), push(message(0), IN_A_URL + "x"), push(message(0), Authorization="Bearer x")] == [401] * 3
     assert "wrong `token`" in listener.source.problem
-    assert (listener.numbers, listener.source.tally.dropped) == ([], {"wrong_token": 3})
+    assert (listener.numbers, listener.source.stats.dropped) == ([], {"wrong_token": 3})
     assert push(message(0), IN_A_URL) == 200
     assert phone(token="0123456789")[1](message(0), Authorization="Bearer 0123456789") == 200
 

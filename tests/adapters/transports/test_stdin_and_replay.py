@@ -50,7 +50,7 @@ def test_a_loop_marks_each_new_start_and_its_counts_keep_rising(listen, recordin
     listener.until(lambda: len(listener.numbers) >= 600)
     assert listener.numbers[:600] == list(range(200)) * 3
     assert listener.restarts[:2] == [0, 0]
-    assert listener.source.tally.packets >= 600
+    assert listener.source.stats.packets >= 600
 
 
 def test_a_recording_with_no_clock_needs_a_rate(listen, recording):

@@ -25,7 +25,7 @@ def test_old_rows_are_skipped_but_their_header_and_an_unfinished_row_are_kept(li
     append(log, rows(old)[7:] + rows(old + 1))
     listener.until_number(old + 1)
     assert listener.numbers == [old, old + 1]
-    assert (listener.source.tally.packets, listener.source.tally.damaged) == (2, 0)
+    assert (listener.source.stats.packets, listener.source.stats.damaged) == (2, 0)
 
 
 @pytest.mark.parametrize("name", ["intel5300", "atheros-big", "nexmon-pcap", "nexmon-pcapng", "feitcsi"])

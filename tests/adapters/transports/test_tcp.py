@@ -14,7 +14,7 @@ def test_a_server_is_waited_for_and_connected_to_again_after_a_break(listen):
         listener.until(lambda: listener.source.problem is None)
         with server.accept()[0] as connection:
             connection.sendall(HEADER + rows(0, 3) + rows(3)[:-3])
-        listener.until(lambda: listener.source.tally.dropped["damaged"] and listener.source.problem is None)
+        listener.until(lambda: listener.source.stats.dropped["damaged"] and listener.source.problem is None)
         with server.accept()[0] as connection:
             connection.sendall(rows(5, 8))
             listener.until_number(7)

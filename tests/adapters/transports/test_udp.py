@@ -6,12 +6,12 @@ from contextlib import ExitStack
 import numpy as np
 import pytest
 
-from adapters.csi import simulated
+from adapters.formats.csi import simulated
 from adapters.simulated_streams import COUNT, STREAMS
 from adapters.transports.rows import COLUMNS, HEADER, rows
 from harness import free_port
 from harstream_adapters import SensorError, read_samples
-from harstream_adapters.transports import audience, intake, reverse_path, udp
+from harstream_adapters.transports import intake, senders, udp
 
 
 @pytest.fixture
@@ -27,7 +27,7 @@ def source(port):
 @pytest.fixture
 def device(port, monkeypatch):
     """Makes a sender with a loopback address of its own."""
-    monkeypatch.setattr(audience, "_HOST_QUIET_S", 600)
+    monkeypatch.setattr(senders, "_HOST_QUIET_S", 600)
     with ExitStack() as stack:
 
         def connect(host="127.0.0.1"):
@@ -47,7 +47,7 @@ def test_every_format_gives_the_values_of_its_file_from_a_backlog_of_datagrams(l
     listener.until(lambda: len(listener.numbers) == COUNT)
     values = [np.concatenate([run.values for run in runs]) for runs in (listener.runs, read_samples(stream.content))]
     assert np.array_equal(*values)
-    assert not +listener.source.tally.dropped
+    assert not +listener.source.stats.dropped
 
 
 def test_a_datagram_needs_no_line_end_and_its_first_row_is_not_held_back(listen, source, device):
@@ -103,11 +103,11 @@ def test_a_second_device_is_never_mixed_in_and_is_named(listen, source, device):
         "another sender, 127.0.0.3, is being ignored, and this stream follows 127.0.0.2; "
         'set `sender = "127.0.0.2"` to choose'
     )
-    assert listener.source.tally.dropped["other_sender"] >= 3
+    assert listener.source.stats.dropped["other_sender"] >= 3
 
 
 def test_a_board_that_restarts_on_a_new_port_takes_over_and_loses_nothing(listen, source, device, monkeypatch):
-    monkeypatch.setattr(audience, "_PORT_QUIET_S", 0.05)
+    monkeypatch.setattr(senders, "_PORT_QUIET_S", 0.05)
     listener = listen(source)
     device().send(HEADER + rows(100, 103))
     listener.until_number(102)
@@ -116,20 +116,20 @@ def test_a_board_that_restarts_on_a_new_port_takes_over_and_loses_nothing(listen
         restarted.send(datagram)
     listener.until_number(1)
     assert (listener.numbers, listener.restarts) == ([100, 101, 102, 0, 1], [0])
-    assert listener.source.tally.packets == 5
+    assert listener.source.stats.packets == 5
 
 
 @pytest.fixture
 def hasty(device, monkeypatch):
-    monkeypatch.setattr(audience, "_HOST_QUIET_S", 0.02)
-    monkeypatch.setattr(audience, "_PORT_QUIET_S", 0.02)
+    monkeypatch.setattr(senders, "_HOST_QUIET_S", 0.02)
+    monkeypatch.setattr(senders, "_PORT_QUIET_S", 0.02)
 
 
 def ignored(listener, sensor, datagram):
     """Whether a datagram that is sent while the followed sensor pauses stays out of the stream."""
-    numbers, dropped = listener.numbers, listener.source.tally.dropped["other_sender"]
+    numbers, dropped = listener.numbers, listener.source.stats.dropped["other_sender"]
     sensor.send(datagram)
-    listener.until(lambda: listener.numbers != numbers or listener.source.tally.dropped["other_sender"] > dropped)
+    listener.until(lambda: listener.numbers != numbers or listener.source.stats.dropped["other_sender"] > dropped)
     return listener.numbers == numbers
 
 
@@ -143,14 +143,14 @@ def test_a_second_sensor_never_takes_the_stream_of_one_that_pauses(listen, sourc
     second.send(rows(51))
     first.send(rows(2))
     listener.until_problem("is being ignored")
-    following = listener.source.tally.following
+    following = listener.source.stats.following
     listener.idle(0.05)
     assert ignored(listener, second, rows(52))
     if host != "127.0.0.2":
         assert ignored(listener, device(host), rows(0))  # It has restarted.
     first.send(rows(3))
     listener.until_number(3)
-    assert (listener.numbers, listener.restarts, listener.source.tally.following) == ([0, 1, 2, 3], [], following)
+    assert (listener.numbers, listener.restarts, listener.source.stats.following) == ([0, 1, 2, 3], [], following)
 
 
 def test_the_complaint_ends_when_the_second_sensor_does_and_stray_traffic_makes_none(
@@ -167,22 +167,22 @@ def test_the_complaint_ends_when_the_second_sensor_does_and_stray_traffic_makes_
     listener.idle(0.02)
     first.send(rows(4))
     listener.until_problem("127.0.0.3, is being ignored")
-    monkeypatch.setattr(audience, "SILENCE_S", 0)
+    monkeypatch.setattr(senders, "SILENCE_S", 0)
     assert listener.source.problem is None
 
 
 @pytest.mark.parametrize("resumed", [rows(9003, 9020), HEADER + rows(0, 17)], ids=["running on", "restarted"])
 def test_a_sensor_is_followed_to_a_new_address_and_that_shows(listen, source, device, hasty, monkeypatch, resumed):
-    monkeypatch.setattr(audience, "SILENCE_S", 0.3)
-    monkeypatch.setattr(audience, "_NOTICE_S", 0.3)
+    monkeypatch.setattr(senders, "SILENCE_S", 0.3)
+    monkeypatch.setattr(senders, "_NOTICE_S", 0.3)
     listener, problems = listen(source), []
     device("127.0.0.2").send(HEADER + rows(9000, 9003))
     listener.until_number(9002)
-    assert listener.source.tally.following.startswith("127.0.0.2:")
+    assert listener.source.stats.following.startswith("127.0.0.2:")
     device("127.0.0.3").send(resumed)
     listener.until(lambda: problems.append(listener.source.problem) or len(listener.numbers) == 20)
     assert "it now follows 127.0.0.3" in problems[-1]
-    assert listener.source.tally.following.startswith("127.0.0.3:")
+    assert listener.source.stats.following.startswith("127.0.0.3:")
     assert (listener.restarts, listener.runs[-1].channels) == ([listener.numbers[3]], COLUMNS[1:])
     listener.until(lambda: listener.source.problem is None)
 
@@ -210,15 +210,15 @@ def test_the_first_sensor_gets_its_stream_back_for_good(listen, source, device, 
     listener.idle(0.05)
     assert ignored(listener, second, rows(3))
     assert (listener.numbers, listener.restarts) == ([100, 101, 102, 0, 1, 2, 103, 104, 105], [0, 103])
-    assert listener.source.tally.packets == 9
-    assert listener.source.tally.following.startswith("127.0.0.2:")
+    assert listener.source.stats.packets == 9
+    assert listener.source.stats.following.startswith("127.0.0.2:")
 
 
 def test_an_old_fault_does_not_explain_a_new_one_and_neither_explains_silence(listen, source, device, monkeypatch):
     listener, board = listen(source), device()
     board.send(HEADER + rows(0, 3) + b"0.03,oops,1,2\n" + rows(4))
     listener.until_number(4)
-    assert listener.source.tally.first_fault
+    assert listener.source.stats.first_fault
     board.send(b"calibrating\n" * 200)
     listener.until_problem("gives no samples")
     assert listener.source.problem == "text data arrives, but gives no samples"
@@ -231,8 +231,8 @@ def test_silence_on_nexmons_port_names_rp_filter(listen, source, port, tmp_path,
     for name, value in {"all": everywhere, "wlan0": wifi, "eth0": 1}.items():
         (tmp_path / name).mkdir()
         (tmp_path / name / "rp_filter").write_text(f"{value}\n")
-    monkeypatch.setattr(reverse_path, "SETTINGS", tmp_path)
-    monkeypatch.setattr(reverse_path, "NEXMON_PORT", port)
+    monkeypatch.setattr(udp, "IPV4_SETTINGS", tmp_path)
+    monkeypatch.setattr(udp, "NEXMON_PORT", port)
     assert re.findall(r"conf\.(\w+)\.rp_filter=0", listen(source).source.problem) == named
 
 
@@ -261,7 +261,7 @@ def test_only_allowed_addresses_are_heard(listen, source, device):
     device("127.0.1.7").send(rows(2))
     listener.until_number(2)
     assert (listener.numbers, listener.source.problem) == ([2], None)
-    assert listener.source.tally.dropped == {"not_allowed": 2}
+    assert listener.source.stats.dropped == {"not_allowed": 2}
 
 
 def test_datagrams_that_the_kernel_had_no_room_for_are_counted(listen, source, device, monkeypatch):
@@ -272,7 +272,7 @@ def test_datagrams_that_the_kernel_had_no_room_for_are_counted(listen, source, d
     listener.until_number(0)
     board.send(rows(100))
     listener.until_number(100)
-    assert listener.source.tally.dropped["overflow"] == 101 - len(listener.numbers) > 0
+    assert listener.source.stats.dropped["overflow"] == 101 - len(listener.numbers) > 0
 
 
 def test_the_port_is_free_once_its_last_stream_has_stopped(listen, source, port, device):

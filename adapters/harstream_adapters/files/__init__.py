@@ -1,0 +1,1 @@
+"""Recordings on disk: `containers` opens what holds them, and `recording` reads their samples."""

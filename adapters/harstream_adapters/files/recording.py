@@ -1,0 +1,285 @@
+"""Reads whatever holds a recording: bytes, a file, a compressed file, a zip archive or a folder."""
+
+import io
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import msgspec
+import numpy as np
+from msgspec.structs import replace
+from numpy.typing import NDArray
+
+from harstream_adapters.files.containers import (
+    Part,
+    chunks,
+    is_export,
+    is_stray,
+    motion_files,
+    open_file,
+    platform_in,
+    sensor_rank,
+    zip_parts,
+)
+from harstream_adapters.formats import FORMATS, plugin_names
+from harstream_adapters.formats.csi.packets import CsiArrays, CsiPackets, stack
+from harstream_adapters.formats.hsr import SUFFIX
+from harstream_adapters.formats.imu.merge import Merger
+from harstream_adapters.formats.imu.names import sensor_named
+from harstream_adapters.fusion.fuser import (
+    FUSED,
+    MANIFEST,
+    REPLAY_STRIDE_S,
+    Fuser,
+    SourceObserver,
+    combined,
+    read_manifest,
+    replay,
+)
+from harstream_adapters.reader import Reader
+from harstream_adapters.samples import DecodeStats, Samples, SensorError
+from harstream_adapters.settings import SourceSettings
+from harstream_common.charsets import to_text
+
+MAX_UNDECODABLE_BYTES = 16 << 20  # Reading stops after this much with no packet.
+_NOT_RECORDINGS = {
+    b"\xd0\xcf\x11\xe0": "an Excel workbook; save or export it as CSV",
+    b"\x28\xb5\x2f\xfd": "compressed with zstd; unpack it, or use gzip, bzip2 or xz",
+    b"7z\xbc\xaf": "a 7z archive; unpack it",
+    b"Rar!": "a RAR archive; unpack it",
+    b"\x93NUMPY": "a NumPy array; save it as CSV",
+    b"MATLAB ": "a MATLAB file; use the capture tool's own file, or save it as CSV",
+    b"version https://git-lfs": "a Git LFS pointer; fetch the file with `git lfs pull`",
+}
+
+
+@dataclass(frozen=True)
+class Recording:
+    format: str
+    channels: tuple[str, ...]
+    values: NDArray[np.float32]  # [sample, channel]: the signal that models see.
+    time: NDArray[np.float64] | None  # Sensor seconds. None if nothing tells the rate.
+    restarts: NDArray[np.intp]  # The samples that do not continue the one before. Time may fall only there.
+    raw: CsiArrays | None  # For CSI, every valid packet as the tool stored it: `raw.csi` is complex.
+    tally: DecodeStats
+
+
+def read(path: str | os.PathLike[str], **settings: Any) -> Recording:
+    """Read a recording in any format. The keywords are a stream's settings, such as `rate`, `units` or `mac`."""
+    try:
+        chosen = msgspec.convert(settings, SourceSettings)
+    except msgspec.ValidationError as error:
+        raise SensorError(f"wrong setting: {error}") from None
+    packets: list[CsiPackets] = []
+    reader = RecordingReader(Path(path), chosen, partial(Reader, on_packets=packets.extend))
+    runs = list(reader.samples())
+    reader.check(need_samples=not packets)
+    channels = runs[0].channels if runs else ()
+    if other := next((run.channels for run in runs if run.channels != channels), None):
+        raise SensorError(f"{path}: the channels change part-way, from {channels} to {other}; use read_samples")
+    times = [run.time for run in runs if run.time is not None]
+    starts = np.cumsum([0, *(len(run.values) for run in runs)], dtype=np.intp)
+    return Recording(
+        format=reader.format or "",
+        channels=channels,
+        values=np.concatenate([run.values for run in runs]) if runs else np.empty((0, 0), np.float32),
+        time=np.concatenate(times) if runs and len(times) == len(runs) else None,
+        restarts=starts[[index for index, run in enumerate(runs) if run.restart and index]],
+        raw=stack(packets) if packets else None,
+        tally=reader.stats,
+    )
+
+
+def read_samples(recording: Path | bytes, settings: SourceSettings | None = None) -> Iterator[Samples]:
+    """The recording's samples, in flat memory. Raises SensorError if all or most of what it holds is unreadable."""
+    reader = RecordingReader(recording, settings or SourceSettings())
+    yield from reader.samples()
+    if not reader.blank:
+        reader.check()
+
+
+class RecordingReader:
+    """A recording, and what reading it has shown so far."""
+
+    def __init__(
+        self,
+        recording: Path | bytes,
+        settings: SourceSettings,
+        reader: Callable[[SourceSettings], Reader] = Reader,
+        on_source_samples: SourceObserver | None = None,
+    ) -> None:
+        self.fuser: Fuser | None = None  # Set for a fused stream's folder.
+        self.sources: dict[str, Reader] = {}  # The reader of each file in that folder.
+        self._on_source_samples = on_source_samples
+        self._recording, self._settings, self._new_reader = recording, settings, reader
+        self._name = "" if isinstance(recording, bytes) else str(recording)
+        self._readers: list[Reader] = []
+        self._start = b""
+        self._left_out: list[str] = []
+        self._count = 0
+
+    @property
+    def format(self) -> str | None:
+        return FUSED if self.fuser else self._readers[0].format if self._readers else None
+
+    @property
+    def stats(self) -> DecodeStats:
+        if self.fuser:
+            return combined({name: reader.stats for name, reader in self.sources.items()})
+        if len(self._readers) == 1 and not self._left_out:
+            return self._readers[0].stats
+        stats = DecodeStats()
+        for reader in self._readers:
+            stats.absorb(reader.stats)
+        if self._left_out:
+            stats.note(f"Not used as signal: {', '.join(self._left_out)}.")
+        return stats
+
+    def samples(self) -> Iterator[Samples]:
+        try:
+            with self._parts() as parts:
+                for run in self._samples_of(parts):
+                    self._count += len(run.values)
+                    yield run
+        except OSError as error:
+            raise self._error(f"cannot be read: {error.strerror or error}") from error
+        except SensorError as error:
+            raise self._error(str(error)) from None
+
+    @property
+    def blank(self) -> bool:
+        """After reading: it is empty or only a header, as from a logger that was started and stopped."""
+        stats, start = self.stats, self._start.strip()
+        one_line = self.format == "text" and len(start.splitlines()) == 1
+        return not (stats.packets or stats.first_fault or self.sources) and (not start or one_line)
+
+    def check(self, *, need_samples: bool = True) -> None:
+        """After reading: refuse a recording that gave nothing, or mostly damage."""
+        stats = self.stats
+        if not stats.packets:
+            raise self._error(self._why_nothing(stats))
+        if need_samples and not self._count:
+            reasons = ", ".join(f"{count} {why.replace('_', ' ')}" for why, count in stats.dropped.items() if count)
+            senders = f"; its senders are {', '.join(list(stats.senders)[:8])}" if stats.senders else ""
+            apart = "its sensors' times do not overlap" if len(self._readers) > 1 else "none gives a signal"
+            raise self._error(f"no packet can be used: {stats.first_fault or reasons or apart}{senders}")
+        if need_samples and self.format == "text" and stats.damaged > max(self._count, 10):
+            raise self._error(f"{stats.damaged} rows cannot be used and only {self._count} can; {stats.first_fault}")
+
+    def _error(self, cause: str) -> SensorError:
+        return SensorError(f"{self._name}: {cause}" if self._name else cause)
+
+    def _why_nothing(self, stats: DecodeStats) -> str:
+        if not self._start.strip():
+            return "the recording is empty"
+        if what := next((what for magic, what in _NOT_RECORDINGS.items() if self._start.startswith(magic)), None):
+            return f"this is {what}"
+        if self._start[257:262] == b"ustar":
+            return "this is a tar archive; unpack it"
+        if stats.first_fault:
+            return stats.first_fault
+        if self.format == "text":
+            return "no rows of numbers were found"
+        if self.format:
+            return f"no valid {self.format} packet was found"
+        return f"this is in none of the formats that can be read ({', '.join(sorted([*FORMATS, *plugin_names()]))})"
+
+    @contextmanager
+    def _parts(self) -> Iterator[list[Part]]:
+        recording = self._recording
+        if isinstance(recording, Path) and recording.is_dir():
+            yield self._choose([Part(path.name, partial(open_file, path)) for path in sorted(recording.iterdir())])
+            return
+        with io.BufferedReader(io.BytesIO(recording)) if isinstance(recording, bytes) else open_file(recording) as file:
+            if file.peek(4).startswith(b"PK\3\4"):
+                with zip_parts(file) as parts:
+                    yield self._choose(parts)
+                return
+            name = recording.name if isinstance(recording, Path) else self._settings.source
+            if name.casefold().endswith(".labels.csv"):
+                raise SensorError("this is a labels file; name the recording that it belongs to")
+            if isinstance(recording, Path) and b"seconds_elapsed" in file.peek(4)[:200].replace(b"\0", b"").lower():
+                with suppress(OSError):
+                    self._read_metadata(Part("", partial(open_file, recording.with_name("Metadata.csv"))))
+            yield [Part(name, lambda: file)]
+
+    def _choose(self, parts: list[Part]) -> list[Part]:
+        if any(part.name == MANIFEST for part in parts):
+            return parts
+        by_name = {part.name: part for part in parts if not is_stray(PurePosixPath(part.name))}
+        files = [name for name in by_name if name.casefold() not in ("meta", "metadata.csv")]
+        for name in by_name:
+            if name.casefold() == "metadata.csv":
+                self._read_metadata(by_name[name])
+        if len(files) == 1:
+            return [by_name[files[0]]]
+        if not is_export(list(by_name)):
+            held = f"{len(files)} files that are not one for each motion sensor" if files else "no files"
+            raise SensorError(f"this is not one recording: it holds {held}")
+        chosen = motion_files(files)
+        self._left_out = [name for name in files if name not in chosen]
+        return [by_name[name] for name in chosen]
+
+    def _read_metadata(self, part: Part) -> None:
+        platform = platform_in(next(chunks(part), b"")[:4096])
+        self._settings = replace(self._settings, platform=self._settings.platform or platform)
+
+    def _samples_of(self, parts: list[Part]) -> Iterator[Samples]:
+        by_name = {part.name: part for part in parts}
+        if MANIFEST not in by_name:
+            return self._merge(parts) if len(parts) > 1 else self._read(parts[0], self._reader_for(parts[0]))
+        manifest, sources = read_manifest(to_text(next(chunks(by_name[MANIFEST]), b""))), {}
+        for name in manifest.sources:
+            if not (part := by_name.get(name + SUFFIX)):
+                raise SensorError(f"{MANIFEST} lists the source {name}, but there is no {name}{SUFFIX}")
+            self.sources[name] = self._new_reader(SourceSettings(format="harstream"))
+            sources[name] = self._read(part, self.sources[name])
+        self._readers += self.sources.values()
+        self.fuser = Fuser(sources, manifest.rate, REPLAY_STRIDE_S, self._on_source_samples)
+        return replay(self.fuser, sources)
+
+    def _reader_for(self, part: Part) -> Reader:
+        self._readers.append(self._new_reader(replace(self._settings, source=part.name)))
+        return self._readers[-1]
+
+    def _read(self, part: Part, reader: Reader) -> Iterator[Samples]:
+        undecodable = 0
+        for chunk in chunks(part):
+            self._start = self._start or chunk[:512]
+            packets = reader.stats.packets
+            yield from reader.feed(chunk)
+            undecodable = undecodable + len(chunk) if reader.stats.packets == packets else 0
+            if undecodable > MAX_UNDECODABLE_BYTES:
+                cause = reader.stats.first_fault or "it is damaged, or in no format that can be read"
+                raise SensorError(f"{MAX_UNDECODABLE_BYTES >> 20} MB in a row hold no packet: {cause}")
+        yield from reader.finish()
+
+    def _merge(self, parts: list[Part]) -> Iterator[Samples]:
+        streams: list[tuple[Part, Iterator[Samples]]] = []
+        firsts: list[Samples] = []
+        for part in parts:
+            first = next(stream := self._read(part, self._reader_for(part)), None)
+            if first is None and (fault := self._readers[-1].stats.first_fault):
+                raise SensorError(f"{part.name}: {fault}")
+            if first is None or any(set(first.channels) & set(other.channels) for other in firsts):
+                self._left_out.append(part.name)
+                self._readers.pop()
+            else:
+                streams.append((part, stream))
+                firsts.append(first)
+        order = sorted(range(len(firsts)), key=lambda index: sensor_rank(sensor_named(firsts[index].channels[0])))
+        streams, pending = [streams[index] for index in order], {at: firsts[index] for at, index in enumerate(order)}
+        merger = Merger([run.channels for run in pending.values()])
+        while pending:
+            for index, run in pending.items():
+                if run.time is None or run.restart:
+                    cause = "has no clock to merge by; set `rate`" if run.time is None else "starts again part-way"
+                    raise SensorError(f"{streams[index][0].name} {cause}")
+                merger.add(index, run.time, run.values)
+            yield from merger.take()
+            behind = min(range(len(streams)), key=merger.latest)
+            pending = {behind: following} if (following := next(streams[behind][1], None)) else {}

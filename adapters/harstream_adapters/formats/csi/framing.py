@@ -1,0 +1,201 @@
+"""Cuts a byte stream into length-prefixed records, finds the next one after damage, and reads their fields in bulk."""
+
+import re
+import struct
+from collections import defaultdict
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from harstream_adapters.samples import DecodeStats
+
+Shape = TypeVar("Shape", bound=Hashable)
+
+_STREAK = 6  # After this many equal headers, it pays to check the following ones in bulk.
+_REACH = 2048  # The most headers that are checked at a time.
+
+_HALF = np.array(16, np.uint32)
+
+
+class Grammar(Generic[Shape]):
+    """How one format's records are told apart.
+
+    `fields` is a struct format that picks from a header whatever settles the record's size and shape, and pads over
+    what varies. `measure` takes those fields and returns (size, shape), or None if they cannot be a header. The shape
+    of a record to skip is None. `landmark` is a pattern found `landmark_at` bytes into every record that holds CSI.
+    A stream may open with `preamble` bytes that are not damage.
+    """
+
+    def __init__(
+        self,
+        fields: str,
+        measure: Callable[..., tuple[int, Shape | None] | None],
+        landmark: bytes,
+        landmark_at: int,
+        preamble: int = 0,
+    ) -> None:
+        self.header, self.preamble = struct.Struct(fields), preamble
+        self.measure = lru_cache(maxsize=4096)(lambda fields: measure(*fields))
+        self._landmark, self._landmark_at = re.compile(landmark, re.DOTALL), landmark_at
+        only_fields = self.header.pack(*self.header.unpack(b"\1" * self.header.size))
+        self._field_bytes = [at for at, byte in enumerate(only_fields) if byte]
+
+    def find(self, buffer: bytes, start: int, stop: int) -> int | None:
+        """The first header of a record with CSI that lies wholly between `start` and `stop`."""
+        while match := self._landmark.search(buffer, start + self._landmark_at, stop):
+            start = match.start() - self._landmark_at
+            if start + self.header.size > stop:
+                break
+            if (record := self.measure(self.header.unpack_from(buffer, start))) and record[1] is not None:
+                return start
+            start += 1
+        return None
+
+    def repeats(self, buffer: bytes, start: int, size: int) -> int:
+        """How many whole stretches of `size` bytes in a row open with the same fields, the first one included."""
+        count = min((len(buffer) - start) // size, _REACH)
+        if count < 2 or size < self.header.size:
+            return min(count, 1)
+        stop = start + count * size
+        for at in self._field_bytes:
+            column = buffer[start + at : stop : size]
+            if column.count(column[0]) < count:
+                count -= len(column.lstrip(column[:1]))
+                stop = start + count * size
+        return count
+
+    def recognises(self, head: bytes) -> bool:
+        """Whether `head` starts with a header, or has two records in a row after a cut one."""
+        start = self.find(head, 0, len(head))
+        while start is not None and start > self.preamble:
+            size, _ = self.measure(self.header.unpack_from(head, start)) or (0, None)
+            following = head[start + size : start + size + self.header.size]
+            if start + size == len(head) or (
+                len(following) == self.header.size and self.measure(self.header.unpack(following))
+            ):
+                return True
+            start = self.find(head, start + 1, len(head))
+        return start is not None
+
+
+@dataclass(slots=True)
+class Records(Generic[Shape]):
+    """Whole records of one shape."""
+
+    shape: Shape
+    buffer: bytes
+    starts: NDArray[np.int64]
+    order: NDArray[np.int64]  # Offsets in the stream.
+
+    def only(self, which: slice | NDArray[np.bool_]) -> "Records[Shape]":
+        return Records(self.shape, self.buffer, self.starts[which], self.order[which])
+
+    def bytes_at(self, offset: int, count: int) -> NDArray[np.uint8]:
+        """A copy of `count` bytes from each record: [record, byte]."""
+        shape = (len(self.buffer) - offset - count + 1, count)
+        return np.ndarray(shape, np.uint8, self.buffer, offset, (1, 1))[self.starts]
+
+
+class Framer(Generic[Shape]):
+    """Holds back only a record that is incomplete or in doubt. Each stretch of damage is counted once."""
+
+    def __init__(self, grammar: Grammar[Shape], stats: DecodeStats) -> None:
+        self._grammar, self._stats = grammar, stats
+        self._held = b""
+        self._resume = 0  # Where in `_held` the next record is due.
+        self._offset = 0  # Of `_held` in the stream.
+        self._lost = False
+
+    def split(self, data: bytes, boundary: bool) -> list[Records[Shape]]:
+        buffer, offset, grammar = self._held + data, self._offset, self._grammar
+        end, lookback = len(buffer), grammar.header.size - 1
+        found: defaultdict[Shape | None, list[int]] = defaultdict(list)
+        position = self._resume
+        while True:
+            if self._lost:
+                if (start := grammar.find(buffer, position, end)) is None:
+                    position = max(position, end - lookback)
+                    break
+                position, self._lost = start, False
+            position, last, broken = self._walk(buffer, position, found)
+            if boundary and position == end:
+                break
+            if broken and offset + position < grammar.preamble:
+                position = grammar.preamble - offset
+                continue
+            # A sound header after it vouches for a record. Without one, a header inside it shows that it was cut.
+            undecided = position + lookback >= end
+            if last and (broken or undecided) and (inside := grammar.find(buffer, last[-1] + 1, position)) is not None:
+                position, resume = last.pop(), inside
+            else:
+                # After a bad header, the true one may have begun in the last record's final bytes.
+                resume = max(0, position - lookback) if broken else position + 1
+            if not (broken or boundary):
+                break
+            self._stats.dropped["damaged"] += 1
+            self._stats.first_fault = self._stats.first_fault or f"byte {offset + position}: a damaged or cut record"
+            position, self._lost = resume, True
+        keep = end if boundary else max(0, position - (0 if self._lost else lookback))
+        self._held, self._offset = buffer[keep:], offset + keep
+        self._resume, self._lost = (0, False) if boundary else (position - keep, self._lost)
+        return [
+            Records(shape, buffer, starts := np.array(positions, np.int64), starts + offset)
+            for shape, positions in found.items()
+            if shape is not None and positions
+        ]
+
+    def _walk(
+        self, buffer: bytes, position: int, found: defaultdict[Shape | None, list[int]]
+    ) -> tuple[int, list[int] | None, bool]:
+        """Follow the lengths. Returns where they end, the list with the last record, and whether a header is bad."""
+        grammar, end = self._grammar, len(buffer)
+        unpack, measure, limit = grammar.header.unpack_from, grammar.measure, end - grammar.header.size
+        last, previous, before_previous, streak = None, None, None, _STREAK
+        while position <= limit:
+            record = measure(unpack(buffer, position))
+            if record is None:
+                return position, last, True
+            size, shape = record
+            if position + size > end:
+                break
+            last = found[shape]
+            streak = streak + 1 if record is before_previous or previous is None else 0
+            if streak > _STREAK and position + size < end:
+                if previous is None or record is previous:
+                    stop = position + size * grammar.repeats(buffer, position, size)
+                    last.extend(range(position, stop - size, size))
+                    position = stop - size
+                elif previous[1] != shape:  # Two kinds take turns, as in Intel's monitor mode.
+                    period, other = size + previous[0], position - previous[0]
+                    turns = min(grammar.repeats(buffer, start, period) for start in (other, position))
+                    stop = position + period * max(0, turns - 1)
+                    last.extend(range(position, stop, period))
+                    found[previous[1]].extend(range(position + size, stop, period))
+                    position = stop
+            last.append(position)
+            position += size
+            previous, before_previous = record, previous
+        return position, last, False
+
+
+def complex_pairs(pairs: NDArray[np.int16], *, imaginary_first: bool = False) -> NDArray[np.complex64]:
+    """Complex numbers from the pairs along the last axis."""
+    if imaginary_first:
+        words = pairs.view(np.uint32)
+        pairs = (words << _HALF | words >> _HALF).view(np.int16)
+    return pairs.astype(np.float32).view(np.complex64)
+
+
+def column(table: NDArray[np.uint8], offset: int, dtype: str) -> NDArray[Any]:
+    """The number at `offset` in each row of bytes. It is a copy, so that the table can be freed."""
+    return np.ndarray(len(table), dtype, table, offset, table.strides[:1]).copy()
+
+
+def macs(table: NDArray[np.uint8], offset: int) -> NDArray[np.int64]:
+    """The MAC address at `offset`, which is at least 2, in each row of bytes."""
+    addresses: NDArray[np.int64] = column(table, offset - 2, ">i8") & 0xFFFF_FFFF_FFFF
+    return addresses

@@ -1,0 +1,1 @@
+"""Motion sensors: the names and units of their channels, and the formats that only they have."""

@@ -1,0 +1,46 @@
+"""Finds a part by its name: built in, or from another package's entry points.
+
+Nothing is imported until it is used, and entry points are scanned only for a name that is not built in.
+"""
+
+import pkgutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Registry:
+    noun: str
+    group: str  # The group of entry points.
+    built_in: Mapping[str, str]  # Import paths, by name. A plug-in cannot replace one of these.
+    error: type[Exception]  # What users get for a part that is missing or broken.
+    takes_paths: bool = False  # Whether a name may itself be an import path, "package.module:Class".
+
+    def installed(self) -> dict[str, str]:
+        """The import paths of other packages' plug-ins, by name."""
+        from importlib.metadata import entry_points  # It takes 30 ms to import, and most runs never need it.
+
+        found = {point.name: point.value for point in entry_points(group=self.group)}
+        return {name: found[name] for name in sorted(found) if name not in self.built_in}
+
+    def load(self, name: str) -> Any:
+        if name in self.built_in:
+            return pkgutil.resolve_name(self.built_in[name])
+        if not (path := name if self.takes_paths and ":" in name else self.installed().get(name)):
+            choices = ", ".join([*self.built_in, *self.installed()])
+            raise self.error(f"there is no {self.noun} '{name}'; choose from {choices}, or install its package")
+        with self.blaming(name):
+            return pkgutil.resolve_name(path)
+
+    @contextmanager
+    def blaming(self, name: str) -> Iterator[None]:
+        """Turns a plug-in's failure into an error that names the plug-in. A built-in's failure stays a bug."""
+        try:
+            yield
+        except Exception as error:
+            if name in self.built_in or isinstance(error, (self.error, MemoryError)):
+                raise
+            cause = f"{type(error).__name__}: {error}"
+            raise self.error(f"the {self.noun} '{name}' does not work: {cause}") from error
