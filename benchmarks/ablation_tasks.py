@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from benchmarks.events import TEST_PEOPLE
-from harstream.learning.dataset import Recording
-from harstream.learning.lessons import read_lesson
-from harstream.requests import Attachment
+from harstream.datasets.folders import Recording
+from harstream.datasets.lessons import read_lesson
+from harstream.protocol.requests import Attachment
 from harstream_adapters import SourceSettings
 from harstream_models.recipe import Recipe, load_recipe
 from harstream_models.schema import GRAVITY

@@ -13,7 +13,7 @@ import numpy as np
 from benchmarks import data, pages, rig
 from benchmarks.rig import Row, milliseconds
 from benchmarks.room import Room
-from harstream.messages import OUTCOMES
+from harstream.protocol.messages import OUTCOMES
 
 HOP = 15  # Packets.
 

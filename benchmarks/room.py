@@ -9,9 +9,9 @@ from tempfile import mkdtemp
 import numpy as np
 
 from benchmarks import data, reference, rig
+from harstream.pipeline.windows import windows
 from harstream.store.bundle import Bundle
 from harstream.store.folder import ModelFolder
-from harstream.windows.sliding import windows
 from harstream_adapters import SourceSettings, read_samples
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from benchmarks import data, rig
 from benchmarks.rig import Row, milliseconds
-from harstream.messages import OUTCOMES
+from harstream.protocol.messages import OUTCOMES
 
 if TYPE_CHECKING:
     from benchmarks.room import Room

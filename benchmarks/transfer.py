@@ -17,9 +17,9 @@ import numpy as np
 from msgspec import structs
 
 from benchmarks.ablation_tasks import hapt
-from harstream.learning.dataset import Recording
-from harstream.learning.lessons import read_lesson
-from harstream.requests import Attachment
+from harstream.datasets.folders import Recording
+from harstream.datasets.lessons import read_lesson
+from harstream.protocol.requests import Attachment
 from harstream_adapters import SourceSettings
 from harstream_models import teaching
 from harstream_models.classifier import Classifier

@@ -8,7 +8,7 @@ from sklearn.linear_model import RidgeClassifier
 
 from benchmarks.rig import Row, medians, milliseconds
 from benchmarks.room import Room
-from harstream.serving.slot import warmed
+from harstream.daemon.slot import warmed
 
 
 def rows(room: Room) -> Iterator[Row]:

@@ -9,9 +9,10 @@ from typing import Any, Self, TypeVar
 import msgspec
 import zmq
 
-from harstream import keys, limits, locations, requests
+from harstream import keys, limits, locations
 from harstream.errors import HarstreamError
-from harstream.messages import (
+from harstream.protocol import requests
+from harstream.protocol.messages import (
     OUTCOMES,
     Activity,
     Event,
@@ -24,7 +25,7 @@ from harstream.messages import (
     Status,
     VersionSummary,
 )
-from harstream.requests import Attachment
+from harstream.protocol.requests import Attachment
 
 T = TypeVar("T")
 Recordings = Iterable[tuple[str | Attachment, bytes]]  # Each label, or description, with the content of its file.

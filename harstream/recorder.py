@@ -9,8 +9,8 @@ from typing import BinaryIO
 import msgspec
 
 from harstream.errors import HarstreamError, storing
+from harstream.pipeline.stopwatch import Stopwatch
 from harstream.store import disk
-from harstream.windows.stopwatch import Stopwatch
 from harstream_adapters import Samples, SourceSettings
 from harstream_adapters.formats.hsr import SUFFIX, Encoder
 from harstream_adapters.fusion.fuser import MANIFEST, Manifest

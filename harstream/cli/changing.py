@@ -11,16 +11,17 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from harstream import limits, requests
+from harstream import limits
 from harstream.cli.display import Advance, complain, progress_bar, say, say_json, say_report
 from harstream.cli.options import SENSOR, Sensor, Target
 from harstream.client import Client
 from harstream.errors import HarstreamError
-from harstream.messages import JobState, JobStatus
+from harstream.protocol import requests
+from harstream.protocol.messages import JobState, JobStatus
 
 if TYPE_CHECKING:
-    from harstream.learning.changes import Editor
-    from harstream.learning.result import Result
+    from harstream.editing.editor import Editor
+    from harstream.editing.result import Result
     from harstream.store.folder import ModelFolder, Stored
     from harstream_adapters import SourceSettings
     from harstream_models.recipe import Recipe
@@ -50,7 +51,7 @@ def on_folder(
     settings: "SourceSettings",
     recipe: "Recipe | None" = None,
 ) -> JobStatus:
-    from harstream.learning.changes import Editor
+    from harstream.editing.editor import Editor
     from harstream.store.bundle import DamagedError
     from harstream.store.writer import writing
 
@@ -98,7 +99,7 @@ def _frames(request: requests.Change, files: Sequence[Path | bytes], sensor: Sen
         if isinstance(path, bytes):
             frames.append(path)
             continue
-        from harstream.learning.senders import csi_senders, read_noting_senders
+        from harstream.datasets.senders import csi_senders, read_noting_senders
         from harstream_adapters.formats.hsr import Encoder
 
         advance("reading", len(frames) / len(files))

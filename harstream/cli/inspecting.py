@@ -47,7 +47,7 @@ def inspect(
 
 
 def say_survey(found: "Survey") -> None:
-    from harstream.windows.channels import listed
+    from harstream.pipeline.channels import listed
 
     senders = [f"{name} ({count}{', followed' * (name == found.following)})" for name, count in found.senders.items()]
     facts = {

@@ -11,8 +11,8 @@ from harstream.errors import HarstreamError
 from harstream.names import printable
 
 if TYPE_CHECKING:
-    from harstream.evaluation import Scores
-    from harstream.prediction import Predictor
+    from harstream.datasets.evaluation import Scores
+    from harstream.pipeline.prediction import Predictor
 
 
 def predict(*paths: Path, model: ModelDir, windows: bool = False, sensor: Sensor = SENSOR, json: Json = False) -> int:
@@ -22,8 +22,8 @@ def predict(*paths: Path, model: ModelDir, windows: bool = False, sensor: Sensor
         paths: Recordings, or folders of them.
         windows: Give every window, instead of one verdict for each recording.
     """
-    from harstream.learning.dataset import recordings_in
-    from harstream.learning.lessons import naming
+    from harstream.datasets.folders import recordings_in
+    from harstream.datasets.lessons import naming
 
     predictor, files, refused = _predictor(model, sensor), list(recordings_in(paths)), 0
     if not files:
@@ -57,9 +57,9 @@ def evaluate(
         plot: Draw the confusion matrix into this PNG, SVG or PDF file.
     """
     from harstream.cli import pictures
-    from harstream.evaluation import Scorer, Unscored
-    from harstream.learning.dataset import empty_labels, labelled
-    from harstream.learning.lessons import naming
+    from harstream.datasets.evaluation import Scorer, Unscored
+    from harstream.datasets.folders import empty_labels, labelled
+    from harstream.datasets.lessons import naming
 
     pictures.check(plot)
     predictor, recordings = _predictor(model, sensor), labelled(data, domains=domains)
@@ -84,7 +84,7 @@ def evaluate(
 
 
 def _predictor(model: Path, sensor: Sensor) -> "Predictor":
-    from harstream.prediction import Predictor
+    from harstream.pipeline.prediction import Predictor
     from harstream.store.folder import ModelFolder
 
     return Predictor(current(ModelFolder(model)).bundle, sensor.settings())

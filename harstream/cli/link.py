@@ -67,7 +67,7 @@ def chosen(sources: tuple[str, ...], config: Path | None, where: Streaming, link
         raise HarstreamError("bad_request", "a stream has its sensor's settings from the configuration; leave them out")
     if config is None:
         return None
-    from harstream.config import load_config
+    from harstream.config.file import load_config
 
     streams = load_config(config).streams
     if (name := where.stream or (next(iter(streams)) if len(streams) == 1 else "")) not in streams:

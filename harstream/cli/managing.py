@@ -4,11 +4,12 @@ import sys
 from datetime import datetime
 from pathlib import Path
 
-from harstream import limits, requests
+from harstream import limits
 from harstream.cli.changing import change, current
 from harstream.cli.display import agrees, complain, say, say_json, say_table
 from harstream.cli.options import TARGET, Json, Target
 from harstream.errors import HarstreamError, storing
+from harstream.protocol import requests
 
 
 def versions(*, target: Target = TARGET, json: Json = False) -> None:
@@ -60,7 +61,7 @@ def forget(
         dry_run: Only say what would change.
     """
     if target.model:
-        from harstream.learning.forgetting import plan
+        from harstream.editing.forgetting import plan
         from harstream.store.folder import ModelFolder
 
         folder = ModelFolder(target.model)

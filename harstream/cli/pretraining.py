@@ -43,8 +43,8 @@ def pretrain(
         seed: For everything random in training.
         gpu: Train on a GPU, if torch finds one.
     """
-    from harstream.learning.dataset import unlabelled_in
-    from harstream.learning.lessons import read_lesson
+    from harstream.datasets.folders import unlabelled_in
+    from harstream.datasets.lessons import read_lesson
     from harstream.store import disk
     from harstream.store.archive import to_archive
     from harstream.store.bundle import Manifest, pack

@@ -10,7 +10,7 @@ from harstream import names
 from harstream.cli.display import complain, say, say_json, say_table
 from harstream.cli.options import DAEMON, STREAMING, Daemon, Json, Streaming
 from harstream.errors import HarstreamError
-from harstream.messages import Activity, Event, Health, Message, ModelState
+from harstream.protocol.messages import Activity, Event, Health, Message, ModelState
 
 ConfigFile = Annotated[Path, Parameter(help="The configuration file.")]
 CONFIG = Path("harstream.toml")
@@ -30,7 +30,8 @@ def demo(*, seconds: float = 0) -> None:
 
 def run(*, config: ConfigFile = CONFIG) -> None:
     """Run the daemon. SIGHUP reloads its streams."""
-    from harstream.serving import daemon, systemd
+    from harstream.daemon import main as daemon
+    from harstream.daemon import systemd
 
     systemd.set_up_logging()
     daemon.run(config)
@@ -38,8 +39,8 @@ def run(*, config: ConfigFile = CONFIG) -> None:
 
 def check(*, config: ConfigFile = CONFIG, json: Json = False) -> None:
     """Validate a configuration, and the models that it names, without starting."""
-    from harstream.config import load_config, unused_recipe
-    from harstream.serving.slot import warmed
+    from harstream.config.file import load_config, unused_recipe
+    from harstream.daemon.slot import warmed
     from harstream.store.folder import ModelFolder
     from harstream_models import ModelError
 

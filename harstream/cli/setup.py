@@ -12,11 +12,12 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from harstream import names, unit
+from harstream import names
 from harstream.cli.display import complain, say
 from harstream.cli.inspecting import say_survey
 from harstream.cli.link import LINK, Link, Source, positive
 from harstream.cli.options import STREAMING
+from harstream.config import unit
 from harstream.errors import HarstreamError
 
 if TYPE_CHECKING:
@@ -105,7 +106,7 @@ def _text_to_keep(path: Path, *, add: bool, force: bool, asking: bool) -> str:
 
 
 def _streams_in(text: str, path: Path) -> list[str]:
-    from harstream.config import parse_config
+    from harstream.config.file import parse_config
 
     return list(parse_config(text, path).streams) if text.strip() else []
 
@@ -184,7 +185,7 @@ def _table(
 
 def _write(path: Path, text: str, *, secret: bool) -> None:
     """Only what the daemon would accept replaces anything."""
-    from harstream.config import parse_config
+    from harstream.config.file import parse_config
     from harstream.store import disk
 
     parse_config(text, path)

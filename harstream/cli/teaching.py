@@ -6,7 +6,7 @@ from typing import Annotated
 import msgspec
 from cyclopts import Parameter
 
-from harstream import limits, requests
+from harstream import limits
 from harstream.cli.changing import change, conclude, on_folder
 from harstream.cli.display import say, say_json
 from harstream.cli.options import (
@@ -25,7 +25,8 @@ from harstream.cli.options import (
 )
 from harstream.cli.pretraining import read_pretrained
 from harstream.errors import HarstreamError
-from harstream.messages import JobStatus
+from harstream.protocol import requests
+from harstream.protocol.messages import JobStatus
 
 From = Annotated[
     Path | None, Parameter(name="--from", help="Teach from files, laid out as `DATA/<label>/<recording>`.")
@@ -67,7 +68,7 @@ def train(
         unlabelled: A folder of recordings with no labels. Any method learns from them, and cosmo is the default.
         pretrained: A file that `pretrain` wrote, instead of --unlabelled.
     """
-    from harstream.learning.dataset import labelled, unlabelled_in
+    from harstream.datasets.folders import labelled, unlabelled_in
     from harstream_models import methods
     from harstream_models.recipe import load_recipe
 
@@ -172,7 +173,7 @@ def _teach(
         raise HarstreamError("bad_request", allowed)
     files = []
     if data:
-        from harstream.learning.dataset import labelled
+        from harstream.datasets.folders import labelled
 
         recordings = labelled(data, domains=domains)
         request = msgspec.structs.replace(request, recordings=tuple(recording.about for recording in recordings))

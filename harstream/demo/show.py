@@ -16,7 +16,7 @@ from pathlib import Path
 from harstream.client import Client
 from harstream.demo.wearer import COLUMNS, HEADER, MOVEMENTS, Wearer
 from harstream.errors import HarstreamError
-from harstream.messages import Activity, JobStatus, Message
+from harstream.protocol.messages import Activity, JobStatus, Message
 
 KNOWN, NEW, UNTAUGHT = ("resting", "walking", "running"), "waving", "stirring"
 SPEED = 2  # Times real time.

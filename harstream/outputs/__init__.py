@@ -1,6 +1,6 @@
 """Where the daemon's news goes. An output is one module and one row of this table.
 
-The module's `serve(plant)` is an async context manager. It yields the function that takes each message, or None if
+The module's `serve(runtime)` is an async context manager. It yields the function that takes each message, or None if
 it only answers when asked. That function runs in the serving loop, so it must never block.
 """
 
@@ -8,11 +8,11 @@ from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
 from importlib import import_module
 
-from harstream.config import Config
-from harstream.serving.narrator import Publish
-from harstream.serving.plant import Plant
+from harstream.config.file import Config
+from harstream.daemon.runtime import Runtime
+from harstream.pipeline.events import Publish
 
-Output = Callable[[Plant], AbstractAsyncContextManager[Publish | None]]
+Output = Callable[[Runtime], AbstractAsyncContextManager[Publish | None]]
 
 # A module is imported only if the configuration asks for it.
 OUTPUTS: dict[str, Callable[[Config], object]] = {

@@ -12,12 +12,12 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.process_collector import ProcessCollector
 
-from harstream import addresses
-from harstream.config import Config
+from harstream.config import addresses
+from harstream.config.file import Config
+from harstream.daemon.histogram import Histogram
+from harstream.daemon.runtime import Runtime
 from harstream.errors import HarstreamError
-from harstream.messages import OUTCOMES
-from harstream.serving.histogram import Histogram
-from harstream.serving.plant import Plant
+from harstream.protocol.messages import OUTCOMES
 from harstream.tokens import kept_token
 from harstream_common import http_server as http
 from harstream_models import UNKNOWN
@@ -28,8 +28,8 @@ NEIGHBOURS = ("other_sender", "not_allowed", "wrong_token")  # These drops count
 
 
 @asynccontextmanager
-async def serve(plant: Plant) -> AsyncIterator[None]:
-    address, token = plant.config.endpoints.metrics, _token(plant.config)
+async def serve(runtime: Runtime) -> AsyncIterator[None]:
+    address, token = runtime.config.endpoints.metrics, _token(runtime.config)
     one_at_a_time = asyncio.Lock()  # Every further thread would make a window wait longer for the interpreter.
 
     async def respond(request: http.Request) -> http.Response:
@@ -40,7 +40,7 @@ async def serve(plant: Plant) -> AsyncIterator[None]:
         if request.bearer and not hmac.compare_digest(request.bearer, token):
             return http.unauthorised(f"send the content of {TOKEN_FILE} in state_dir, or of metrics_token_file")
         async with one_at_a_time:
-            page = await asyncio.to_thread(generate_latest, _Collector(plant, with_activity=bool(request.bearer)))
+            page = await asyncio.to_thread(generate_latest, _Collector(runtime, with_activity=bool(request.bearer)))
         return http.Response(200, page, CONTENT_TYPE_PLAIN_0_0_4)
 
     async with http.serving(addresses.listen(address), respond):
@@ -59,8 +59,8 @@ def _token(config: Config) -> bytes:
 class _Collector:
     """Runs on another thread, beside the serving loop, so it walks copies of whatever that may change."""
 
-    def __init__(self, plant: Plant, *, with_activity: bool) -> None:
-        self._plant, self._with_activity = plant, with_activity
+    def __init__(self, runtime: Runtime, *, with_activity: bool) -> None:
+        self._runtime, self._with_activity = runtime, with_activity
 
     def collect(self) -> Iterator[Metric]:
         yield from self._streams()
@@ -77,7 +77,7 @@ class _Collector:
         rate = GaugeMetricFamily("harstream_stream_rate_hertz", "Samples a second of sensor time.", labels=by)
         drift = GaugeMetricFamily("harstream_drift", "The recent share of unfamiliar windows.", labels=by)
         activity = GaugeMetricFamily("harstream_activity", "1 for the present label.", labels=[*by, "label"])
-        for name, stream in self._plant.streams.copy().items():
+        for name, stream in self._runtime.streams.copy().items():
             status = stream.status()
             samples.add_metric([name], status.samples)
             windows.add_metric([name], status.windows)
@@ -99,14 +99,14 @@ class _Collector:
         fallback = GaugeMetricFamily(
             "harstream_model_fallback", "1 if its proper version is damaged.", labels=["model"]
         )
-        for slot in self._plant.slots.copy().values():
+        for slot in self._runtime.slots.copy().values():
             version.add_metric([slot.name], slot.state().version)
             fallback.add_metric([slot.name], bool(slot.current.warning))
         jobs = CounterMetricFamily("harstream_jobs", "Jobs that have ended.", labels=["outcome"])
         for outcome in OUTCOMES:
-            jobs.add_metric([outcome], self._plant.jobs.outcomes[outcome])
+            jobs.add_metric([outcome], self._runtime.jobs.outcomes[outcome])
         duration = HistogramMetricFamily("harstream_job_duration_seconds", "From the end of capture to the outcome.")
-        duration.add_metric([], *_buckets(self._plant.jobs.durations))
+        duration.add_metric([], *_buckets(self._runtime.jobs.durations))
         yield from (version, fallback, jobs, duration)
 
 

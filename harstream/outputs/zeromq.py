@@ -6,18 +6,18 @@ from contextlib import asynccontextmanager
 import msgspec
 import zmq
 
-from harstream.messages import Message, ModelState
-from harstream.serving import sockets
-from harstream.serving.narrator import Publish
-from harstream.serving.plant import Plant
+from harstream.daemon import sockets
+from harstream.daemon.runtime import Runtime
+from harstream.pipeline.events import Publish
+from harstream.protocol.messages import Message, ModelState
 
 BACKLOG = 10_000  # Messages kept for a subscriber that falls behind. It misses later ones, and sees that in `seq`.
 LONGEST_SUBSCRIPTION = 1024
 
 
 @asynccontextmanager
-async def serve(plant: Plant) -> AsyncIterator[Publish]:
-    socket = plant.zeromq.socket(zmq.PUB)
+async def serve(runtime: Runtime) -> AsyncIterator[Publish]:
+    socket = runtime.zeromq.socket(zmq.PUB)
     socket.sndhwm, socket.maxmsgsize = BACKLOG, LONGEST_SUBSCRIPTION
     send, encode, more = socket.send, msgspec.json.Encoder().encode, int(zmq.SNDMORE)
 
@@ -26,5 +26,5 @@ async def serve(plant: Plant) -> AsyncIterator[Publish]:
         send(f"{message.topic}/{name}/".encode(), more)
         send(encode(message))
 
-    with sockets.bound(socket, plant.config.endpoints.publish, plant.config.security.keys):
+    with sockets.bound(socket, runtime.config.endpoints.publish, runtime.config.security.keys):
         yield publish

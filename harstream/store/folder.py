@@ -15,7 +15,7 @@ import msgspec
 from msgspec.structs import replace
 
 from harstream.errors import HarstreamError
-from harstream.messages import VersionSummary
+from harstream.protocol.messages import VersionSummary
 from harstream.store import disk
 from harstream.store.bundle import MANIFEST, MEMORY, Bundle, DamagedError, Manifest, gather, unseal
 

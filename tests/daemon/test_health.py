@@ -7,11 +7,11 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from harstream.config import StreamConfig
+from harstream.config.file import StreamConfig
+from harstream.daemon.slot import Slot
+from harstream.daemon.stream import Stream
 from harstream.demo.wearer import Wearer
-from harstream.serving.batcher import Batcher
-from harstream.serving.slot import Slot
-from harstream.serving.stream import Stream
+from harstream.pipeline.batcher import Batcher
 from harstream_adapters import Samples
 from harstream_models import ModelError
 from harstream_models.classifier import Verdicts

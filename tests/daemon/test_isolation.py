@@ -8,7 +8,7 @@ import pytest
 
 from harness import Daemon, Sensor, eventually, harstream, recording
 from harstream import HarstreamError
-from harstream.config import load_config
+from harstream.config.file import load_config
 
 
 def contents(folder):

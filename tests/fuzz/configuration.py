@@ -3,7 +3,7 @@
 from contextlib import contextmanager
 
 from harstream import HarstreamError, keys
-from harstream.config import load_config
+from harstream.config.file import load_config
 
 GENERAL = """state_dir = "state"
 [endpoints]

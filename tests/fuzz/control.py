@@ -7,10 +7,10 @@ from unittest import mock
 
 from fuzz.exports import small_bundle
 from harness import Sensor, toml
-from harstream.config import load_config
-from harstream.serving import jobs
-from harstream.serving.commands import Commands
-from harstream.serving.plant import Plant
+from harstream.config.file import load_config
+from harstream.daemon.commands import Commands
+from harstream.daemon.runtime import Runtime
+from harstream.jobs import queue as jobs
 from harstream.store.writer import ModelWriter
 
 
@@ -44,7 +44,7 @@ def checker(folder):
     (path := folder / "harstream.toml").write_text(toml({"streams": {"wrist": Sensor().stream(folder / "wrist")}}))
 
     async def start():
-        plant = Plant(config := load_config(path), mock.Mock())
+        plant = Runtime(config := load_config(path), mock.Mock())
         await plant.configure(config)
         return plant
 

@@ -11,8 +11,8 @@ from google.protobuf.message import DecodeError
 from msgspec import Raw, json
 
 from harstream import HarstreamError
-from harstream.learning import graph_rules
-from harstream.learning.trial import check_metadata
+from harstream.editing import graph_rules
+from harstream.editing.trial import check_metadata
 from harstream.store.archive import from_archive, to_archive
 from harstream.store.bundle import MANIFEST, SERVING, Manifest, pack, seal
 from harstream_models.head.statistics import ClassStatistics

@@ -12,9 +12,9 @@ import msgspec
 import pytest
 
 from harness import eventually, write_recordings
-from harstream import messages, requests
 from harstream.cli.program import app
-from harstream.config import Config, Learning, Security, StreamConfig
+from harstream.config.file import Config, Learning, Security, StreamConfig
+from harstream.protocol import messages, requests
 from harstream.store.folder import KEPT_VERSIONS
 
 ROOT = Path(__file__).parents[2]

@@ -13,8 +13,8 @@ import pytest
 
 from adapters.formats.csi import simulated
 from harness import Daemon, Sensor, eventually, free_port, harstream, json_from, recording
+from harstream.datasets.labels import read_spans
 from harstream.demo.wearer import COLUMNS
-from harstream.learning.spans import read_spans
 from harstream_adapters import read_samples
 from outputs.rig import Listener, Mosquitto, done, fetch
 

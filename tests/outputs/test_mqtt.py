@@ -12,8 +12,8 @@ import trustme
 from paho.mqtt import client as paho
 
 from harness import KNOWN, PATIENCE_S, Daemon, Sensor, eventually, harstream
-from harstream.broker import Broker
-from harstream.outputs.mqtt import link
+from harstream.config.broker import Broker
+from harstream.outputs.mqtt import connection as link
 from outputs.rig import Listener, Mosquitto, decoded, done, quick_lesson
 
 WRIST, DISCOVERY, STATUS = "harstream/box/wrist", "homeassistant/device/+/config", "harstream/box/status"

@@ -10,9 +10,10 @@ import numpy as np
 import pytest
 
 from harness import Daemon, Sensor, free_port, harstream
-from harstream.messages import Activity
-from harstream.outputs.web import feed, scope
-from harstream.outputs.web.door import TOKEN_FILE, Door
+from harstream.outputs.web import feed
+from harstream.outputs.web import preview as scope
+from harstream.outputs.web.auth import TOKEN_FILE, Auth
+from harstream.protocol.messages import Activity
 from harstream_adapters import Samples
 from harstream_common import http_server
 from outputs.rig import deaf_client, fetch
@@ -84,7 +85,7 @@ def test_a_taken_port_is_named(site, tmp_path):
 
 def test_the_token_lasts_until_it_is_exposed_or_damaged(tmp_path):
     def address():
-        return Door("127.0.0.1:9478", tmp_path).address
+        return Auth("127.0.0.1:9478", tmp_path).address
 
     first = address()
     assert address() == first
@@ -97,7 +98,7 @@ def test_the_token_lasts_until_it_is_exposed_or_damaged(tmp_path):
 
 def test_a_disk_that_cannot_be_written_still_gives_a_token(tmp_path, caplog):
     (tmp_path / "file").touch()
-    assert len(Door("0.0.0.0:9478", tmp_path / "file").address.partition(".local:9478/#token=")[2]) >= 16
+    assert len(Auth("0.0.0.0:9478", tmp_path / "file").address.partition(".local:9478/#token=")[2]) >= 16
     assert "cannot write" in caplog.text
 
 

@@ -8,8 +8,8 @@ from contextlib import closing
 from msgspec.structs import replace
 
 from harness import recording
-from harstream import requests
-from harstream.learning.changes import Editor
+from harstream.editing.editor import Editor
+from harstream.protocol import requests
 from harstream.store.bundle import GRAPH, MEMORY, SERVING, Bundle
 from harstream.store.writer import ModelWriter
 

@@ -10,8 +10,9 @@ import pytest
 import zmq
 
 from harness import PATIENCE_S, Daemon, eventually, free_port, harstream, json_from
-from harstream import Client, HarstreamError, addresses, keys
-from harstream.serving import sockets
+from harstream import Client, HarstreamError, keys
+from harstream.config import addresses
+from harstream.daemon import sockets
 
 
 def test_sockets_are_for_the_user_and_group_whatever_the_umask(tmp_path_factory, model, sensor):

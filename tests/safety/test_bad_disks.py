@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from harness import KNOWN, Daemon, harstream
-from harstream.requests import Rename
+from harstream.protocol.requests import Rename
 from harstream.store.bundle import GRAPH
 from harstream.store.folder import ModelFolder
 from safety.folders import change, contents, flip, leftovers

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from harness import PATIENCE_S, Daemon, eventually, recording
-from harstream.messages import OUTCOMES
+from harstream.protocol.messages import OUTCOMES
 from harstream.store.folder import ModelFolder
 from safety.folders import leftovers
 

@@ -7,9 +7,9 @@ import pytest
 
 from harness import KNOWN, harstream, write_recordings
 from harstream import HarstreamError
-from harstream.learning.forgetting import plan
-from harstream.requests import Adapt, Forget, Import, Rename, Rollback
-from harstream.serving.slot import warmed
+from harstream.daemon.slot import warmed
+from harstream.editing.forgetting import plan
+from harstream.protocol.requests import Adapt, Forget, Import, Rename, Rollback
 from harstream.store.archive import to_archive
 from harstream.store.bundle import GRAPH, MANIFEST
 from harstream.store.folder import ModelFolder

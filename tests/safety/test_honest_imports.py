@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from harstream.learning.vetting import vet
+from harstream.editing.vetting import vet
 from harstream.store.archive import to_archive
 from harstream.store.bundle import Manifest, pack
 from harstream_models import teaching

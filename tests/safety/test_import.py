@@ -11,9 +11,9 @@ import pytest
 
 from harness import eventually
 from harstream import HarstreamError, limits
-from harstream.learning import graph_rules
-from harstream.learning.trial import check_metadata
-from harstream.learning.vetting import vet
+from harstream.editing import graph_rules
+from harstream.editing.trial import check_metadata
+from harstream.editing.vetting import vet
 from harstream.store.archive import from_archive, to_archive
 from harstream.store.bundle import GRAPH, MANIFEST, pack, seal
 from harstream.store.folder import ModelFolder

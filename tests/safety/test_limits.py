@@ -9,11 +9,12 @@ import pytest
 import zmq
 
 from harness import PATIENCE_S, Daemon, Sensor, harstream, recording
-from harstream import HarstreamError, limits, requests
-from harstream.config import load_config
-from harstream.serving import jobs
-from harstream.serving.job import Job
-from harstream.windows.timeline import Timeline
+from harstream import HarstreamError, limits
+from harstream.config.file import load_config
+from harstream.jobs import queue as jobs
+from harstream.jobs.job import Job
+from harstream.pipeline.timeline import Timeline
+from harstream.protocol import requests
 from harstream_models import ModelError
 from harstream_models.recipe import load_recipe
 

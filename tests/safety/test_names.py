@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from harness import Daemon, eventually, harstream, json_from, recording
 from harstream import HarstreamError, names
-from harstream.requests import Rename
+from harstream.protocol.requests import Rename
 from safety.folders import change, contents
 
 STREAM = "客厅 \"%s\" 'é' $(x) [red]"

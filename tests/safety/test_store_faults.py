@@ -9,8 +9,9 @@ from itertools import count
 import pytest
 from msgspec.structs import replace
 
-from harstream import HarstreamError, keys, requests
-from harstream.learning.result import Result
+from harstream import HarstreamError, keys
+from harstream.editing.result import Result
+from harstream.protocol import requests
 from harstream.store import disk
 from harstream.store.archive import to_archive
 from harstream.store.folder import ModelFolder

@@ -14,9 +14,9 @@ from pathlib import Path
 import pytest
 
 from harness import EXECUTABLE, PATIENCE_S, Daemon, eventually
-from harstream.config import load_config
+from harstream.config.file import load_config
+from harstream.daemon import systemd
 from harstream.demo.wearer import COLUMNS, Wearer
-from harstream.serving import systemd
 from safety.wrapping import wrap
 
 FOLDER = Path(__file__).parents[2] / "systemd"
@@ -110,7 +110,7 @@ def test_repeats_are_limited_and_counted_and_never_hide_a_worse_line():
 
 def test_a_traceback_and_a_warning_are_one_line_each():
     script = (
-        "import logging, warnings; from harstream.serving import systemd; systemd.set_up_logging()\n"
+        "import logging, warnings; from harstream.daemon import systemd; systemd.set_up_logging()\n"
         "warnings.warn('odd')\ntry: 1 / 0\nexcept Exception: logging.exception('a \\x1b[2J fault')"
     )
     told = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stderr

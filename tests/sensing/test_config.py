@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from harstream.config import load_config
+from harstream.config.file import load_config
 from harstream.errors import HarstreamError
 
 STREAM = '[streams.hall]\nsource = "udp:127.0.0.1:5005"\nrecipe = "imu"\n'

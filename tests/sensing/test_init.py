@@ -12,10 +12,10 @@ from types import SimpleNamespace
 import pytest
 
 from harness import EXECUTABLE, PATIENCE_S, Daemon, Sensor, eventually, free_port, harstream, recording, toml
-from harstream import unit
 from harstream.cli import setup
 from harstream.cli.link import Link
-from harstream.config import load_config
+from harstream.config import unit
+from harstream.config.file import load_config
 from harstream.demo.wearer import COLUMNS, HEADER, Wearer
 from harstream.errors import HarstreamError
 from harstream_adapters import Reader, SourceSettings

@@ -9,7 +9,7 @@ import pytest
 from adapters.formats.csi.simulated import channel, esp32
 from harness import harstream, json_from, recording
 from harstream.cli import pictures
-from harstream.config import parse_config
+from harstream.config.file import parse_config
 from harstream.demo.wearer import HEADER
 from harstream_adapters import Samples, SensorError, SourceSettings, is_stray
 from harstream_adapters.diagnostics.surveyor import Surveyor, survey_path

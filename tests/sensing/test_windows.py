@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harstream.errors import HarstreamError
-from harstream.windows.sliding import Ring, windows
-from harstream.windows.stopwatch import Stopwatch
-from harstream.windows.timeline import Start, Timeline, walk
+from harstream.pipeline.stopwatch import Stopwatch
+from harstream.pipeline.timeline import Start, Timeline, walk
+from harstream.pipeline.windows import Ring, windows
 from harstream_adapters import Samples
 from harstream_models.recipe import Recipe
 

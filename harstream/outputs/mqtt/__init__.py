@@ -3,20 +3,20 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from harstream.broker import Broker
-from harstream.messages import Message, ModelState
+from harstream.config.broker import Broker
+from harstream.daemon.runtime import Runtime
 from harstream.outputs.mqtt import discovery
+from harstream.outputs.mqtt.connection import Link
 from harstream.outputs.mqtt.device import Device
-from harstream.outputs.mqtt.link import Link
 from harstream.outputs.mqtt.topics import StreamTopics, box_status
-from harstream.serving.narrator import Publish
-from harstream.serving.plant import Plant
+from harstream.pipeline.events import Publish
+from harstream.protocol.messages import Message, ModelState
 
 
 @asynccontextmanager
-async def serve(plant: Plant) -> AsyncIterator[Publish]:
-    assert plant.config.mqtt
-    box = _Box(plant, plant.config.mqtt)
+async def serve(runtime: Runtime) -> AsyncIterator[Publish]:
+    assert runtime.config.mqtt
+    box = _Box(runtime, runtime.config.mqtt)
     try:
         yield box.hear
     finally:
@@ -24,8 +24,8 @@ async def serve(plant: Plant) -> AsyncIterator[Publish]:
 
 
 class _Box:
-    def __init__(self, plant: Plant, broker: Broker) -> None:
-        self._plant, self._broker = plant, broker
+    def __init__(self, runtime: Runtime, broker: Broker) -> None:
+        self._runtime, self._broker = runtime, broker
         self._devices: dict[str, Device] = {}
         self._births = discovery.birth_topics(broker)
         leftovers = StreamTopics(broker, "+").health
@@ -37,7 +37,7 @@ class _Box:
         elif device := self._devices.get(message.stream):
             device.hear(message)
         else:
-            self._devices[message.stream] = Device(message.stream, self._plant, self._broker, self._link)
+            self._devices[message.stream] = Device(message.stream, self._runtime, self._broker, self._link)
             self.hear(message)
 
     async def close(self) -> None:
@@ -47,17 +47,17 @@ class _Box:
 
     def _review(self, model: str) -> None:
         for name, device in list(self._devices.items()):
-            if stream := self._plant.streams.get(name):
+            if stream := self._runtime.streams.get(name):
                 if stream.slot.name == model:
                     device.update()
-            elif name not in self._plant.config.streams:
+            elif name not in self._runtime.config.streams:
                 self._devices.pop(name).close()
                 self._erase(device.topics)
 
     def _announce(self) -> None:
         """A broker that has restarted may have lost everything, and one that has not still holds an old state."""
-        for name in self._plant.config.streams.keys() - self._devices.keys():
-            self._devices[name] = Device(name, self._plant, self._broker, self._link)
+        for name in self._runtime.config.streams.keys() - self._devices.keys():
+            self._devices[name] = Device(name, self._runtime, self._broker, self._link)
         for device in self._devices.values():
             device.announce()
         self._link.send(box_status(self._broker), b"online", retain=True)
@@ -68,7 +68,7 @@ class _Box:
                 self._announce()
         elif retained:  # Left by an earlier run. Once we are online, a removed stream's last state would look true.
             topics = StreamTopics(self._broker, topic.split("/")[-2])
-            if topics.stream not in self._devices and topics.stream not in self._plant.config.streams:
+            if topics.stream not in self._devices and topics.stream not in self._runtime.config.streams:
                 self._erase(topics)
 
     def _erase(self, topics: StreamTopics) -> None:

@@ -6,13 +6,13 @@ from collections import deque
 
 import msgspec
 
-from harstream.broker import Broker
-from harstream.messages import Activity, Event, Health
+from harstream.config.broker import Broker
+from harstream.daemon.runtime import Runtime
+from harstream.daemon.slot import Slot
 from harstream.outputs.mqtt import discovery
-from harstream.outputs.mqtt.link import Link
+from harstream.outputs.mqtt.connection import Link
 from harstream.outputs.mqtt.topics import StreamTopics
-from harstream.serving.plant import Plant
-from harstream.serving.slot import Slot
+from harstream.protocol.messages import Activity, Event, Health
 from harstream_models import UNKNOWN
 
 SETTLE_S = 1.0  # Home Assistant ignores a label until it has worked through the discovery that lists it.
@@ -20,9 +20,9 @@ EVENTS_KEPT = 256
 
 
 class Device:
-    def __init__(self, name: str, plant: Plant, broker: Broker, link: Link) -> None:
+    def __init__(self, name: str, runtime: Runtime, broker: Broker, link: Link) -> None:
         self.topics = StreamTopics.of(broker, name)
-        self._name, self._plant, self._link = name, plant, link
+        self._name, self._runtime, self._link = name, runtime, link
         self._label, self._moving = UNKNOWN, False
         self._began = 0.0
         self._slot: Slot | None = None  # Kept, because the last state is sent after the stream has stopped.
@@ -81,7 +81,7 @@ class Device:
 
     def _relist(self) -> bool:
         """Send the state, and then the model's labels if they have changed. Returns whether they had."""
-        if stream := self._plant.streams.get(self._name):
+        if stream := self._runtime.streams.get(self._name):
             self._slot = stream.slot
         labels = self._slot.current.labels if self._slot else None
         if labels is not None and self._label not in (*labels, UNKNOWN):

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any, get_args
 
-from harstream.broker import Broker
-from harstream.messages import StreamState
+from harstream.config.broker import Broker
 from harstream.outputs.mqtt.topics import StreamTopics, box_status
+from harstream.protocol.messages import StreamState
 from harstream_models import UNKNOWN
 
 # As a sensor's state, these two words mean something else to Home Assistant.

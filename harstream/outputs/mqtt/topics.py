@@ -5,7 +5,7 @@ from hashlib import sha256
 from typing import Self
 from urllib.parse import quote, unquote
 
-from harstream.broker import Broker
+from harstream.config.broker import Broker
 
 
 def box_status(broker: Broker) -> str:

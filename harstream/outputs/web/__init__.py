@@ -6,12 +6,13 @@ from dataclasses import replace
 from http import HTTPStatus
 from pathlib import Path
 
-from harstream import addresses, limits
-from harstream.outputs.web.door import Door
+from harstream import limits
+from harstream.config import addresses
+from harstream.daemon.commands import Commands
+from harstream.daemon.runtime import Runtime
+from harstream.outputs.web.auth import Auth
 from harstream.outputs.web.feed import Feeds
-from harstream.serving.commands import Commands
-from harstream.serving.narrator import Publish
-from harstream.serving.plant import Plant
+from harstream.pipeline.events import Publish
 from harstream_common import http_server as http
 
 PAGE = Path(__file__).with_name("page")
@@ -30,10 +31,10 @@ HEADERS = {
 
 
 @asynccontextmanager
-async def serve(plant: Plant) -> AsyncIterator[Publish]:
-    with addresses.listen(plant.config.endpoints.web) as listener:
-        door = Door(plant.config.endpoints.web, Path(plant.config.state_dir))
-        commands, feeds = Commands(plant), Feeds(plant)
+async def serve(runtime: Runtime) -> AsyncIterator[Publish]:
+    with addresses.listen(runtime.config.endpoints.web) as listener:
+        auth = Auth(runtime.config.endpoints.web, Path(runtime.config.state_dir))
+        commands, feeds = Commands(runtime), Feeds(runtime)
         # Read now, so that no request waits for the disk or names a path.
         files = {
             f"/{path.name}".removesuffix("index.html"): http.Response(HTTPStatus.OK, path.read_bytes(), kind)
@@ -42,7 +43,7 @@ async def serve(plant: Plant) -> AsyncIterator[Publish]:
         }
 
         async def route(request: http.Request) -> http.Response:
-            if refusal := door.refusal(request, needs_token=request.path not in files):
+            if refusal := auth.refusal(request, needs_token=request.path not in files):
                 return refusal
             match request.method, request.path:
                 case "GET" | "HEAD", path if path in files:
@@ -60,6 +61,6 @@ async def serve(plant: Plant) -> AsyncIterator[Publish]:
             response = await route(request)
             return replace(response, headers={**HEADERS, **response.headers})
 
-        plant.web_address = door.address
+        runtime.web_address = auth.address
         async with http.serving(listener, respond):
             yield feeds.hear

@@ -8,9 +8,9 @@ from itertools import count
 
 import msgspec
 
-from harstream.messages import Activity, Message, Status
-from harstream.outputs.web.scope import Scope, Signal
-from harstream.serving.plant import Plant
+from harstream.daemon.runtime import Runtime
+from harstream.outputs.web.preview import Signal, SignalPreview
+from harstream.protocol.messages import Activity, Message, Status
 
 TICK_S = 0.25
 STATUS_EVERY = 4  # Ticks. It also shows each side that the other is still there.
@@ -24,8 +24,8 @@ class News(msgspec.Struct, omit_defaults=True):
 
 
 class Feeds:
-    def __init__(self, plant: Plant) -> None:
-        self._plant = plant
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
         self._pages: dict[object, tuple[str | None, deque[Activity]]] = {}
 
     def hear(self, message: Message) -> None:
@@ -39,10 +39,10 @@ class Feeds:
         page, unsent = object(), deque[Activity](maxlen=ACTIVITIES_KEPT)
         self._pages[page] = stream, unsent
         try:
-            with closing(Scope()) as scope:
+            with closing(SignalPreview()) as scope:
                 for tick in count():
-                    scope.attach(self._plant.streams.get(stream or ""))  # A reload may have replaced it.
-                    news = News(None if tick % STATUS_EVERY else self._plant.status(), tuple(unsent), scope.read())
+                    scope.attach(self._runtime.streams.get(stream or ""))  # A reload may have replaced it.
+                    news = News(None if tick % STATUS_EVERY else self._runtime.status(), tuple(unsent), scope.read())
                     unsent.clear()
                     if news != News():
                         yield msgspec.json.encode(news) + b"\n"

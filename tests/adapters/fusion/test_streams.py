@@ -12,10 +12,10 @@ import pytest
 from adapters.formats.csi.simulated import esp32
 from adapters.fusion.rig import Network, write_fused
 from harness import Daemon, eventually, free_port, harstream, json_from
+from harstream.datasets.folders import labelled
+from harstream.datasets.lessons import read_lesson
 from harstream.demo.wearer import COLUMNS, HEADER, Wearer
-from harstream.learning.dataset import labelled
-from harstream.learning.lessons import read_lesson
-from harstream.prediction import Predictor
+from harstream.pipeline.prediction import Predictor
 from harstream.store.folder import ModelFolder
 from harstream_adapters import SensorError, SourceSettings, read, read_samples
 from harstream_models.classifier import GraphRunner

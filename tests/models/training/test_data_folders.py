@@ -8,11 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness import KNOWN, recording, write_recordings
+from harstream.datasets import lessons
+from harstream.datasets.folders import Recording, labelled, recordings_in
+from harstream.datasets.reservoir import Reservoir
 from harstream.errors import HarstreamError
-from harstream.learning import lessons
-from harstream.learning.dataset import Recording, labelled, recordings_in
-from harstream.learning.shelf import Shelf
-from harstream.requests import Attachment, Span
+from harstream.protocol.requests import Attachment, Span
 from harstream_adapters import SourceSettings
 from harstream_models.recipe import load_recipe
 
@@ -111,7 +111,7 @@ def test_a_span_across_a_gap_gives_a_take_on_each_side():
 
 
 def test_a_full_shelf_keeps_small_groups_whole_and_samples_all_of_a_large_one():
-    shelf, rows = Shelf(room_bytes=4 * 3000, piece_rows=50, seed=0), np.arange(50_000, dtype=np.float32)[:, None]
+    shelf, rows = Reservoir(room_bytes=4 * 3000, piece_rows=50, seed=0), np.arange(50_000, dtype=np.float32)[:, None]
     for name, count in (("rare", 420), ("common", 50_000)):
         shelf.extend(number := shelf.begin(name, name), rows[:count])
         shelf.end(number)

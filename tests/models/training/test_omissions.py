@@ -3,8 +3,8 @@
 import pytest
 
 from harness import harstream, json_from, recording, write_recordings
+from harstream.datasets.labels import read_spans
 from harstream.errors import HarstreamError
-from harstream.learning.spans import read_spans
 
 ERRORS = "#REF! #N/A #VALUE! #NAME? #DIV/0! #BEZUG! #NV #¡REF! #¿NOMBRE? #N/D #ССЫЛКА! #Н/Д #HIÁNYZIK Err:502"
 ROWS = ("{},20,waving", "{0},{0},waving", '"{}",20,waving', "10,{},waving", "10,20,{}", "{0},{0},{0}")

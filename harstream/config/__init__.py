@@ -1,0 +1,1 @@
+"""The daemon's configuration, and the systemd unit that follows from it."""

@@ -1,0 +1,125 @@
+"""One stream's counters, and what they say about its health."""
+
+import math
+from collections import Counter
+
+import numpy as np
+
+from harstream.daemon.histogram import Histogram
+from harstream.pipeline.batcher import Answer
+from harstream.pipeline.channels import listed
+from harstream.protocol.messages import StreamState
+from harstream_adapters import Samples
+from harstream_models.recipe import Recipe
+
+LATENCY_BUCKETS_S = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0)
+SILENCE_S = 3.0
+RATE_SPAN_S = 2.0
+FALL = 0.8
+DRIFT_WINDOWS = 240  # Two minutes at the usual hop: longer than a passing activity that nobody taught.
+DRIFTED_ABOVE, SETTLED_BELOW = 0.5, 0.35
+
+
+class StreamHealth:
+    """The clock is passed in, and is monotonic: a step of the wall clock changes nothing here."""
+
+    def __init__(self, now: float) -> None:
+        self.samples = 0
+        self.dropped: Counter[str] = Counter()
+        self.latency = Histogram(LATENCY_BUCKETS_S)
+        self.rate_hz = self.drift = 0.0
+        self.drifted = self.stuck = self.moving = False
+        self.model_fault: str | None = None  # Why there is no model to serve.
+        self.fault: str | None = None  # Why the samples cannot be used.
+        self._heard = self._skipped_at = -math.inf
+        self._unanswered: str | None = None
+        self._since_window = 0
+        self._mark = (0, now)
+        self._spans_hz: tuple[float, ...] = ()  # The rates in the last two spans.
+
+    @property
+    def unusable(self) -> str | None:
+        """Why what arrives gives no answers."""
+        return self.model_fault or self.fault or self._unanswered
+
+    def start_afresh(self) -> None:
+        """What was wrong with the signal before a break says nothing about the signal after it."""
+        self.fault, self._unanswered, self.stuck, self._since_window = None, None, False, 0
+
+    def swapped(self, model_fault: str | None) -> None:
+        self.model_fault, self.fault, self._unanswered = model_fault, None, None
+        self.drift, self.drifted = 0.0, False
+
+    def heard(self, samples: Samples, now: float) -> None:
+        count = len(samples.values)
+        self._heard, self.samples = now, self.samples + count
+        self._since_window += count
+        clock = now if samples.time is None else float(samples.time[-1])
+        marked, since = self._mark
+        if samples.restart or self.samples == count or clock < since:
+            self._mark = (self.samples, clock)
+        elif clock - since >= RATE_SPAN_S:
+            rate_hz, self._mark = (self.samples - marked) / (clock - since), (self.samples, clock)
+            self._spans_hz = (*self._spans_hz[-1:], rate_hz)
+            if samples.time is not None and clock - samples.time[0] >= RATE_SPAN_S:
+                # A batch as long as a span confirms its own rate, once its longest gap is taken out.
+                steps = np.diff(samples.time)
+                if (covered_s := float(steps.sum() - steps.max())) >= RATE_SPAN_S:
+                    rate_hz = (count - 2) / covered_s
+                    self._spans_hz = (rate_hz, rate_hz)
+            # An outage lowers the rate of the one span that holds it, so a fall counts only when the next confirms it.
+            self.rate_hz = rate_hz if rate_hz >= FALL * self._spans_hz[0] else self._spans_hz[0]
+
+    def refused(self, samples: Samples, why: str) -> None:
+        self.start_afresh()
+        self.fault = why
+        self.dropped["unusable"] += len(samples.values)
+
+    def answered(self, answer: Answer, latency_s: float) -> None:
+        self.latency.observe(latency_s)
+        self.stuck, self.moving, self._unanswered, self._since_window = answer.window.stuck, answer.moving, None, 0
+        recipe = answer.served.recipe
+        # A still room is `unknown` unless somebody taught it, and so is all between gestures. That is no drift.
+        expected = recipe.gesture or (recipe.sensor.level_misleads and not answer.moving)
+        if answer.probabilities and not self.stuck and not expected:
+            self.drift += (float(answer.novelty > recipe.sensor.drift_novelty) - self.drift) / DRIFT_WINDOWS
+            self.drifted = self.drift > (SETTLED_BELOW if self.drifted else DRIFTED_ABOVE)
+
+    def unanswered(self, why: str) -> None:
+        self.dropped["model_failed"] += 1
+        self._unanswered, self._since_window = why, 0
+
+    def skipped(self, now: float) -> None:
+        self.dropped["late_window"] += 1
+        self._skipped_at, self._since_window = now, 0
+
+    def silences(self, now: float) -> float:
+        """The present silence, as a multiple of the one after which the stream is down. Slow sensors get longer."""
+        return (now - self._heard) / max(SILENCE_S, 3 / self.rate_hz if self.rate_hz else 0)
+
+    def judge(
+        self, now: float, recipe: Recipe, problem: str | None, stranger: str | None, dead: tuple[str, ...]
+    ) -> tuple[StreamState, str | None]:
+        """`problem` is the source's, and `stranger` tells of a sender that the model was not taught by."""
+        if self.silences(now) > 1 and not self.model_fault:
+            return "down", problem or ("the sensor is silent" if self.samples else "no data has arrived yet")
+        if self.unusable:
+            return "down", self.unusable
+        if reasons := list(filter(None, (problem, stranger, self._complaint(now, recipe, dead)))):
+            return "degraded", "; ".join(reasons)
+        return "up", "the signal has drifted from what was taught; `adapt` the model" if self.drifted else None
+
+    def _complaint(self, now: float, recipe: Recipe, dead: tuple[str, ...]) -> str | None:
+        if self.stuck:
+            return "the sensor is stuck: it repeats one value"
+        if dead:
+            return f"the channels {listed(dead)} are dead: they keep one value while others change"
+        if now - self._skipped_at < SILENCE_S:
+            return "overloaded: old windows are being skipped"
+        if not recipe.sensor.clocked or len(self._spans_hz) < 2:
+            return None
+        if self._since_window > 3 * (recipe.window_s + recipe.hop_s) * self.rate_hz:
+            return f"gaps of over {recipe.max_gap_s:g} s keep the window from filling"
+        if self.rate_hz < recipe.rate_hz / 4:
+            return f"the sensor is far slower than the model's {recipe.rate_hz:g} Hz"
+        return None

@@ -1,0 +1,182 @@
+"""The running streams, models and jobs, kept in step with the configuration."""
+
+import asyncio
+import logging
+import time
+from contextlib import AsyncExitStack
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import zmq
+
+from harstream.config.file import Config, StreamConfig, unused_recipe
+from harstream.daemon.slot import Slot
+from harstream.daemon.stream import Stream
+from harstream.errors import HarstreamError
+from harstream.jobs.capture import Tap
+from harstream.jobs.queue import Jobs
+from harstream.pipeline.batcher import Batcher
+from harstream.pipeline.events import Publish
+from harstream.protocol.messages import Message, Status
+from harstream_adapters import ConnectionPool, conflict
+from harstream_models.recipe import Recipe, load_recipe
+
+log = logging.getLogger(__name__)
+
+TAP_PATIENCE_S = 5
+
+
+class Runtime:
+    def __init__(self, config: Config, zeromq: zmq.Context[Any]) -> None:
+        self.config, self.zeromq = config, zeromq
+        self.outputs: list[Publish] = []
+        self.slots: dict[Path, Slot] = {}
+        self.streams: dict[str, Stream] = {}
+        self.taps: dict[str, Tap] = {}
+        self.jobs = Jobs(self._on_job, config.learning.patience_s)
+        self.web_address: str | None = None
+        self._batchers: dict[Slot, Batcher] = {}
+        self._pool = ConnectionPool()
+
+    def publish(self, message: Message) -> None:
+        for output in self.outputs:
+            output(message)
+
+    def status(self) -> Status:
+        return Status(
+            streams={name: stream.status() for name, stream in self.streams.items()},
+            models={slot.name: slot.state() for slot in self.slots.values()},
+            jobs=[job.status() for job in self.jobs.open],
+            publish=self.config.endpoints.publish,
+            web=self.web_address,
+        )
+
+    def review(self, *, announce: bool) -> None:
+        """What has to happen when nothing arrives. `announce` repeats the state, for those who subscribed late."""
+        for stream in self.streams.values():
+            stream.review(announce=announce)
+        for slot in self.slots.values() if announce else ():
+            self.publish(slot.state())
+        self.jobs.review()
+        for id, tap in list(self.taps.items()):
+            if time.monotonic() - tap.touched > TAP_PATIENCE_S or self.streams.get(tap.stream.name) is not tap.stream:
+                self.taps.pop(id).close()
+
+    async def start(self) -> None:
+        """A model or a source that fails takes only its own streams down. Raises if that leaves nothing to wait for."""
+        for path, recipe in self.config.models().items():
+            await self._open(path, recipe)
+        faults = []
+        for name, wanted in self.config.streams.items():
+            stream = self._new(name, wanted)
+            cause, slot = await stream.start(), stream.slot
+            self.streams[name] = stream
+            if not slot.locked:
+                faults.append(HarstreamError(slot.fault_code, f"stream {name}: {slot.current.fault}"))
+            elif cause:
+                faults.append(HarstreamError("bad_input", f"stream {name}: {cause}"))
+        if len(faults) == len(self.streams):
+            raise HarstreamError(faults[0].code, "; ".join(map(str, faults)))
+        for fault in faults:
+            log.error("%s", fault)
+        self._apply_recipes(self.config)
+
+    async def configure(self, config: Config) -> None:
+        """Start and stop what differs, and leave the other streams alone. On an error, all is as before."""
+        if msgspec.structs.replace(config, streams={}) != msgspec.structs.replace(self.config, streams={}):
+            raise HarstreamError("bad_input", "only [streams] can change in a reload; restart for the rest")
+        async with AsyncExitStack() as undo:
+            for path, recipe in config.models().items():
+                if path not in self.slots:
+                    slot = await self._open(path, recipe)
+                    undo.callback(self._release, path)
+                    if slot.current.fault:
+                        raise HarstreamError(slot.fault_code, slot.current.fault)
+            leaving = [stream for name, stream in self.streams.items() if config.streams.get(name) != stream.config]
+            retired = set(self.slots) - set(config.models())
+            for job in self.jobs.open:
+                if job.slot.path in retired or (job.capture and job.capture.stream in leaving):
+                    raise HarstreamError("busy", f"job {job.id} still needs its stream; wait for it, or cancel it")
+            staying = self.streams.keys() - {stream.name for stream in leaving}
+            arriving = {name: self._new(name, wanted) for name, wanted in config.streams.items() if name not in staying}
+            # A stream stops early only to free its port, and as late as can be, so that an error seldom touches it.
+            for stream in sorted(arriving.values(), key=lambda new: any(_conflicts(new, old) for old in leaving)):
+                for old in [old for old in leaving if _conflicts(stream, old)]:
+                    leaving.remove(old)
+                    await self._stop(old.name)
+                    undo.push_async_callback(self._revive, old)
+                undo.push_async_callback(stream.stop)
+                if fault := await stream.start():
+                    raise HarstreamError("bad_input", f"stream {stream.name}: {fault}")
+            undo.pop_all()
+        for stream in leaving:
+            await self._stop(stream.name)
+        self.streams |= arriving
+        for path in retired:
+            self._release(path)
+        for path, recipe in config.models().items():
+            await self._mend(self.slots[path], recipe)
+        self._apply_recipes(config)
+        self.config = config
+
+    async def close(self) -> None:
+        await self.jobs.close()
+        for name in list(self.streams):
+            await self._stop(name)
+        for path in list(self.slots):
+            self._release(path)
+
+    async def _open(self, path: Path, recipe: str | None) -> Slot:
+        slot = await asyncio.to_thread(Slot, path, self.config.learning.keep_versions, _recipe(recipe))
+        self.slots[path], self._batchers[slot] = slot, Batcher()
+        return slot
+
+    def _apply_recipes(self, config: Config) -> None:
+        for path, recipe in config.models().items():
+            slot = self.slots[path]
+            if recipe and not any(job.slot is slot for job in self.jobs.open):
+                slot.start_from(load_recipe(recipe))
+            if slot.current.metadata and (warning := unused_recipe(recipe, path, slot.current.recipe)):
+                log.warning("%s", warning)
+        for stream in self.streams.values():
+            stream.follow_model()
+
+    async def _mend(self, slot: Slot, recipe: str | None) -> None:
+        """Read a damaged model again, in case it has been restored."""
+        before = slot.current
+        if before.warning and not any(job.slot is slot for job in self.jobs.open):
+            served = await asyncio.to_thread(slot.load, _recipe(recipe))
+            if slot.current is before and (before.fault or not served.fault):  # What serves from memory stays.
+                slot.current = served
+
+    def _on_job(self, message: Message) -> None:
+        """A job may have swapped a model. Whoever hears of that must not find the old version's faults in health."""
+        for stream in self.streams.values():
+            stream.follow_model()
+        self.publish(message)
+
+    def _release(self, path: Path) -> None:
+        slot = self.slots.pop(path)
+        del self._batchers[slot]
+        slot.close()
+
+    def _new(self, name: str, config: StreamConfig) -> Stream:
+        slot = self.slots[Path(config.model)]
+        return Stream(name, config, slot, self._batchers[slot], self.publish, self._pool)
+
+    async def _revive(self, stopped: Stream) -> None:
+        await (stream := self._new(stopped.name, stopped.config)).start()
+        self.streams[stream.name] = stream
+
+    async def _stop(self, name: str) -> None:
+        await self.streams.pop(name).stop()
+
+
+def _recipe(name: str | None) -> Recipe | None:
+    return load_recipe(name) if name else None
+
+
+def _conflicts(one: Stream, other: Stream) -> bool:
+    excluded = any(mine.excludes(theirs) for mine in one.claims for theirs in other.claims)
+    return excluded or conflict(one.config, other.config) is not None

@@ -1,0 +1,1 @@
+"""Users' recordings and labels: finding them, making lessons of them, and scoring on them."""

@@ -1,0 +1,71 @@
+"""What forgetting a label comes to in each kept version."""
+
+from dataclasses import dataclass
+from itertools import chain
+
+from harstream import names
+from harstream.errors import HarstreamError
+from harstream.protocol.messages import Forgetting
+from harstream.store.bundle import Manifest
+from harstream.store.folder import ModelFolder
+
+
+@dataclass(frozen=True)
+class Plan:
+    label: str
+    origins: frozenset[int]  # Its numbers in the manifests' `lineage`.
+    names: tuple[str, ...]  # All that it was called, except what the current version calls another label.
+    # For each sound version, the labels that go (None), and other labels that give up the name for their later one.
+    edits: dict[int, dict[str, str | None]]
+    emptied: tuple[int, ...]
+    deleted: tuple[int, ...]  # Too damaged to be rewritten, and not known to be free of the label.
+
+    def told(self, model: str) -> Forgetting:
+        return Forgetting(
+            model=model,
+            label=self.label,
+            other_names=tuple(name for name in self.names if name != self.label),
+            rewritten=tuple(self.edits),
+            emptied=self.emptied,
+            deleted=self.deleted,
+        )
+
+
+def kept_labels(folder: ModelFolder) -> list[str]:
+    """Of every kept version: after a rollback or an import, the current one may not know them all."""
+    return list(dict.fromkeys(chain(*(one.metadata.labels for one in folder.manifests().values() if one))))
+
+
+def plan(folder: ModelFolder, base: int, label: str) -> Plan:
+    manifests = folder.manifests()
+    readable = {number: manifest for number, manifest in manifests.items() if manifest}
+    current = readable[base].lineage if base in readable else {}
+    label = names.known_label(label, dict.fromkeys(chain(current, kept_labels(folder))))
+    # The name that each label has now or, if the current version lacks it, had last.
+    latest = {o: name for lineage in (*(m.lineage for m in readable.values()), current) for name, o in lineage.items()}
+    ever = {o for m in readable.values() for name, o in m.lineage.items() if name.casefold() == label.casefold()}
+    origins = frozenset({origin for origin in ever if latest[origin].casefold() == label.casefold()} or ever)
+    if label not in current and (alias := next((name for name in current if current[name] in origins), None)):
+        raise HarstreamError("not_found", f"the current version calls {label!r} {alias!r}; forget it by that name")
+
+    def edits_of(manifest: Manifest) -> dict[str, str | None]:
+        found: dict[str, str | None] = {name: None for name, origin in manifest.lineage.items() if origin in origins}
+        for name in manifest.metadata.labels:
+            if name not in found and name.casefold() == label.casefold():
+                later = latest.get(manifest.lineage.get(name, -1))
+                taken = {other.casefold() for other in manifest.metadata.labels if other not in found}
+                found[name] = later if later and later.casefold() not in taken else None
+        return found
+
+    wanted = {number: found for number, manifest in readable.items() if (found := edits_of(manifest))}
+    edits = {number: wanted[number] for number in wanted if folder.is_sound(number)}
+    others = {name.casefold() for name, origin in current.items() if origin not in origins}
+    called = dict.fromkeys(chain([label], *wanted.values()))
+    return Plan(
+        label=label,
+        origins=origins,
+        names=tuple(name for name in called if name.casefold() not in others),
+        edits=edits,
+        emptied=tuple(n for n in edits if not any(edits[n].get(name, name) for name in readable[n].metadata.labels)),
+        deleted=tuple(n for n in manifests if n not in readable or (n in wanted and n not in edits)),
+    )

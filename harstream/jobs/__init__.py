@@ -1,0 +1,1 @@
+"""Background work on a served model: capture, queue, worker process, swap."""

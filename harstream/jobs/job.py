@@ -1,0 +1,94 @@
+"""One piece of background work on a model."""
+
+import secrets
+import threading
+import unicodedata
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from harstream.daemon.slot import Slot
+from harstream.jobs.capture import Capture, Shortfall
+from harstream.protocol import requests
+from harstream.protocol.messages import OUTCOMES, JobState, JobStatus, Problem
+from harstream_models.report import Report
+
+
+def label_key(text: str) -> str:
+    """The same for every spelling of one label."""
+    return unicodedata.normalize("NFC", text.strip()).casefold()
+
+
+@dataclass(eq=False)
+class Job:
+    request: requests.Change
+    slot: Slot
+    frames: list[requests.Frame]
+    sensors: set[tuple[str, ...]]  # The channels of the streams that the result must fit.
+    id: str = field(default_factory=lambda: secrets.token_hex(4))
+    state: JobState = "queued"
+    progress: float = 0
+    capture: Capture | None = None
+    labels_to_capture: list[str] = field(default_factory=list)  # The present one first.
+    sender: str | None = None  # Whom a live lesson keeps to.
+    shortfalls: list[Shortfall] = field(default_factory=list)
+    in_lesson: bool = False  # A rename's or a forget's label was being taught when it was asked for.
+    renamed: dict[str, str | None] = field(default_factory=dict)  # As in `Result`, once that is stored.
+    queued_at: float | None = None
+    version: int | None = None
+    report: Report | None = None
+    problem: Problem | None = None
+    # Taken once and never released: by a cancel, or by the learner as it commits. Whoever comes second gives way.
+    decided: threading.Lock = field(default_factory=threading.Lock)
+
+    @property
+    def open(self) -> bool:
+        return self.state not in OUTCOMES
+
+    @property
+    def labels(self) -> set[str]:
+        """Those that it teaches, as `label_key` spells them."""
+        recordings = self.request.recordings if isinstance(self.request, requests.Teach) else ()
+        shown = [label for about in recordings for label in (about.label, *(span.label for span in about.spans))]
+        return {label_key(label) for label in (*shown, *self.labels_to_capture) if label}
+
+    def relabel(self, renamed: Mapping[str, str | None]) -> None:
+        """Follow a rename or a forget that has overtaken this lesson. The keys are as `label_key` spells them."""
+        assert isinstance(self.request, requests.Teach)
+
+        def present(label: str) -> str | None:
+            return renamed.get(label_key(label), label)
+
+        kept = []
+        for about, frame in zip(self.request.recordings, self.frames, strict=True):
+            spans = tuple(replace(span, label=new) for span in about.spans if (new := present(span.label)))
+            label = about.label and present(about.label)
+            if spans or (label and not about.spans):
+                kept.append((replace(about, label=label, spans=spans), frame))
+        self.request.recordings, self.frames = tuple(about for about, _ in kept), [frame for _, frame in kept]
+        self.labels_to_capture = list(filter(None, map(present, self.labels_to_capture)))
+        self.shortfalls = [one._replace(label=new) for one in self.shortfalls if (new := present(one.label))]
+
+    def explained(self, report: Report) -> Report:
+        """The report, with what the captures lack."""
+        reasons = [str(one) for one in self.shortfalls if one.serious]
+        notes = [str(one) for one in self.shortfalls if not one.serious]
+        accepted = report.accepted and not reasons
+        return replace(report, accepted=accepted, reasons=reasons + report.reasons, notes=report.notes + notes)
+
+    def status(self) -> JobStatus:
+        capture = self.capture
+        return JobStatus(
+            id=self.id,
+            command=requests.command(self.request),
+            model=self.slot.name,
+            state=self.state,
+            progress=round(capture.stopwatch.progress if capture else self.progress, 3),
+            label=self.labels_to_capture[0] if capture else None,
+            starts_in_s=round(capture.starts_in_s, 1) if capture else 0,
+            waiting=capture.waiting if capture else None,
+            version=self.version,
+            report=self.report,
+            problem=self.problem,
+        )

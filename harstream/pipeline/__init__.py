@@ -1,0 +1,1 @@
+"""From timed samples to activities and events, for the daemon and for recordings alike."""

@@ -1,0 +1,89 @@
+"""Runs a stored model over recordings."""
+
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+from msgspec import Struct
+
+from harstream.daemon.slot import warmed
+from harstream.pipeline.smoother import Smoother
+from harstream.pipeline.windows import Window, windows
+from harstream.store.bundle import Bundle
+from harstream_adapters import SourceSettings, read_samples
+from harstream_models import UNKNOWN
+from harstream_models.model import Floats
+
+BATCH = 16
+
+
+class FileVerdict(Struct, omit_defaults=True):
+    file: str
+    label: str
+    top: str | None
+    confidence: float
+    reason: str | None = None
+
+
+class WindowVerdict(Struct):
+    file: str
+    start_s: float
+    end_s: float
+    moving: bool
+    label: str  # Smoothed, as on a stream.
+    known: bool
+    novelty: float  # At most 1 for a known window.
+    top: str | None
+    confidence: float
+    probabilities: dict[str, float]
+
+
+class Predictor:
+    def __init__(self, bundle: Bundle, settings: SourceSettings) -> None:
+        self.metadata, self._classifier, self._settings = (
+            bundle.manifest.metadata,
+            warmed(bundle, patient=True),
+            settings,
+        )
+
+    def file(self, name: str, path: Path | bytes) -> FileVerdict:
+        seen: Counter[bool] = Counter()
+
+        def sound() -> Iterator[Floats]:
+            for batch, values in self._batches(path):
+                stuck = np.array([window.stuck for window in batch])
+                seen.update(stuck.tolist())
+                yield values[~stuck]
+
+        top, known, confidence = self._classifier.judge(sound())
+        if top is not None:
+            return FileVerdict(name, top if known else UNKNOWN, top, confidence)
+        short = f"no unbroken stretch fills half of the {self.metadata.recipe.window_s:g} s window"
+        reason = "the model has no labels" if not self.metadata.labels else "the sensor is stuck" if seen else short
+        return FileVerdict(name, UNKNOWN, None, 0.0, reason)
+
+    def windows(self, name: str, path: Path | bytes) -> Iterator[WindowVerdict]:
+        smoother = Smoother(self.metadata.recipe)
+        for batch, values in self._batches(path):
+            verdicts = self._classifier.classify(values)
+            for window, shares, known, moving, novelty in zip(batch, *(one.tolist() for one in verdicts), strict=True):
+                if window.first:
+                    smoother.reset()
+                reading = smoother.read(self.metadata.labels, shares, novelty, moving, stuck=window.stuck)
+                start, end = round(max(0.0, window.end - self.metadata.recipe.window_s), 3), round(window.end, 3)
+                known = known and not window.stuck
+                yield WindowVerdict(name, start, end, moving, known=known, novelty=novelty, **reading._asdict())
+
+    def _batches(self, path: Path | bytes) -> Iterator[tuple[list[Window], Floats]]:
+        found = windows(read_samples(path, self._settings), self.metadata.recipe, self.metadata.channels)
+        values = np.empty((BATCH, self.metadata.recipe.window_samples, len(self.metadata.channels)), np.float32)
+        while True:
+            batch = []
+            for row, window in enumerate(islice(found, BATCH)):
+                values[row] = window.values
+                batch.append(window)
+            if not batch:
+                return
+            yield batch, values[: len(batch)]

@@ -1,0 +1,1 @@
+"""What clients ask, and what the daemon says."""

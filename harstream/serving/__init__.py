@@ -1,1 +1,0 @@
-"""The daemon: one thread that polls sources, runs models, publishes and answers control, and never blocks."""
