@@ -1,6 +1,7 @@
 """Features, encoders and methods from another package, which the tests put on the import path with its entry points."""
 
 import sys
+from dataclasses import replace
 
 import msgspec
 import pytest
@@ -124,6 +125,12 @@ def test_a_pretrained_file_cannot_cause_an_import(tmp_path):
     cli("train", data, "--pretrained", file, "--model", tmp_path / "model")
     cli("learn", "--from", write_recordings(tmp_path / "new", ["waving"]), "--model", tmp_path / "model")
     assert "extra" not in sys.modules
+
+
+def test_unlabelled_data_does_not_choose_cosmo_for_a_plug_ins_features(tmp_path):
+    shown = replace(lesson(KNOWN, 10), unlabelled=[lesson(KNOWN).takes[0].signal])
+    report = teaching.train(shown, load_recipe(str(recipe(tmp_path, 'features = "spread"')))).report
+    assert report.method == "supervised" and "model-labelled" in report.notes[0]
 
 
 def test_a_recipe_without_plug_ins_stores_no_key_for_them():

@@ -8,6 +8,8 @@ import inspect
 from dataclasses import dataclass, field
 from typing import Protocol
 
+import msgspec
+
 from harstream_models import ModelError
 from harstream_models.extras import how_to_install
 from harstream_models.head.statistics import ClassStatistics
@@ -80,7 +82,7 @@ def default_to_train(recipe: Recipe, *, unlabelled: bool = False) -> tuple[str, 
         return "supervised", []
     if not has_torch():
         return CLOSED_FORM, ["Learned in closed form, because torch is not installed."]
-    return "cosmo" if unlabelled else "supervised", []
+    return "cosmo" if unlabelled and recipe.features is msgspec.UNSET else "supervised", []
 
 
 def for_first_lesson(name: str | None) -> str | None:

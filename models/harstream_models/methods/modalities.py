@@ -27,7 +27,7 @@ def modalities(recipe: Recipe, schema: Schema) -> dict[str, list[int]]:
         raise ModelError(
             f"cosmo fuses 2 to {MOST_MODALITIES} modalities, and this data has {len(found)}"
             f"{f' ({next(iter(found))})' if len(found) == 1 else ''}; "
-            "add a sensor, group the channels under [[cosmo.modalities]] in a recipe, or train without cosmo"
+            "add a sensor, group the channels under [[cosmo.modalities]] in a recipe, or use `--method supervised`"
         )
     return found
 
