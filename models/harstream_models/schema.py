@@ -20,9 +20,10 @@ _SPELLINGS = {
 }
 _SENSOR = "(?P<sensor>" + "|".join(_SPELLINGS.values()) + ")"
 _AXIS = re.compile(r"(?:(?P<place>.+)_)?(?P<sensor>acc|linacc|gyro|mag)_(?P<axis>[xyz])")
+# These are slow to compile and most streams never need them, so they are compiled on first use.
 _PLAIN_AXES = (
-    re.compile(rf"(?:(?P<place>.+?)_)??{_SENSOR}_?(?P<axis>[xyz])"),
-    re.compile(rf"(?:(?P<place>.+?)_)??(?P<axis>[xyz])_?{_SENSOR}"),
+    rf"(?:(?P<place>.+?)_)??{_SENSOR}_?(?P<axis>[xyz])",
+    rf"(?:(?P<place>.+?)_)??(?P<axis>[xyz])_?{_SENSOR}",
 )
 _UNIT = re.compile(r"(?P<stem>.*?)(?: ?[(\[](?P<unit>[^()\[\]]*)[)\]])?", re.DOTALL)
 _WORD_BREAK = re.compile(r"[\W_]+|(?<=[a-z])(?=[A-Z])")
@@ -121,7 +122,7 @@ def _axis(name: str) -> tuple[str, str, str, str] | None:
     parts = _UNIT.fullmatch(name)
     assert parts  # Every text matches.
     words = _WORD_BREAK.sub("_", parts["stem"]).strip("_").casefold()
-    match = _AXIS.fullmatch(parts["stem"]) or _PLAIN_AXES[0].fullmatch(words) or _PLAIN_AXES[1].fullmatch(words)
+    match = _AXIS.fullmatch(parts["stem"]) or re.fullmatch(_PLAIN_AXES[0], words) or re.fullmatch(_PLAIN_AXES[1], words)
     if not match:
         return None
     sensor = next(sensor for sensor, spellings in _SPELLINGS.items() if re.fullmatch(spellings, match["sensor"]))

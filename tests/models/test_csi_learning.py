@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from harstream_models import teaching
-from harstream_models.training.dataset import Lesson, Take
+from harstream_models.training.dataset import Lesson, Take, choose
 from harstream_models.windows import cut
 from models.movements import classifier, quick, share
 from models.rooms import ACTIVITIES, EMPTY, GESTURES, RATE_HZ, Room, once, swing
@@ -52,11 +52,12 @@ def test_an_untaught_activity_is_unknown_until_it_is_taught():
     assert share(outcome.model, ROOM.signal(EMPTY, 12, take=1), "empty") == 1
 
 
-def test_leaving_the_room_does_not_spoil_a_lesson_of_empty():
-    leaving = ROOM.signal(lambda time: 0.25 * np.maximum(4 - time, 0), 40)
-    version = teaching.train(lesson(empty=leaving, waving=ROOM.signal(ACTIVITIES["waving"], 40)), quick("csi")).model
-    assert share(version, ROOM.signal(EMPTY, 12, take=1), "empty") == 1
-    assert share(version, ROOM.signal(ACTIVITIES["waving"], 12, take=1), "waving") == 1
+def test_leaving_the_room_is_left_out_of_a_lesson_of_empty():
+    def first_start_s(path):
+        return choose(lesson(empty=ROOM.signal(path, 40)), quick("csi")).start.min() / RATE_HZ
+
+    assert first_start_s(EMPTY) < 0.5
+    assert 3 < first_start_s(lambda time: 0.25 * np.maximum(4 - time, 0)) < 5
 
 
 @pytest.mark.parametrize("start", [0.3, 2, 3.8])

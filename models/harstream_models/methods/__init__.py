@@ -6,7 +6,7 @@ all, and follow in `teaching`. Only a method's own module imports torch.
 
 import inspect
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import msgspec
 
@@ -17,8 +17,10 @@ from harstream_models.model import Arrays, Model, ModelMetadata
 from harstream_models.plugins import ATTENTION, CLOSED_FORM, METHODS, NO_ENCODER, has_torch
 from harstream_models.recipe import Recipe
 from harstream_models.report import Progress
-from harstream_models.training.dataset import Examples
-from harstream_models.training.feature_set import FeatureSet
+
+if TYPE_CHECKING:  # The daemon only checks names here, and should not wait for these.
+    from harstream_models.training.dataset import Examples
+    from harstream_models.training.feature_set import FeatureSet
 
 COMMANDS = {
     "train": ("supervised", CLOSED_FORM, "replay-ewc", "affar", "cosmo"),
@@ -34,7 +36,7 @@ class Step:
     graph: bytes
     statistics: ClassStatistics | None = None  # Of earlier lessons only, in the new graph's features.
     parts: dict[str, Arrays] = field(default_factory=dict)  # What the method keeps. Parts not named carry over.
-    features: FeatureSet | None = None  # The lesson's, under the new graph, if the method has them already.
+    features: "FeatureSet | None" = None  # The lesson's, under the new graph, if the method has them already.
     notes: list[str] = field(default_factory=list)
     figures: dict[str, float] = field(default_factory=dict)  # Shares from 0 to 1 that the method measured.
     reasons: list[str] = field(default_factory=list)  # To reject the lesson, if the gate finds none.
@@ -47,10 +49,10 @@ class Method(Protocol):
     It may also have `warm_up(metadata)`, for slow imports while the user is still demonstrating.
     """
 
-    def train(self, examples: Examples, progress: Progress) -> Step:
+    def train(self, examples: "Examples", progress: Progress) -> Step:
         """The graph of a first version."""
 
-    def learn(self, base: Model, examples: Examples, progress: Progress) -> Step:
+    def learn(self, base: Model, examples: "Examples", progress: Progress) -> Step:
         """The graph after a later lesson, and the statistics of `base` carried over to it."""
 
 
