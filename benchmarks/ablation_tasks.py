@@ -12,8 +12,8 @@ from harstream.datasets.folders import Recording
 from harstream.datasets.lessons import read_lesson
 from harstream.protocol.requests import Attachment
 from harstream_adapters import SourceSettings
+from harstream_common.schema import GRAVITY
 from harstream_models.recipe import Recipe, load_recipe
-from harstream_models.schema import GRAVITY
 from harstream_models.training.dataset import Lesson, Take
 from harstream_models.windows import cut
 

@@ -21,12 +21,12 @@ from harstream.datasets.folders import Recording
 from harstream.datasets.lessons import read_lesson
 from harstream.protocol.requests import Attachment
 from harstream_adapters import SourceSettings
+from harstream_common.schema import GRAVITY
 from harstream_models import teaching
 from harstream_models.classifier import Classifier
 from harstream_models.model import Model
 from harstream_models.recipe import Recipe, load_recipe
 from harstream_models.report import Outcome
-from harstream_models.schema import GRAVITY
 from harstream_models.settings import Affar, Cosmo, Replay
 from harstream_models.training.dataset import Lesson, Take
 from harstream_models.windows import cut

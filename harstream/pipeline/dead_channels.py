@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from harstream_common.schema import schema_of
 from harstream_models.model import Floats
 from harstream_models.recipe import Recipe
-from harstream_models.schema import schema_of
 
 ROUNDING = 2e-6  # Resampling moves a constant by less than this share of itself.
 MOVEMENT = 0.2  # Of an everyday movement's size: many steps of even a coarse sensor.

@@ -1,58 +1,23 @@
-"""Finds feature extractors, encoders and methods by name: built in, or from another package's entry points.
+"""Finds feature extractors, encoders and methods by name: built in, or from another package's entry points."""
 
-Nothing is imported until it is used, and entry points are scanned only for a name that is not built in.
-"""
-
-import pkgutil
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import Any
 
+from harstream_common.plugins import Registry
 from harstream_models import ModelError
 
 ATTENTION, NO_ENCODER, CLOSED_FORM = "attention", "none", "closed-form"
 
 
-@dataclass(frozen=True)
-class Registry:
-    noun: str
-    group: str  # Of entry points.
-    built_in: dict[str, str]  # Import paths within this package.
-    takes_paths: bool = False  # Whether a name may itself be an import path, "package.module:Class".
-
-    def installed(self) -> dict[str, str]:
-        """The import paths of other packages' plug-ins, by name."""
-        from importlib.metadata import entry_points  # It is slow to import, and most lessons never need it.
-
-        found = {point.name: point.value for point in entry_points(group=self.group)}
-        return {name: path for name, path in found.items() if name not in self.built_in}
-
-    def load(self, name: str) -> Any:
-        if name in self.built_in:
-            return pkgutil.resolve_name(f"harstream_models.{self.built_in[name]}")
-        if not (path := name if self.takes_paths and ":" in name else self.installed().get(name)):
-            choices = ", ".join([*self.built_in, *self.installed()])
-            raise ModelError(f"there is no {self.noun} '{name}'; choose from {choices}, or install its package")
-        with self.blaming(name):
-            return pkgutil.resolve_name(path)
-
-    @contextmanager
-    def blaming(self, name: str) -> Iterator[None]:
-        """Turns a plug-in's failure into an error that names the plug-in. A built-in's failure stays a bug."""
-        try:
-            yield
-        except Exception as error:
-            if name in self.built_in or isinstance(error, ModelError | MemoryError):
-                raise
-            raise ModelError(f"the {self.noun} '{name}' does not work: {type(error).__name__}: {error}") from error
+def _registry(noun: str, group: str, built_in: dict[str, str], *, takes_paths: bool = False) -> Registry:
+    paths = {name: f"harstream_models.{path}" for name, path in built_in.items()}
+    return Registry(noun, group, paths, ModelError, takes_paths)
 
 
-FEATURES = Registry(
+FEATURES = _registry(
     "feature extractor", "harstream.features", {"imu": "features.imu:ImuFeatures", "csi": "features.csi:CsiFeatures"}
 )
-ENCODERS = Registry(
+ENCODERS = _registry(
     "network",
     "harstream.encoders",
     {
@@ -62,7 +27,7 @@ ENCODERS = Registry(
     },
     takes_paths=True,
 )
-METHODS = Registry(
+METHODS = _registry(
     "method",
     "harstream.methods",
     {

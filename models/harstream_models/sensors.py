@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from harstream_models.schema import Schema
+from harstream_common.schema import Columns, Schema
+from harstream_models import ModelError
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,3 +52,9 @@ CSI = Sensor(
 )
 TABLE = Sensor(clocked=False, physical=False, needs_triads=False)
 SENSORS = {"imu": IMU, "csi": CSI, "table": TABLE}
+
+
+def required_links(schema: Schema) -> tuple[Columns, ...]:
+    if not schema.links:
+        raise ModelError(f"a CSI recipe needs CSI, but the channels are {schema.summary}; try `imu` or `table`")
+    return schema.links

@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from harstream_common.schema import schema_of
 from harstream_models import ModelError, methods
 from harstream_models.classifier import GraphRunner
 from harstream_models.head.statistics import ClassStatistics
@@ -16,7 +17,6 @@ from harstream_models.model import Arrays, Model, ModelMetadata, check_label, po
 from harstream_models.plugins import CLOSED_FORM, METHODS, has_torch
 from harstream_models.recipe import Recipe
 from harstream_models.report import Outcome, Progress, Report, stage
-from harstream_models.schema import schema_of
 from harstream_models.training import gate
 from harstream_models.training.dataset import Examples, Lesson, choose
 from harstream_models.training.feature_set import FeatureSet

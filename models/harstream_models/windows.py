@@ -3,9 +3,10 @@
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from harstream_common import stuck as stuck_signal
+from harstream_common.schema import Columns
 from harstream_models.model import Floats, Mask
 from harstream_models.recipe import Recipe
-from harstream_models.schema import Columns, schema_of
 
 
 def cut(signal: Floats, recipe: Recipe) -> Floats:
@@ -32,11 +33,10 @@ def window_at(signal: Floats, start: int, size: int) -> Floats:
 
 
 def watched(recipe: Recipe, channels: tuple[str, ...]) -> Columns:
-    """The columns that tell whether the sensor is stuck. A radio's RSSI can go on changing while its CSI is frozen."""
-    return (recipe.sensor.radio and schema_of(channels).subcarriers) or tuple(range(len(channels)))
+    """The columns that tell whether the sensor is stuck."""
+    return stuck_signal.watched(channels, radio=recipe.sensor.radio)
 
 
 def stuck(windows: Floats, recipe: Recipe, channels: tuple[str, ...]) -> Mask:
-    """Whether none of the watched columns changes within each window. A working sensor always has noise."""
-    flat = np.ptp(windows, axis=1) <= 1e-6 * np.abs(windows[:, 0])
-    return np.asarray(flat.take(watched(recipe, channels), 1).all(1))
+    """Whether none of the watched columns changes within each window."""
+    return stuck_signal.is_stuck(windows, channels, radio=recipe.sensor.radio)

@@ -8,16 +8,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from harstream_adapters.formats.imu.names import parse_name
-from harstream_adapters.formats.imu.units import STANDARD_GRAVITY
 from harstream_adapters.fusion.fuser import Alignment
 from harstream_adapters.settings import SourceSettings
+from harstream_common.schema import GRAVITY, schema_of
+from harstream_common.stuck import is_stuck
 
 MIN_RATE_HZ = {"imu": 10, "csi": 20}  # Below these, movements of a few hertz are lost.
 MAX_DAMAGED_SHARE = 0.05
 MAX_GAP_SHARE = 0.1
 NAMES = {"csi": "room", "imu": "wearable", "table": "table"}  # For a stream of each kind.
-_GRAVITY_IN = {"g": 1.0, "m/s^2": STANDARD_GRAVITY, "mg": 1000.0} | {f"g/{2**n}": 2.0**n for n in range(11, 15)}
-_FROZEN_DB = 1e-3  # Rounding alone, where a gain was removed.
+_GRAVITY_IN = {"g": 1.0, "m/s^2": GRAVITY, "mg": 1000.0} | {f"g/{2**n}": 2.0**n for n in range(11, 15)}
 _MOVING_SHARE, _TURNING_RAD_S = 0.2, 0.5  # Acceleration that varies by this share of its size is movement.
 _FASTER = {"imu": "raise the sensor's output rate", "csi": "make the sender transmit more often, such as by ping"}
 
@@ -64,7 +64,7 @@ class Survey(msgspec.Struct, kw_only=True):
 
 
 def kind_of(channels: Sequence[str]) -> str:
-    if any("rx0_tx0_tone" in name for name in channels):
+    if schema_of(tuple(channels)).receivers:
         return "csi"
     unnamed = len(channels) in (3, 6, 9) and all(name.startswith("column_") for name in channels)
     return "imu" if unnamed or any(parse_name(name).role == "axis" for name in channels) else "table"
@@ -77,11 +77,13 @@ def dead_channels(
 
     A sensor at rest may round its noise away, so an axis is surely dead only if others show movement.
     """
-    spans = dict(zip(channels, (highest - lowest).tolist(), strict=True))
-    if not any(spans.values()):
+    if is_stuck(np.stack([lowest, highest]), tuple(channels)):
+        if kind_of(channels) == "csi" and (highest > lowest).any():
+            return [
+                "its CSI is frozen: every packet has the same values; restart the receiver, or update its firmware"
+            ], []
         return ["its values never change; check the wiring"], []
-    if (tones := [span for name, span in spans.items() if "_tx0_tone" in name]) and max(tones) < _FROZEN_DB:
-        return ["its CSI is frozen: every packet has the same values; restart the receiver, or update its firmware"], []
+    spans = dict(zip(channels, (highest - lowest).tolist(), strict=True))
     columns = {name: parse_name(name) for name in channels}
     axes = [name for name in channels if columns[name].role == "axis" or name.startswith("column_")]
     if kind_of(channels) != "imu" or not (dead := ", ".join(name for name in axes if not spans[name])):
@@ -134,16 +136,14 @@ def verdict_on_sources(survey: Survey) -> tuple[bool, str]:
 
 def notes_on(channels: Sequence[str], values: NDArray[np.float64]) -> list[str]:
     """Gravity is always there, so its size checks an accelerometer's unit."""
-    axes = [
-        index for index, name in enumerate(channels) if (c := parse_name(name)).sensor == "acc" and not c.abbreviated
-    ]
-    if len(axes) < 3 or not len(values):
+    triad = next((triad for triad in schema_of(tuple(channels)).triads if triad.sensor == "acc"), None)
+    if not triad or not len(values):
         return []
-    size = float(np.median(np.linalg.norm(values[:, axes[:3]], axis=1)))
+    size = float(np.median(np.linalg.norm(values[:, triad.columns], axis=1)))
     unit = next((unit for unit, gravity in _GRAVITY_IN.items() if 0.8 < size / gravity < 1.3), None)
-    if not parse_name(channels[axes[0]]).unit:
+    if not triad.unit:
         return [f'Acceleration is about {size:.3g}, which fits `units.acc = "{unit}"`.'] if unit else []
-    if parse_name(channels[axes[0]]).unit == "m/s^2" and not 0.5 < size / STANDARD_GRAVITY < 4:
+    if triad.unit == "m/s^2" and not 0.5 < size / GRAVITY < 4:
         return [f"Acceleration is about {size:.3g} m/s^2, though gravity alone is 9.8. Check its unit and its name."]
     return []
 

@@ -12,6 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from harstream_adapters.samples import Samples, SensorError, interpolate
+from harstream_common.schema import schema_of
+from harstream_common.stuck import ROUNDING, ROUNDING_DB, is_stuck
 
 ABSENT_AFTER_S = 2.0  # A source that is further behind than this is absent, and the others go on without it.
 MARGIN_S = 0.1  # Sources are served in turn, so their samples come this far out of the order of arrival.
@@ -111,7 +113,7 @@ class Track:
         self._floor = -math.inf
         self._bridge_s = 0.0
         self._last = (0.0, 0.0)  # The latest sample's sensor time and host time.
-        self._repeated = (b"", 0.0)  # The latest row, and since when it has been the same.
+        self._unchanged = np.empty((1, 0), np.float32), 0.0  # A row, and since when the signal has stayed at it.
         self._times: list[Times] = []
         self._values: list[Values] = []
 
@@ -120,7 +122,7 @@ class Track:
         if time is None or arrival is None or not 0 < arrival < _LAST_ARRIVAL:
             raise SensorError(f"source {self.name} has no arrival times to align it by; `record` the sources together")
         silence_s, self.heard, last = arrival - self.heard, arrival, time.item(-1)
-        if self._is_stuck(values, last):
+        if self._is_stuck(samples, last):
             self.complaint = _STUCK
             return
         if was_stuck := self.complaint == _STUCK:
@@ -154,7 +156,7 @@ class Track:
         if self._times:
             self._floor = max(self._floor, self._times[-1].item(-1) + self._bridge_s)
         if not self._bridge_s:
-            sparse = "_tone" in self.channels[0] or len(time) - 1 < SLOW_HZ * (time[-1] - time[0])
+            sparse = bool(schema_of(self.channels).receivers) or len(time) - 1 < SLOW_HZ * (time[-1] - time[0])
             self._bridge_s = LONG_BRIDGE_S if sparse else BRIDGE_S
         last = time.item(-1)
         self._last = last, self.estimate.host_time(last)
@@ -213,10 +215,14 @@ class Track:
         self.estimate, self._bridge_s = None, 0.0
         self._held, self._times, self._values = [], [], []
 
-    def _is_stuck(self, values: Values, time: float) -> bool:
+    def _is_stuck(self, samples: Samples, time: float) -> bool:
         """Fewer than three channels, such as a switch's, may well stay the same."""
-        row, (same, since) = values[-1].tobytes(), self._repeated
-        if row != same or row != values[0].tobytes() or time < since:
-            self._repeated = row, time
-            return False
-        return time - since > STUCK_S and values.shape[1] > 2
+        values, (row, since) = samples.values, self._unchanged
+        if row.size == values.shape[1] > 2 and time >= since:
+            first = row.item(0)
+            # One value clears nearly every packet, for far less than the whole test costs.
+            suspect = abs(values.item(-1, 0) - first) <= max(ROUNDING_DB, ROUNDING * abs(first))
+            if suspect and is_stuck(np.concatenate([row, values]), samples.channels):
+                return time - since > STUCK_S
+        self._unchanged = values[-1:], time
+        return False

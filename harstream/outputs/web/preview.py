@@ -10,7 +10,7 @@ import numpy as np
 
 from harstream.daemon.stream import Stream
 from harstream_adapters import Samples
-from harstream_models.schema import schema_of
+from harstream_common.schema import schema_of
 
 ROWS_PER_S = 50
 MOST_ROWS, MOST_RUNS = 100, 256  # In one reading. The newest are kept.

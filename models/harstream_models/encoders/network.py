@@ -12,6 +12,7 @@ import torch
 from onnx.helper import make_node
 from torch import Tensor, nn
 
+from harstream_common.schema import schema_of
 from harstream_models import ModelError
 from harstream_models.classifier import GraphRunner
 from harstream_models.encoders.base import Inputs
@@ -20,7 +21,6 @@ from harstream_models.features.graph import COUNT, OPSET, declared
 from harstream_models.model import INPUT, OUTPUT, Arrays, Floats, Model, prefixed, under
 from harstream_models.plugins import ATTENTION, ENCODERS, NO_ENCODER
 from harstream_models.recipe import Recipe
-from harstream_models.schema import schema_of
 from harstream_models.training.dataset import Examples
 
 TOLERANCE = 5e-3

@@ -7,11 +7,12 @@ import math
 
 import numpy as np
 
+from harstream_common.schema import Schema
 from harstream_models.features.filters import averages, bands, fourier, segments
 from harstream_models.features.graph import Tensor, apply, concat, flattened
 from harstream_models.model import Arrays, Floats
 from harstream_models.recipe import Recipe
-from harstream_models.schema import Schema
+from harstream_models.sensors import required_links
 
 MOST_GROUPS, MOST_GROUPS_PER_LINK = 12, 4
 # Strength is amplitude to the power of 1.5. In decibels, the noise of faded subcarriers drowns the movement.
@@ -27,7 +28,7 @@ class CsiFeatures:
     """The strength of each group of subcarriers, relative to the window's mean, described as a gesture or a rhythm."""
 
     def __init__(self, recipe: Recipe, schema: Schema) -> None:
-        links, samples = schema.required_links(), recipe.window_samples
+        links, samples = required_links(schema), recipe.window_samples
         per_link = int(np.clip(MOST_GROUPS // len(links), 1, MOST_GROUPS_PER_LINK))
         # Neighbouring subcarriers carry the same signal and separate noise, so they are averaged.
         groups = [group for link in links for group in np.array_split(link, min(per_link, len(link)))]

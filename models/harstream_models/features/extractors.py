@@ -6,12 +6,12 @@ from typing import NamedTuple, Protocol
 
 import msgspec
 
+from harstream_common.schema import Schema, schema_of
 from harstream_models.classifier import GraphRunner
 from harstream_models.features.graph import Shape, Tensor, concat, serialised
 from harstream_models.model import Arrays, Floats, prefixed, under
 from harstream_models.plugins import FEATURES
 from harstream_models.recipe import Recipe
-from harstream_models.schema import Schema, schema_of
 from harstream_models.sensors import CSI, IMU
 
 

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from harstream_common.schema import Schema, Triad
 from harstream_models.features.filters import averages, bands, fourier, segments
 from harstream_models.features.graph import Tensor, concat, flattened
 from harstream_models.model import Arrays, Floats, Mask
 from harstream_models.recipe import Recipe
-from harstream_models.schema import Schema, Triad
 
 NOISE = 1e-3  # As a share of an everyday movement. Anything smaller is the sensor's own noise.
 FEW_SIGNALS = 24  # With more, each is described in less detail, which keeps the covariance small.

@@ -9,10 +9,11 @@ from functools import lru_cache
 
 import numpy as np
 
+from harstream_common.schema import Schema, Triad, schema_of
 from harstream_models.features.filters import averages, segments
 from harstream_models.model import Floats, Mask
 from harstream_models.recipe import Recipe
-from harstream_models.schema import Schema, Triad, schema_of
+from harstream_models.sensors import required_links
 
 RADIO_BLOCK_S, WORN_BLOCK_S, MOST_BLOCKS = 0.2, 0.15, 48
 STILL_RADIO = 0.022  # As a share of the channel's amplitude: 0.2 dB.
@@ -47,7 +48,7 @@ def _radio(recipe: Recipe, schema: Schema) -> Measure:
     Odd and even subcarriers see the same movement and separate noise, so the product of their changes holds only the
     movement, however few or noisy the packets are.
     """
-    antennas, blocks = schema.required_links(), _blocks(recipe, RADIO_BLOCK_S)
+    antennas, blocks = required_links(schema), _blocks(recipe, RADIO_BLOCK_S)
     per_link = np.clip(8 // len(antennas), 1, 4)
     groups = [group for link in antennas for group in np.array_split(link, np.clip(len(link) // 2, 1, per_link))]
     halves = [half for group in groups for half in (group[::2], group[1::2] if len(group) > 1 else group)]

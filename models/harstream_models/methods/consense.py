@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from harstream_common.schema import schema_of
 from harstream_models import ModelError
 from harstream_models.classifier import GraphRunner
 from harstream_models.encoders.attention import OUTPUTS, WIDTH, AttentionEncoder, Dense
@@ -22,7 +23,6 @@ from harstream_models.model import Floats, Indices, Model, ModelMetadata
 from harstream_models.plugins import ATTENTION, CLOSED_FORM
 from harstream_models.recipe import load_recipe
 from harstream_models.report import Progress
-from harstream_models.schema import schema_of
 from harstream_models.settings import ConSense
 from harstream_models.training.dataset import Examples
 from harstream_models.training.feature_set import FEWEST_VIEWS, FeatureSet

@@ -10,6 +10,7 @@ from msgspec import structs
 from torch import Tensor, nn
 from torch.nn import functional
 
+from harstream_common.schema import Schema, schema_of
 from harstream_models import ModelError
 from harstream_models.classifier import GraphRunner
 from harstream_models.encoders.fusion import HIDDEN, WIDTH, Fusion
@@ -23,7 +24,6 @@ from harstream_models.methods.supervised import step_beside
 from harstream_models.model import PRETRAINED, Arrays, Floats, Indices, Model, ModelMetadata, prefixed, under
 from harstream_models.recipe import Recipe
 from harstream_models.report import Progress, stage
-from harstream_models.schema import Schema, schema_of
 from harstream_models.sensors import CSI, IMU
 from harstream_models.settings import Cosmo
 from harstream_models.training.dataset import Examples, Lesson

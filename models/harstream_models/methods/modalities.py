@@ -10,9 +10,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from harstream_common.schema import Schema
 from harstream_models import ModelError
 from harstream_models.recipe import Recipe
-from harstream_models.schema import Schema
 
 MOST_MODALITIES = 64
 ROUNDS = 10  # Of k-means.

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from harstream_common.schema import schema_of
 from harstream_models.model import Floats
 from harstream_models.recipe import Recipe
-from harstream_models.schema import schema_of
 
 TINY = 1e-12
 

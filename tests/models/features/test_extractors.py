@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 
 from harstream.store.folder import ModelFolder
+from harstream_common.schema import schema_of
 from harstream_models import teaching
 from harstream_models.classifier import GraphRunner
 from harstream_models.features.extractors import calibrated, compiled, extractor_for
 from harstream_models.model import under
-from harstream_models.schema import schema_of
 from harstream_models.windows import cut
 from models.movements import CHANNELS, KNOWN, lesson, quick, signal
 from models.rooms import Room

@@ -10,12 +10,12 @@ import pytest
 from harness import KNOWN, write_recordings
 from harstream.store.archive import from_archive, to_archive
 from harstream.store.bundle import pack
+from harstream_common.schema import schema_of
 from harstream_models import teaching
 from harstream_models.encoders.fusion import WIDTH
 from harstream_models.methods import cosmo
 from harstream_models.methods.modalities import are_alike, modalities
 from harstream_models.recipe import load_recipe
-from harstream_models.schema import schema_of
 from harstream_models.settings import Cosmo
 from harstream_models.training.dataset import Lesson, Take
 from models.movements import invented, learned, separation, with_table

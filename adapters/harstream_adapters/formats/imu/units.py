@@ -7,14 +7,14 @@ from collections.abc import Mapping
 from functools import lru_cache
 
 from harstream_adapters.samples import SensorError
+from harstream_common.schema import GRAVITY
 
-STANDARD_GRAVITY = 9.80665
 MAX_MOTION = 1e8  # Above any motion sensor's raw count.
 
 _ACCELERATION = {
     **dict.fromkeys(("m/s2", "m/s/s", "ms-2", "mps2", "ms2", "mss", "m_s2", "m/sec2"), 1.0),
-    **dict.fromkeys(("g", "g's", "gs"), STANDARD_GRAVITY),
-    "mg": STANDARD_GRAVITY / 1000,
+    **dict.fromkeys(("g", "g's", "gs"), GRAVITY),
+    "mg": GRAVITY / 1000,
     "cm/s2": 0.01,
     "ft/s2": 0.3048,
 }

@@ -6,13 +6,13 @@ import struct
 
 import numpy as np
 
-from harstream_adapters.formats.imu.units import STANDARD_GRAVITY
 from harstream_adapters.samples import DecodeStats, Rows
 from harstream_adapters.settings import SourceSettings
+from harstream_common.schema import GRAVITY
 
 # The angles are left out: they wrap, and they tell which way the wearer faces, not what the wearer does.
 CHANNELS = (*(f"acc_{axis} (m/s^2)" for axis in "xyz"), *(f"gyro_{axis} (rad/s)" for axis in "xyz"))
-_SCALE = np.repeat([16 * STANDARD_GRAVITY, math.radians(2000)], 3) / 32768
+_SCALE = np.repeat([16 * GRAVITY, math.radians(2000)], 3) / 32768
 
 _ACCELERATION, _TURNING, _SAMPLE, _REGISTERS = 0x51, 0x52, 0x61, 0x71
 _SERIAL_BYTES, _BLUETOOTH_BYTES = 11, 20

@@ -1,6 +1,6 @@
 import pytest
 
-from harstream_models.schema import Receiver, Triad, schema_of
+from harstream_common.schema import Receiver, Triad, schema_of
 
 
 @pytest.mark.parametrize(

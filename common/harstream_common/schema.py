@@ -1,12 +1,10 @@
-"""What the channels' names say about them. Names are parsed here and nowhere else."""
+"""What the channels' names say about them. Later stages ask here, and parse no names themselves."""
 
 import math
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
-
-from harstream_models import ModelError
 
 GRAVITY = 9.80665
 # The size of an everyday movement in each unit. Recordings arrive in the first three; arrays may state the others.
@@ -80,11 +78,6 @@ class Schema:
     @property
     def subcarriers(self) -> Columns:
         return tuple(column for link in self.links for column in link)
-
-    def required_links(self) -> tuple[Columns, ...]:
-        if not self.links:
-            raise ModelError(f"a CSI recipe needs CSI, but the channels are {self.summary}; try `imu` or `table`")
-        return self.links
 
     @property
     def summary(self) -> str:

@@ -1,0 +1,23 @@
+"""What a stuck sensor is: one whose values change by no more than rounding. A working sensor always has noise."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from harstream_common.schema import Columns, schema_of
+
+ROUNDING = 1e-6  # As a share of the value.
+ROUNDING_DB = 1e-3  # What removing a packet's gain leaves in a subcarrier's power.
+
+
+def watched(channels: tuple[str, ...], *, radio: bool = True) -> Columns:
+    """The columns that tell. A radio's RSSI can go on changing while its CSI is frozen."""
+    subcarriers = schema_of(channels).subcarriers
+    return subcarriers if radio and subcarriers else tuple(range(len(channels)))
+
+
+def is_stuck(values: NDArray[np.float32], channels: tuple[str, ...], *, radio: bool = True) -> NDArray[np.bool_]:
+    """Whether no watched column changes, for each stretch in `values` [..., sample, channel]."""
+    tolerance = ROUNDING * np.abs(values[..., 0, :])
+    tolerance[..., list(schema_of(channels).subcarriers)] = ROUNDING_DB
+    flat = np.ptp(values, axis=-2) <= tolerance
+    return np.asarray(flat.take(watched(channels, radio=radio), -1).all(-1))
