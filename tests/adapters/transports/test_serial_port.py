@@ -3,51 +3,12 @@
 import fcntl
 import os
 import termios
-import tty
-from contextlib import suppress
 
-import pytest
 import serial
 
 from adapters.formats.csi import simulated
 from adapters.transports.rows import HEADER, rows
 from harstream_adapters.transports import serial_port
-
-
-class Board:
-    def __init__(self, path):
-        self.path, self._master = path, None
-
-    def plug(self):
-        self._master, slave = os.openpty()
-        tty.setraw(slave)
-        self.path.symlink_to(os.ttyname(slave))
-        os.close(slave)
-
-    def unplug(self):
-        self.path.unlink()
-        os.close(self._master)
-
-    def write(self, data):
-        os.write(self._master, data)
-
-    def write_at(self, speed, data):
-        """At any other speed, the port gets noise."""
-        self.write(data if self.attributes[4] == speed else bytes(range(128, 256)) * 9)
-
-    @property
-    def attributes(self):
-        return termios.tcgetattr(self._master)
-
-
-@pytest.fixture
-def board(tmp_path, monkeypatch):
-    monkeypatch.setattr(serial_port, "_TRIAL_S", 0.03)
-    board = Board(tmp_path / "ttyUSB0")
-    board.plug()
-    yield board
-    with suppress(FileNotFoundError):
-        board.unplug()
 
 
 def esp32(number):
