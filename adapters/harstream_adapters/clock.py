@@ -53,6 +53,7 @@ class Clock:
 
     @property
     def assumed_rate_hz(self) -> float | None:
+        """The stated rate, while time is counted by it."""
         return self._fallback.rate_hz if self._fallback else None
 
     def time(self, rows: Rows, arrival: float | None) -> list[Samples]:

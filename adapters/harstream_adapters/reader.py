@@ -32,6 +32,7 @@ class Reader:
     def __init__(self, settings: SourceSettings, on_packets: Callable[[list[CsiPackets]], None] | None = None) -> None:
         self.format: str | None = None
         self.stats = DecodeStats()
+        self.clock = Clock(settings.rate, self.stats)
         self._on_packets = on_packets
         self._settings = settings
         self._named = settings.format or ("text" if settings.columns else None)
@@ -52,19 +53,6 @@ class Reader:
             return self._head_as_lines()
         return b"" if self._wide_text else getattr(self._decoder, "context", b"")
 
-    @property
-    def timed_by_arrival(self) -> bool:
-        return self._decoder is not None and self._clock.uses_arrival
-
-    @property
-    def timed_by_stamps(self) -> bool:
-        return self._decoder is not None and self._clock.uses_stamps
-
-    @property
-    def assumed_rate_hz(self) -> float | None:
-        """The stated rate, while time is counted by it."""
-        return self._clock.assumed_rate_hz if self._decoder else None
-
     def feed(self, data: bytes, *, arrival: float | None = None, boundary: bool = False) -> list[Samples]:
         """Decode what is complete. `boundary` says that `data` ends a datagram."""
         if self._decoder:
@@ -84,20 +72,19 @@ class Reader:
         if self._decoder:
             for run in self._decoder.finish():
                 samples += self._time(run, self._arrival)
-            samples += self._clock.finish()
+            samples += self.clock.finish()
         return samples
 
     def interrupt(self) -> list[Samples]:
         """Bytes were lost. The record in progress is spoilt, and the next samples do not continue the last."""
         if not self._decoder:
             return self.feed(b"\0", boundary=True)
-        return self._decode(self._decoder, b"\0", None, True) + self._clock.finish()
+        return self._decode(self._decoder, b"\0", None, True) + self.clock.finish()
 
     def skip(self, data: bytes) -> None:
         """Learn from old bytes, such as their header, but neither count nor give their rows."""
         self.feed(data)
-        if self._decoder:
-            self._clock.finish()
+        self.clock.finish()
         self.stats.packets, self.stats.first_fault = 0, None
         self.stats.dropped.clear()
 
@@ -110,9 +97,9 @@ class Reader:
 
     def _time(self, run: Rows | Samples, arrival: float | None) -> list[Samples]:
         if isinstance(run, Rows):
-            return self._clock.time(run, arrival)
+            return self.clock.time(run, arrival)
         if run.time is None and self._settings.rate:
-            return self._clock.time(Rows(run.channels, run.values, None, restart=run.restart), run.arrival)
+            return self.clock.time(Rows(run.channels, run.values, None, restart=run.restart), run.arrival)
         return [run]
 
     def _detect(self, *, ended: bool) -> list[Samples]:
@@ -128,7 +115,7 @@ class Reader:
             self._decoder.on_packets = self._on_packets
         self._decoder.stats.absorb(self.stats)
         self.stats = self._decoder.stats
-        self._clock = Clock(self._settings.rate, self.stats)
+        self.clock = Clock(self._settings.rate, self.stats)
         chunks, self._head = self._head, []
         return [run for data, arrival, end in chunks for run in self.feed(data, arrival=arrival, boundary=end)]
 

@@ -73,6 +73,6 @@ def interpolate(
     found = time.searchsorted(at)
     after, before = np.minimum(found, len(time) - 1), np.maximum(found - 1, 0)
     span, ahead, later = time[after] - time[before], time[after] - at, values[after]
-    weight = (ahead / np.maximum(span, 1e-9)).clip(0, 1).astype(np.float32)
+    weight = (ahead / np.maximum(span, 1e-9)).astype(np.float32)  # Past either end, it weighs a difference of zero.
     known = (ahead == 0) | ((after > before) & (span <= max_gap_s))
     return later + weight[:, None] * (values[before] - later), known

@@ -11,7 +11,7 @@ from msgspec.structs import asdict, replace
 
 from harstream_adapters import formats, transports
 from harstream_adapters.formats.imu.units import check_units
-from harstream_adapters.fusion.fuser import FUSED, MAX_RATE_HZ, MAX_SOURCES, Fuser, SourceObserver, combined
+from harstream_adapters.fusion.fuser import FUSED, MAX_RATE_HZ, MAX_SOURCES, Fuser, SourceObserver, combined_stats
 from harstream_adapters.reader import Reader
 from harstream_adapters.samples import DecodeStats, Samples, SensorError
 from harstream_adapters.settings import SourceSettings
@@ -191,7 +191,7 @@ class FusedSource:
     @property
     def stats(self) -> DecodeStats:
         all_stats = {name: one.stats for name, one in self.sources.items()}
-        total = combined(all_stats)
+        total = combined_stats(all_stats)
         if all(one.started for one in self.sources.values()):  # Before that, each start would change `following`.
             total.following = (
                 ", ".join(f"{n}: {one.following}" for n, one in all_stats.items() if one.following) or None

@@ -1,11 +1,15 @@
 """Real samples of every format go through `train`, `predict` and a running daemon."""
 
 import json
+import os
 import shutil
+import signal
+import tty
 
 import numpy as np
 import pytest
 
+from adapters.transports.rows import HEADER, rows
 from harness import Daemon, eventually, harstream, recording
 from harstream.cli.program import app
 from harstream_adapters import read
@@ -78,3 +82,23 @@ def test_a_model_serves_data_in_other_units_and_refuses_data_with_none(trained, 
     for answer in (in_g, in_si, as_set):
         assert (answer["label"], answer["confidence"]) == ("walking", pytest.approx(in_g["confidence"], abs=1e-3))
     assert "--units" in harstream("predict", "--model", trained, tmp_path / "bare", status=2).stderr
+
+
+def test_a_reload_puts_a_second_model_on_a_serial_port_and_the_first_stream_loses_nothing(tmp_path):
+    board, port = os.openpty()
+    tty.setraw(port)
+    stream = {"source": f"serial:{os.ttyname(port)}", "recipe": "imu"}
+
+    def samples():
+        return {name: status.samples for name, status in daemon.client.status().streams.items()}
+
+    with Daemon(tmp_path, {"slow": stream}) as daemon:
+        os.write(board, HEADER + rows(0, 20))
+        eventually(lambda: samples() == {"slow": 20})
+        daemon.configure({"slow": stream, "quick": stream | {"recipe": "imu-gesture"}})
+        daemon.process.send_signal(signal.SIGHUP)
+        eventually(lambda: "quick" in samples())
+        os.write(board, rows(20, 22))  # Too few rows to be read without the header.
+        eventually(lambda: samples() == {"slow": 22, "quick": 2})
+    os.close(board)
+    os.close(port)

@@ -36,7 +36,7 @@ from harstream_adapters.fusion.fuser import (
     REPLAY_STRIDE_S,
     Fuser,
     SourceObserver,
-    combined,
+    combined_stats,
     read_manifest,
     replay,
 )
@@ -129,7 +129,7 @@ class RecordingReader:
     @property
     def stats(self) -> DecodeStats:
         if self.fuser:
-            return combined({name: reader.stats for name, reader in self.sources.items()})
+            return combined_stats({name: reader.stats for name, reader in self.sources.items()})
         if len(self._readers) == 1 and not self._left_out:
             return self._readers[0].stats
         stats = DecodeStats()

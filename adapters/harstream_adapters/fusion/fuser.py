@@ -135,7 +135,7 @@ class Fuser:
         return Samples(sum((track.channels for track in present), ()), values, time, arrival, restart, absent)
 
 
-def combined(all_stats: Mapping[str, DecodeStats]) -> DecodeStats:
+def combined_stats(all_stats: Mapping[str, DecodeStats]) -> DecodeStats:
     """The sources' counts added up, with each remark under its source's name."""
     total = DecodeStats()
     for name, stats in all_stats.items():

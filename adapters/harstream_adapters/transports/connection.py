@@ -1,5 +1,7 @@
 """One open transport address, and the streams that it feeds."""
 
+import asyncio
+import math
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -54,12 +56,12 @@ class Connection:
 
     def rest_s(self) -> float:
         """How long the transport may leave its bytes with the kernel, and delay no stream's window."""
-        rest_s = float("inf")
+        until = math.inf
         for intake in self.intakes:
             if not intake.holding:
                 return 0.0
-            rest_s = min(rest_s, intake.rest_s())
-        return rest_s if self.intakes else 0.0
+            until = min(until, intake.holding.when())
+        return until - asyncio.get_running_loop().time() if self.intakes else 0.0
 
     def route(self, sender: Endpoint) -> Route:
         """Streams that name this sender keep it from those that name none."""

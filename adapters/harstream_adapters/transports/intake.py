@@ -61,10 +61,6 @@ class Intake:
             self.release(may_hold=True)
         return True
 
-    def rest_s(self) -> float:
-        """How long a transport may leave its bytes with the kernel."""
-        return self.holding.when() - asyncio.get_running_loop().time() if self.holding else 0.0
-
     def release(self, may_hold: bool = False) -> None:
         """Decode the bytes that were held back."""
         if self.holding:
@@ -108,7 +104,7 @@ class Intake:
 
     def problems(self) -> str | None:
         """All that is wrong at present."""
-        rate_hz = self.reader.assumed_rate_hz
+        rate_hz = self.reader.clock.assumed_rate_hz
         wrong_rate = self._rate_monitor.complaint(rate_hz, time.time()) if rate_hz else None
         return (
             "; ".join(filter(None, (self.problem or self.why_no_samples(), self.sender_warning(), wrong_rate))) or None
@@ -142,11 +138,11 @@ class Intake:
             self.switch(self.new_reader(self.settings))
             return False
         due = self.deliver(runs, arrival)
-        if runs and arrival and self.reader.assumed_rate_hz and (times := runs[-1].time) is not None:
+        if runs and arrival and self.reader.clock.assumed_rate_hz and (times := runs[-1].time) is not None:
             self._rate_monitor.observe(times.item(-1), arrival)
         if may_hold and due is not None and arrival and (times := runs[-1].time) is not None:
             self._coalescer.observe(times.item(-1), arrival)
-            if (wait_s := self._coalescer.wait_s(due, time.time())) and not self.reader.timed_by_arrival:
+            if (wait_s := self._coalescer.wait_s(due, time.time())) and not self.reader.clock.uses_arrival:
                 self.holding = asyncio.get_running_loop().call_later(wait_s, self.release, True)
         return bool(runs)
 

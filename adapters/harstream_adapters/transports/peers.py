@@ -69,7 +69,7 @@ def surely_is(new: Peer, old: Peer) -> bool:
 
 def _stamps(new: Peer, old: Peer) -> tuple[float, float, float] | None:
     """The old device's last stamp, the new one's first, and the most seconds that can lie between them."""
-    if not (new.latest and old.latest and new.reader.timed_by_stamps) or new.latest.time is None:
+    if not (new.latest and old.latest and new.reader.clock.uses_stamps) or new.latest.time is None:
         return None
     if old.latest.time is None or not (new.latest.arrival and old.latest.arrival):
         return None

@@ -119,7 +119,7 @@ def _hand_over(datagrams: list[_Datagram], sender: Endpoint, selector: SenderSel
     while start < len(datagrams):
         end, data, reader = start + 1, datagrams[start][0], selector.intake.reader
         if reader.format and selector.follows(sender):
-            span_s = _JOIN_UNCLOCKED_S if reader.timed_by_arrival else _JOIN_S
+            span_s = _JOIN_UNCLOCKED_S if reader.clock.uses_arrival else _JOIN_S
             end = bisect_right(datagrams, _arrival(datagrams[start]) + span_s, end, key=_arrival)
             data = selector.intake.joined([datagram[0] for datagram in datagrams[start:end]])
         selector.receive(sender, data, _arrival(datagrams[end - 1]))

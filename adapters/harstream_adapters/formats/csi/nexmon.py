@@ -48,8 +48,8 @@ class _Shape(NamedTuple):
 
 
 def _shape(subcarriers: int, low: int, high: int, chanspec: int, chip: int) -> _Shape:
-    link = low | high  # Chips differ in which byte they use.
-    return _Shape(subcarriers, link & 7, link >> 3 & 7, chanspec, chip)
+    both = low | high  # Chips differ in which byte they use.
+    return _Shape(subcarriers, both & 7, both >> 3 & 7, chanspec, chip)
 
 
 def _measure_datagram(magic: bytes, low: int, high: int, chanspec: int, chip: int) -> tuple[int, _Shape] | None:

@@ -58,7 +58,7 @@ def apply_conventions(columns: list[Column], preamble: Sequence[str], settings: 
     elif "gfx" in names:
         columns = [_physics_toolbox(column) for column in columns]
     elif is_sensor_logger(columns):
-        columns = [_combined(column, settings.platform) for column in columns]
+        columns = [_sensor_logger(column, settings.platform) for column in columns]
     if any(column.role == "axis" and not column.sensor for column in columns):
         columns = _name_bare_axes(columns, preamble, settings)
     if any(column.role == "axis" for column in columns):
@@ -101,7 +101,7 @@ def _physics_toolbox(column: Column) -> Column:
     return column._replace(sensor=kind[0], unit=column.unit or kind[1])
 
 
-def _combined(column: Column, platform: str | None) -> Column:
+def _sensor_logger(column: Column, platform: str | None) -> Column:
     """In one table of all Sensor Logger's sensors, "accelerometer" is without gravity too."""
     found = sensor_logger_sensor(column.name[:-2], platform) if column.sensor and not column.unit else None
     return column._replace(sensor=found[0], unit=found[1]) if found else column

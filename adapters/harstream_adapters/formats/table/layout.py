@@ -34,7 +34,7 @@ class Line(NamedTuple):
     named: dict[str, Cell] | None = None
 
 
-def classify(number: int, text: str, configured_width: int) -> Line:
+def _classify(number: int, text: str, configured_width: int) -> Line:
     """The separator that leaves nothing but data is best. Failing that, a row may have some cells of text."""
     if text.lstrip().startswith(("#", "//", "%")) or "CSI_DATA" in text or "\0" in text:
         return Line(number, text)
@@ -43,7 +43,7 @@ def classify(number: int, text: str, configured_width: int) -> Line:
     mostly_data = None
     for separator in cells.SEPARATORS:
         if separator in text.strip() and 1 < len(found := cells.split(text, separator)) <= MAX_COLUMNS:
-            data, filled = count_data(found), sum(map(bool, found))
+            data, filled = _count_data(found), sum(map(bool, found))
             if data == filled:
                 return Line(number, text, separator, tuple(found))
             if separator != " " and (data > 2 or (data == 2 and filled <= 4)):
@@ -55,11 +55,11 @@ def classify(number: int, text: str, configured_width: int) -> Line:
     return Line(number, text)
 
 
-def count_data(found: Sequence[str]) -> int:
+def _count_data(found: Sequence[str]) -> int:
     return sum(cells.number(cell) is not None or cells.moment(cell) is not None for cell in found if cell)
 
 
-def is_familiar(names: Sequence[str]) -> bool:
+def _names_motion(names: Sequence[str]) -> bool:
     """Whether these are a motion sensor's columns, which no banner or damage would spell by chance."""
     roles = [parse_name(name).role for name in names]
     return roles.count("axis") >= 3 or ("time" in roles and "axis" in roles)
@@ -68,7 +68,7 @@ def is_familiar(names: Sequence[str]) -> bool:
 def is_new_header(text: str, current: tuple[str, ...]) -> bool:
     """Whether the line gives the same number of columns another meaning, which the rows after it would not show."""
     splits = [names for separator in cells.SEPARATORS if len(names := cells.split(text, separator)) == len(current)]
-    return any(tuple(names) != current and is_familiar(names) and not count_data(names) for names in splits)
+    return any(tuple(names) != current and _names_motion(names) and not _count_data(names) for names in splits)
 
 
 def _split_names(text: str, row: Line) -> list[str] | None:
@@ -82,9 +82,9 @@ def _split_names(text: str, row: Line) -> list[str] | None:
         )
         # The row's last cells may be empty, and a banner may happen to have as many words as there are columns.
         room = row.text.count(row.separator) + 1 if row.separator != " " else len(row.cells)
-        if not len(row.cells) <= len(names) <= room or 2 * count_data(names) >= len(names):
+        if not len(row.cells) <= len(names) <= room or 2 * _count_data(names) >= len(names):
             continue
-        if (separator == row.separator != " " and len(names) > 1) or is_familiar(names):
+        if (separator == row.separator != " " and len(names) > 1) or _names_motion(names):
             return names
         if (
             separator == row.separator
@@ -95,20 +95,20 @@ def _split_names(text: str, row: Line) -> list[str] | None:
     return None
 
 
-def header_above(above: list[str], row: Line) -> tuple[list[str] | None, list[str]]:
+def _header_above(above: list[str], row: Line) -> tuple[list[str] | None, list[str]]:
     """The column names, and the lines before them. Units or axes may have a row of their own."""
     for at in range(len(above) - 1, max(-1, len(above) - 9), -1):
         if not any(map(str.isalpha, above[at])) or not (names := _split_names(above[at], row)):
             continue
         upper = cells.split(above[at - 1], row.separator) if at else []
-        if 0 < len(upper) <= len(names) and not count_data(upper):
+        if 0 < len(upper) <= len(names) and not _count_data(upper):
             upper += [""] * (len(names) - len(upper))
             bare = [name.strip("()[]") for name in names]
             units = sum(is_unit(name) or name == "-" for name in bare)
             if all(upper[1:]) and (2 * units >= len(names) or all(name[:1] in "([" for name in names)):
                 names = [f"{top} ({unit})" if unit.strip("-") else top for top, unit in zip(upper, bare, strict=True)]
                 return names, above[: at - 1]
-            if any(upper[1:]) and sum(parse_name(name)[1:4:2] == ("axis", "") for name in names) >= 3:
+            if any(upper[1:]) and sum(c.role == "axis" and not c.sensor for c in map(parse_name, names)) >= 3:
                 return _join_groups(upper, names), above[: at - 1]
         return names, above[:at]
     return None, above
@@ -150,10 +150,10 @@ class LayoutDetector:
         self._rows = []
 
     def add(self, number: int, text: str) -> Found | None:
-        line = classify(number, text, len(self._settings.columns or ()))
+        line = _classify(number, text, len(self._settings.columns or ()))
         if line.separator and not (self._rows and self._continues(line)):
             self._rows = []
-            self._header, self._preamble = header_above(self.texts, line)
+            self._header, self._preamble = _header_above(self.texts, line)
         self._lines.append(line)
         if line.named:
             return self._find_pairs(ended=False)
@@ -186,7 +186,7 @@ class LayoutDetector:
         mark = cells.decimal_mark_of([row.cells for row in self._rows], first.separator)
         rows = [[*(_value(cell, mark) for cell in row.cells), *[""] * (width - len(row.cells))] for row in self._rows]
         counts = not names and width % 3 == 1 < width and _only_counts([row[0] for row in rows])
-        familiar = is_familiar(self._header or ())
+        familiar = _names_motion(self._header or ())
         if counts or (self.has_layout and not familiar):
             needed = _CONVINCING_ROWS
         elif not (configured or familiar) or (not mark and re.search("[.,]", "".join(first.cells))):
@@ -217,7 +217,7 @@ class LayoutDetector:
             return f"{width} values, but `columns` names {len(configured)}"
         if not self._header and not configured and self._preamble:
             above = cells.split(self._preamble[-1], first.separator)
-            if first.separator != " " and len(above) > 2 and is_familiar(above):
+            if first.separator != " " and len(above) > 2 and _names_motion(above):
                 hint = "; decimal commas need another separator, or quotes" if width > len(above) + 1 else ""
                 return f"{width} values, but the header names {len(above)}{hint}"
         for tags in zip(*(row.cells for row in self._rows), strict=False):
@@ -231,7 +231,7 @@ class LayoutDetector:
         shapes = [frozenset(key.casefold() for key in line.named or ()) for line in lines]
         starts = [index for index, shape in enumerate(shapes) if shape == shapes[-1]]
         if len(starts) < 2 or starts[-1] - starts[-2] > _MAX_SAMPLE_LINES:
-            if not (ended and lines and is_familiar(list(shapes[-1]))):
+            if not (ended and lines and _names_motion(list(shapes[-1]))):
                 return None
             starts = [len(lines) - 1, len(lines)]
         samples = [
@@ -244,7 +244,7 @@ class LayoutDetector:
         if len(names) != len(keys) or len(keys) > MAX_COLUMNS:
             self._stats.first_fault = f"line {lines[-1].number}: {len(keys)} values, but `columns` names {len(names)}"
             return None
-        doubtful = not is_familiar(names) or needs_more_rows(names, rows[0], self._settings)
+        doubtful = not _names_motion(names) or needs_more_rows(names, rows[0], self._settings)
         if len(rows) < (_CONVINCING_ROWS if self.has_layout else _SAMPLE_ROWS if doubtful else 1) and not ended:
             return None
         first = lines[starts[0]].number

@@ -163,8 +163,9 @@ def _triple(name: str, text: str) -> Iterator[tuple[str, float]]:
 
 def _flatten(name: str, value: object, depth: int) -> Iterator[tuple[str, Cell]]:
     if isinstance(value, dict | list):
-        keys = value if isinstance(value, dict) else "xyz" if len(value) == 3 else range(len(value))
-        for key, inner in zip(keys, value.values() if isinstance(value, dict) else value, strict=True):
+        if isinstance(value, list):
+            value = dict(zip("xyz" if len(value) == 3 else range(len(value)), value, strict=True))
+        for key, inner in value.items():
             if depth < _MAX_DEPTH:
                 yield from _flatten(f"{name}_{key}" if name else str(key), inner, depth + 1)
     elif isinstance(value, str):
