@@ -16,8 +16,8 @@ from benchmarks.rig import Row
 from benchmarks.room import Room
 from harstream.datasets.evaluation import Events, Scorer
 from harstream.datasets.folders import labelled
+from harstream.pipeline.events import Smoother
 from harstream.pipeline.prediction import Predictor
-from harstream.pipeline.smoother import Smoother
 from harstream.store.folder import ModelFolder
 from harstream_adapters import SourceSettings
 from harstream_models.settings import Smoothing

@@ -8,11 +8,11 @@ from sklearn.linear_model import RidgeClassifier
 
 from benchmarks.rig import Row, medians, milliseconds
 from benchmarks.room import Room
-from harstream.daemon.slot import warmed
+from harstream.pipeline.inference import load_classifier
 
 
 def rows(room: Room) -> Iterator[Row]:
-    classifier, (windows, classes) = warmed(room.bundle), room.windows(room.known)
+    classifier, (windows, classes) = load_classifier(room.bundle), room.windows(room.known)
     window, scratch = windows[:1].copy(), windows[0].copy()
     rocket = _minirocket(room.amplitudes(windows).transpose(0, 2, 1).copy(), classes)
     calls = lambda: classifier.classify(window), room.run_reference, rocket, lambda: np.copyto(scratch, window[0])

@@ -178,7 +178,7 @@ class Daemon:
         found = []
         with suppress(OSError):  # Threads and processes come and go while we look.
             for pid in (pid for children in tasks for pid in children.read_text().split()):
-                found += [int(pid)] * ("learning.worker" in Path(f"/proc/{pid}/cmdline").read_text())
+                found += [int(pid)] * ("jobs.worker" in Path(f"/proc/{pid}/cmdline").read_text())
         return found
 
     @property

@@ -40,7 +40,7 @@ def run(*, config: ConfigFile = CONFIG) -> None:
 def check(*, config: ConfigFile = CONFIG, json: Json = False) -> None:
     """Validate a configuration, and the models that it names, without starting."""
     from harstream.config.file import load_config, unused_recipe
-    from harstream.daemon.slot import warmed
+    from harstream.pipeline.inference import load_classifier
     from harstream.store.folder import ModelFolder
     from harstream_models import ModelError
 
@@ -49,7 +49,7 @@ def check(*, config: ConfigFile = CONFIG, json: Json = False) -> None:
     for path, recipe in loaded.models().items():
         if stored := found[path]:
             try:
-                warmed(stored.bundle)
+                load_classifier(stored.bundle)
             except ModelError as error:
                 raise HarstreamError("bad_input", f"{path}: {error}; `rollback`, or `import` a model") from None
             for warning in filter(

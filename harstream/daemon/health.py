@@ -1,13 +1,14 @@
 """One stream's counters, and what they say about its health."""
 
 import math
+import time
 from collections import Counter
 
 import numpy as np
 
 from harstream.daemon.histogram import Histogram
-from harstream.pipeline.batcher import Answer
 from harstream.pipeline.channels import listed
+from harstream.pipeline.inference import Answer
 from harstream.protocol.messages import StreamState
 from harstream_adapters import Samples
 from harstream_models.recipe import Recipe
@@ -15,9 +16,11 @@ from harstream_models.recipe import Recipe
 LATENCY_BUCKETS_S = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0)
 SILENCE_S = 3.0
 RATE_SPAN_S = 2.0
-FALL = 0.8
+FALL = 0.8  # A rate below this share of the last one is a fall.
 DRIFT_WINDOWS = 240  # Two minutes at the usual hop: longer than a passing activity that nobody taught.
 DRIFTED_ABOVE, SETTLED_BELOW = 0.5, 0.35
+STALE_AFTER_S = 1.0
+CATCH_UP_S = 0.5  # What piled up during a stall is read well within this time.
 
 
 class StreamHealth:
@@ -28,10 +31,10 @@ class StreamHealth:
         self.dropped: Counter[str] = Counter()
         self.latency = Histogram(LATENCY_BUCKETS_S)
         self.rate_hz = self.drift = 0.0
-        self.drifted = self.stuck = self.moving = False
+        self.drifted = self.stuck = False
         self.model_fault: str | None = None  # Why there is no model to serve.
         self.fault: str | None = None  # Why the samples cannot be used.
-        self._heard = self._skipped_at = -math.inf
+        self._received_at = self._skipped_at = -math.inf
         self._unanswered: str | None = None
         self._since_window = 0
         self._mark = (0, now)
@@ -43,16 +46,16 @@ class StreamHealth:
         return self.model_fault or self.fault or self._unanswered
 
     def start_afresh(self) -> None:
-        """What was wrong with the signal before a break says nothing about the signal after it."""
+        """Clear the signal's faults after a break, because they may not hold for what follows."""
         self.fault, self._unanswered, self.stuck, self._since_window = None, None, False, 0
 
     def swapped(self, model_fault: str | None) -> None:
         self.model_fault, self.fault, self._unanswered = model_fault, None, None
         self.drift, self.drifted = 0.0, False
 
-    def heard(self, samples: Samples, now: float) -> None:
+    def received(self, samples: Samples, now: float) -> None:
         count = len(samples.values)
-        self._heard, self.samples = now, self.samples + count
+        self._received_at, self.samples = now, self.samples + count
         self._since_window += count
         clock = now if samples.time is None else float(samples.time[-1])
         marked, since = self._mark
@@ -77,9 +80,9 @@ class StreamHealth:
 
     def answered(self, answer: Answer, latency_s: float) -> None:
         self.latency.observe(latency_s)
-        self.stuck, self.moving, self._unanswered, self._since_window = answer.window.stuck, answer.moving, None, 0
-        recipe = answer.served.recipe
-        # A still room is `unknown` unless somebody taught it, and so is all between gestures. That is no drift.
+        self.stuck, self._unanswered, self._since_window = answer.window.stuck, None, 0
+        recipe = answer.model.recipe
+        # A still room is `unknown` unless it was taught, and so is the time between gestures. Neither is drift.
         expected = recipe.gesture or (recipe.sensor.level_misleads and not answer.moving)
         if answer.probabilities and not self.stuck and not expected:
             self.drift += (float(answer.novelty > recipe.sensor.drift_novelty) - self.drift) / DRIFT_WINDOWS
@@ -95,21 +98,21 @@ class StreamHealth:
 
     def silences(self, now: float) -> float:
         """The present silence, as a multiple of the one after which the stream is down. Slow sensors get longer."""
-        return (now - self._heard) / max(SILENCE_S, 3 / self.rate_hz if self.rate_hz else 0)
+        return (now - self._received_at) / max(SILENCE_S, 3 / self.rate_hz if self.rate_hz else 0)
 
     def judge(
-        self, now: float, recipe: Recipe, problem: str | None, stranger: str | None, dead: tuple[str, ...]
+        self, now: float, recipe: Recipe, problem: str | None, sender_change: str | None, dead: tuple[str, ...]
     ) -> tuple[StreamState, str | None]:
-        """`problem` is the source's, and `stranger` tells of a sender that the model was not taught by."""
+        """`problem` is the source's, and `sender_change` warns of a sender that did not teach the model."""
         if self.silences(now) > 1 and not self.model_fault:
             return "down", problem or ("the sensor is silent" if self.samples else "no data has arrived yet")
         if self.unusable:
             return "down", self.unusable
-        if reasons := list(filter(None, (problem, stranger, self._complaint(now, recipe, dead)))):
+        if reasons := list(filter(None, (problem, sender_change, self._signal_problem(now, recipe, dead)))):
             return "degraded", "; ".join(reasons)
         return "up", "the signal has drifted from what was taught; `adapt` the model" if self.drifted else None
 
-    def _complaint(self, now: float, recipe: Recipe, dead: tuple[str, ...]) -> str | None:
+    def _signal_problem(self, now: float, recipe: Recipe, dead: tuple[str, ...]) -> str | None:
         if self.stuck:
             return "the sensor is stuck: it repeats one value"
         if dead:
@@ -123,3 +126,26 @@ class StreamHealth:
         if self.rate_hz < recipe.rate_hz / 4:
             return f"the sensor is far slower than the model's {recipe.rate_hz:g} Hz"
         return None
+
+
+class Backlog:
+    """Finds the windows of a live stream that have waited too long to be worth an answer.
+
+    Only datagrams carry their time of arrival. Other bytes are dated when they are read, so the age of what piled up
+    during a stall of the event loop is worked out from the length of the stall.
+    """
+
+    def __init__(self) -> None:
+        self._ticked = math.inf
+        self._stale_s = self._until = 0.0
+
+    def tick(self, now: float) -> None:
+        """Call this at least twice a second: a longer pause is taken for a stall."""
+        if (pause_s := now - self._ticked) > STALE_AFTER_S:
+            self._stale_s, self._until = pause_s - STALE_AFTER_S, now + CATCH_UP_S
+        self._ticked = now
+
+    def too_old(self, arrival: float, hop_s: float) -> bool:
+        """Call this once for each window."""
+        self._stale_s -= hop_s
+        return (self._stale_s > 0 and self._ticked < self._until) or time.time() - arrival > STALE_AFTER_S

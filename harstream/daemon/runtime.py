@@ -16,9 +16,8 @@ from harstream.daemon.stream import Stream
 from harstream.errors import HarstreamError
 from harstream.jobs.capture import Tap
 from harstream.jobs.queue import Jobs
-from harstream.pipeline.batcher import Batcher
-from harstream.pipeline.events import Publish
-from harstream.protocol.messages import Message, Status
+from harstream.pipeline.inference import Batcher
+from harstream.protocol.messages import Message, Publish, Status
 from harstream_adapters import ConnectionPool, conflict
 from harstream_models.recipe import Recipe, load_recipe
 
@@ -129,7 +128,7 @@ class Runtime:
 
     async def _open(self, path: Path, recipe: str | None) -> Slot:
         slot = await asyncio.to_thread(Slot, path, self.config.learning.keep_versions, _recipe(recipe))
-        self.slots[path], self._batchers[slot] = slot, Batcher()
+        self.slots[path], self._batchers[slot] = slot, Batcher(asyncio.get_running_loop().call_soon)
         return slot
 
     def _apply_recipes(self, config: Config) -> None:

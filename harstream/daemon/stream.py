@@ -1,4 +1,4 @@
-"""One named flow: source -> timeline -> ring -> batcher -> narrator."""
+"""One named stream: a source, the pipelines on it, and its health."""
 
 import asyncio
 import logging
@@ -9,30 +9,27 @@ import msgspec
 
 from harstream.config import claims
 from harstream.config.file import StreamConfig
-from harstream.daemon.backlog import Backlog
-from harstream.daemon.health import StreamHealth
+from harstream.daemon.health import Backlog, StreamHealth
 from harstream.daemon.slot import Slot
 from harstream.datasets.senders import csi_senders
 from harstream.errors import HarstreamError, explained
-from harstream.pipeline.batcher import Answer, Batcher
-from harstream.pipeline.dead_channels import DeadChannels
-from harstream.pipeline.events import EventEmitter, Publish
-from harstream.pipeline.timeline import Start, Timeline
-from harstream.pipeline.windows import Ring
-from harstream.protocol.messages import Health, StreamStatus
+from harstream.pipeline.inference import Answer, Batcher
+from harstream.pipeline.pipeline import Observer, Pipeline
+from harstream.pipeline.windows import Window
+from harstream.protocol.messages import Activity, Health, Publish, StreamStatus
 from harstream_adapters import ConnectionPool, Samples, Source, open_source
 from harstream_adapters.source import FusedSource
 
 log = logging.getLogger(__name__)
 
-GONE_AFTER_SILENCES = 2  # A shorter pause in arrival touches only the stream's health.
+GONE_AFTER_SILENCES = 2  # A shorter silence changes the stream's health, but does not end its activity.
 RETRY_S = 2
 FINISHED = "the input has ended"
 
 Listener = Callable[[Samples], None]
 
 
-class Stream:
+class Stream(Observer):
     def __init__(
         self,
         name: str,
@@ -44,19 +41,18 @@ class Stream:
     ) -> None:
         self.name, self.config, self.slot = name, config, slot
         self.channels: tuple[str, ...] = ()  # As the sensor last sent them.
-        self.whole = False  # Whether those are all that it has: a fused stream may lack a source.
-        self.vitals = StreamHealth(time.monotonic())
+        self.whole = False  # False while a fused stream lacks a source, and so some of its channels.
+        self.monitor = StreamHealth(time.monotonic())
         self.claims = list(claims.of_stream(name, config))
-        self._pool = pool
+        self._publish, self._pool, self._backlog = publish, pool, Backlog()
         self.source = self._open_source()
-        self._batcher, self._publish = batcher, publish
-        self._served, self._backlog = slot.current, Backlog()
-        self.vitals.model_fault = self._served.fault
-        self._emitter = EventEmitter(name, publish, self._served.recipe)
-        self._path: tuple[Timeline, Ring, DeadChannels] | None = None
-        self._wanted: tuple[str, ...] = ()
+        self._model = slot.current
+        self.monitor.model_fault = self._model.fault
+        # The first pipeline gives the stream's label.
+        self.pipelines = [Pipeline(name, self._model, batcher, publish, self)]
+        self._arrival: float | None = None
         self._listeners: list[Listener] = []
-        self._first_senders: dict[int, str] = {}  # By source. They stand in where a model names none.
+        self._first_senders: dict[int, str] = {}  # By source. They stand in where a model names no senders.
         self._ended: str | None = None
         self._announced: Health | None = None
 
@@ -74,20 +70,74 @@ class Stream:
             self._publish(msgspec.structs.replace(self.health(), state="down", rate_hz=0, reason="stopped"))
 
     def listen(self, listener: Listener) -> None:
-        self._listeners = [*self._listeners, listener]  # A new list: the old one may be being walked.
+        self._listeners = [*self._listeners, listener]  # A new list, because `push` may be iterating over the old.
 
     def unlisten(self, listener: Listener) -> None:
         self._listeners = [other for other in self._listeners if other != listener]
 
-    def review(self, *, announce: bool = False) -> None:
-        """Publish the stream's health if it has changed."""
-        self._backlog.attend(time.monotonic())
-        if self._path and self.vitals.silences(time.monotonic()) > GONE_AFTER_SILENCES:
+    def push(self, samples: Samples) -> float | None:
+        """Returns the sensor time until which the source may gather samples, which costs far less than each alone."""
+        now = time.monotonic()
+        self.monitor.received(samples, now)
+        self._backlog.tick(now)
+        self.channels, self.whole, self._arrival = samples.channels, not samples.absent, samples.arrival
+        if self.slot.current is not self._model:
+            self.follow_model()
+        due = None
+        try:
+            for pipeline in self.pipelines:
+                own = pipeline.push(samples)
+                if due is None or (own is not None and own < due):
+                    due = own
+            self.monitor.fault = None
+        except HarstreamError as error:
             self._interrupt()
-        if self.vitals.silences(time.monotonic()) > 1:
-            self.vitals.start_afresh()
-        if self._served.labels:
-            self._first_senders = self._senders() | self._first_senders
+            self.monitor.refused(samples, error.message)
+        for listener in self._listeners:
+            listener(samples)
+        return None if self._listeners else due
+
+    def follow_model(self) -> None:
+        """A swap keeps the samples already gathered, unless the new version cuts its windows differently."""
+        model = self.slot.current
+        if model is not self._model:
+            for pipeline in self.pipelines:
+                if pipeline.switch(model):
+                    self.monitor.start_afresh()
+            self._model = model
+            self.monitor.swapped(model.fault)
+
+    def admit(self, window: Window) -> float | None:
+        if not self.source.live:
+            return time.time()
+        arrival = self._arrival or time.time()
+        if self._backlog.too_old(arrival, self._model.recipe.hop_s):
+            self.monitor.skipped(time.monotonic())
+            return None
+        return arrival
+
+    def interruption_time(self, sensor_time: float) -> float:
+        return time.time()
+
+    def on_start(self) -> None:
+        self.monitor.stuck = False
+
+    def on_answer(self, answer: Answer, activity: Activity) -> None:
+        self.monitor.answered(answer, max(0.0, time.time() - answer.time))
+
+    def on_failure(self, cause: str) -> None:
+        self.monitor.unanswered(f"{cause}; try `rollback`" if self._model.number else cause)
+
+    def review(self, *, announce: bool = False) -> None:
+        """Notice a silence, and publish the stream's health if it has changed."""
+        now = time.monotonic()
+        self._backlog.tick(now)
+        if self.monitor.silences(now) > GONE_AFTER_SILENCES:
+            self._interrupt()
+        if self.monitor.silences(now) > 1:
+            self.monitor.start_afresh()
+        if self._model.labels:
+            self._first_senders = self.senders() | self._first_senders
         health, last = self.health(), self._announced
         changed = last is None or (health.state, health.reason) != (last.state, last.reason)
         if changed and last:
@@ -98,115 +148,56 @@ class Stream:
             self._publish(health)
 
     def health(self) -> Health:
-        vitals = self.vitals
-        dead = path[2].names if (path := self._path) else ()
-        state, reason = vitals.judge(time.monotonic(), self._served.recipe, self.source.problem, self._stranger(), dead)
-        if self._ended and not vitals.model_fault:
+        monitor, now = self.monitor, time.monotonic()
+        dead = self.pipelines[0].dead_channels
+        state, reason = monitor.judge(now, self._model.recipe, self.source.problem, self._sender_change(), dead)
+        if self._ended and not monitor.model_fault:
             state, reason = "down", self._ended
-        rate_hz = 0 if vitals.silences(time.monotonic()) > 1 else round(vitals.rate_hz, 2)
-        drift = round(vitals.drift, 3)
+        rate_hz = 0 if monitor.silences(now) > 1 else round(monitor.rate_hz, 2)
+        drift = round(monitor.drift, 3)
         return Health(
-            stream=self.name, state=state, rate_hz=rate_hz, reason=reason, drift=drift, drifted=vitals.drifted
+            stream=self.name, state=state, rate_hz=rate_hz, reason=reason, drift=drift, drifted=monitor.drifted
         )
 
     def status(self) -> StreamStatus:
-        health, latest, stats = self.health(), self._emitter.latest, self.source.stats
+        health, emitter, stats = self.health(), self.pipelines[0].emitter, self.source.stats
+        latest = None if health.state == "down" else emitter.latest
         return StreamStatus(
             **msgspec.structs.asdict(health),
             model=self.slot.name,
             format=self.source.format,
             sender=stats.following,
-            label=latest.label if latest and health.state != "down" else None,
-            moving=latest.moving if latest and health.state != "down" else None,
-            samples=self.vitals.samples,
-            windows=self._emitter.told,
-            dropped=dict(stats.dropped) | dict(self.vitals.dropped),
+            label=latest.label if latest else None,
+            moving=latest.moving if latest else None,
+            samples=self.monitor.samples,
+            windows=emitter.count,
+            dropped=dict(stats.dropped) | dict(self.monitor.dropped),
         )
 
-    def take(self, samples: Samples) -> float | None:
-        """Returns the sensor time until which the source may gather samples, which costs far less than each alone."""
-        now = time.monotonic()
-        self.vitals.heard(samples, now)
-        self._backlog.attend(now)
-        self.channels, self.whole = samples.channels, not samples.absent
-        self.follow_model()
-        served = self._served
-        try:
-            timeline, ring, dead = self._path or self._new_path()
-            for step in timeline.push(samples):
-                if type(step) is Start:
-                    self._batcher.flush()
-                    self._emitter.interrupt()
-                    self.vitals.stuck = False
-                if window := ring.take(step):
-                    dead.observe(window.values, moving=self.vitals.moving)
-                    arrival = samples.arrival if self.source.live and samples.arrival else time.time()
-                    if self.source.live and self._backlog.too_old(arrival, served.recipe.hop_s):
-                        self.vitals.skipped(now)
-                    else:
-                        self._batcher.add(served, self._wanted, window, arrival, self._on_answer)
-            self.vitals.fault = None
-        except HarstreamError as error:
-            self._interrupt()
-            self.vitals.refused(samples, error.message)
-        for listener in self._listeners:
-            listener(samples)
-        return self._path[0].due if self._path and not self._listeners else None
-
-    def follow_model(self) -> None:
-        """A swap keeps the samples already gathered, unless the new version cuts its windows differently."""
-        served = self.slot.current
-        wanted = served.metadata.channels if served.metadata else self.channels
-        if served is not self._served or (wanted is not self._wanted and wanted != self._wanted):
-            self._batcher.flush()
-            if (served.recipe, wanted) != (self._served.recipe, self._wanted):
-                self._emitter.interrupt(served.recipe)
-                self._path = None
-                self.vitals.start_afresh()
-            self._served, self._wanted = served, wanted
-            self.vitals.swapped(served.fault)
-
-    def _senders(self) -> dict[int, str]:
-        """The CSI sender that each source follows."""
+    def senders(self) -> dict[int, str]:
+        """The CSI sender that each source follows, by the source's number."""
         sources = self.source.sources.values() if isinstance(self.source, FusedSource) else (self.source,)
         return {number: sender for number, one in enumerate(sources) for sender in csi_senders(one.stats.following)}
 
-    def _stranger(self) -> str | None:
-        """What a model was taught holds for one sender's place."""
-        metadata = self._served.metadata
+    def _sender_change(self) -> str | None:
+        """A warning if the CSI is from a sender that did not teach the model, which holds for one placement only."""
+        metadata = self._model.metadata
         known = (metadata.senders or tuple(self._first_senders.values())) if metadata and metadata.labels else ()
-        if known and (strangers := [sender for sender in self._senders().values() if sender not in known]):
-            change = f"it has changed from the sender {', '.join(known)} to {', '.join(strangers)}"
+        if known and (others := [sender for sender in self.senders().values() if sender not in known]):
+            change = f"it has changed from the sender {', '.join(known)} to {', '.join(others)}"
             return f"{change}; set `mac` to keep to the old one, or `adapt` the model to the new one"
         return None
 
-    def _new_path(self) -> tuple[Timeline, Ring, DeadChannels]:
-        recipe, wanted = self._served.recipe, self._wanted
-        if self._served.fault:
-            raise HarstreamError("storage", self._served.fault)
-        self._path = Timeline(recipe, wanted), Ring(recipe, len(wanted)), DeadChannels(recipe, wanted)
-        return self._path
-
-    def _on_answer(self, answer: Answer | str) -> None:
-        if isinstance(answer, str):
-            self._emitter.interrupt()
-            self.vitals.unanswered(f"{answer}; try `rollback`" if self._served.number else answer)
-            return
-        self._emitter.tell(answer)
-        self.vitals.answered(answer, max(0.0, time.time() - answer.arrival))
-
     def _interrupt(self) -> None:
-        self._batcher.flush()
-        self._emitter.interrupt()
-        self._path = None
+        for pipeline in self.pipelines:
+            pipeline.interrupt()
 
     def _open_source(self) -> Source | FusedSource:
-        source = open_source(self.config, self.take, self._pool)
-        if not self.slot.current.recipe.sensor.clocked and not (
-            self.config.rate or source.live
-        ):  # A replay needs a pace.
-            return open_source(msgspec.structs.replace(self.config, rate=1), self.take, self._pool)
-        return source
+        source = open_source(self.config, self.push, self._pool)
+        if self.slot.current.recipe.sensor.clocked or self.config.rate or source.live:
+            return source
+        # A table's rows have no clock, so their replay needs a pace.
+        return open_source(msgspec.structs.replace(self.config, rate=1), self.push, self._pool)
 
     async def _serve(self) -> None:
         while True:

@@ -13,8 +13,7 @@ from harstream.datasets.folders import Recording
 from harstream.datasets.reservoir import Reservoir
 from harstream.datasets.senders import read_noting_senders
 from harstream.errors import HarstreamError
-from harstream.pipeline.resampler import Block
-from harstream.pipeline.timeline import Start, walk
+from harstream.pipeline.resampler import Block, Start, walk
 from harstream.protocol.requests import Attachment, Span
 from harstream_adapters import SensorError, SourceSettings, read_samples
 from harstream_models import UNKNOWN

@@ -15,8 +15,8 @@ from harstream import limits, names
 from harstream.datasets.senders import csi_senders
 from harstream.editing import graph_rules
 from harstream.editing.vetting import PASSED
-from harstream.pipeline.timeline import Timeline
-from harstream.pipeline.windows import Ring
+from harstream.pipeline.resampler import Timeline
+from harstream.pipeline.windows import WindowBuffer
 from harstream.store.archive import from_archive
 from harstream_models import teaching
 from harstream_models.classifier import Classifier, GraphRunner
@@ -85,7 +85,7 @@ def check_metadata(metadata: ModelMetadata) -> None:
     if gap > limits.BRIDGED_WINDOWS * recipe.hop_samples or gap * len(metadata.channels) > limits.WINDOW_VALUES:
         raise ValueError(f"its recipe fills in gaps of {recipe.max_gap_s:g} s, which would stall a stream")
     Timeline(recipe, metadata.channels)
-    Ring(recipe, len(metadata.channels))
+    WindowBuffer(recipe, metadata.channels)
 
 
 def _check_graph(version: Model) -> None:

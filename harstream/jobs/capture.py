@@ -90,7 +90,7 @@ class Capture(Tap):
             fix = "set the stream's `mac` or `sender` to keep to one"
             return f"the stream changed from the sender {self.sender} to {self._stranger}; {fix}"
         now = time.monotonic()
-        if now - self._starts > PATIENCE_S and self.stream.vitals.silences(now) > PATIENCE_SILENCES:
+        if now - self._starts > PATIENCE_S and self.stream.monitor.silences(now) > PATIENCE_SILENCES:
             return f"{self.stream.health().reason}; {self._advice}"
         return None
 
@@ -139,7 +139,7 @@ class Capture(Tap):
 
 def check_teachable(stream: Stream) -> None:
     """Refuses a stream that is known to be down. Silence alone is no reason: the sensor may be about to start."""
-    cause, problem = stream.vitals.unusable, stream.source.problem
+    cause, problem = stream.monitor.unusable, stream.source.problem
     if problem and stream.health().state == "down" and not any(sign in problem for sign in _ONLY_SILENCE):
         cause = problem
     if cause:

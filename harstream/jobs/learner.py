@@ -9,13 +9,13 @@ from collections.abc import Callable
 from typing import Literal
 
 from harstream import names
-from harstream.daemon.slot import warmed
 from harstream.editing.forgetting import kept_labels
 from harstream.errors import HarstreamError, explained
 from harstream.jobs.job import Job
 from harstream.jobs.pipe import Prepare, Task
 from harstream.jobs.worker_process import WorkerProcess
 from harstream.pipeline.channels import pick
+from harstream.pipeline.inference import load_classifier
 from harstream.protocol import requests
 from harstream.protocol.messages import JobState, Problem
 
@@ -107,7 +107,7 @@ class Learner:
         if not slot.current.metadata or metadata.channels != slot.current.metadata.channels:
             for offered in job.sensors:
                 pick(offered, metadata.channels, exactly=metadata.recipe.sensor.exact_channels)
-        classifier = warmed(result.bundle)  # First, so that a version which cannot run is never stored.
+        classifier = load_classifier(result.bundle)  # First, so that a version which cannot run is never stored.
         if not job.decided.acquire(blocking=False):
             return "cancelled"
 

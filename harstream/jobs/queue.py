@@ -19,9 +19,8 @@ from harstream.jobs import mentions
 from harstream.jobs.capture import Capture, Shortfall
 from harstream.jobs.job import Job, label_key
 from harstream.jobs.learner import Learner
-from harstream.pipeline.events import Publish
 from harstream.protocol import requests
-from harstream.protocol.messages import JobState
+from harstream.protocol.messages import JobState, Publish
 from harstream_models.report import Report
 
 log = logging.getLogger(__name__)

@@ -10,7 +10,7 @@ from importlib import import_module
 
 from harstream.config.file import Config
 from harstream.daemon.runtime import Runtime
-from harstream.pipeline.events import Publish
+from harstream.protocol.messages import Publish
 
 Output = Callable[[Runtime], AbstractAsyncContextManager[Publish | None]]
 

@@ -81,7 +81,7 @@ class _Collector:
             status = stream.status()
             samples.add_metric([name], status.samples)
             windows.add_metric([name], status.windows)
-            latency.add_metric([name], *_buckets(stream.vitals.latency))
+            latency.add_metric([name], *_buckets(stream.monitor.latency))
             up.add_metric([name], status.state != "down")
             rate.add_metric([name], status.rate_hz)
             drift.add_metric([name], status.drift)

@@ -8,8 +8,7 @@ import zmq
 
 from harstream.daemon import sockets
 from harstream.daemon.runtime import Runtime
-from harstream.pipeline.events import Publish
-from harstream.protocol.messages import Message, ModelState
+from harstream.protocol.messages import Message, ModelState, Publish
 
 BACKLOG = 10_000  # Messages kept for a subscriber that falls behind. It misses later ones, and sees that in `seq`.
 LONGEST_SUBSCRIPTION = 1024

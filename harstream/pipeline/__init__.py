@@ -1,1 +1,4 @@
-"""From timed samples to activities and events, for the daemon and for recordings alike."""
+"""From timed samples to activities and events, for the daemon and for recordings alike.
+
+`pipeline.Pipeline` joins the stages: `resampler`, `windows`, `inference` and `events`.
+"""

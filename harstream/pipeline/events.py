@@ -1,48 +1,99 @@
-"""Tells what one stream's windows show: an activity for each, and an event when the label changes."""
+"""Smooths the answers to single windows into a steady label, and emits an event when that label changes."""
 
-import time
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Mapping
 
-from harstream.pipeline.batcher import Answer
-from harstream.pipeline.smoother import Smoother
-from harstream.protocol.messages import Activity, Event, Message
+from harstream.pipeline.inference import Answer
+from harstream.protocol.messages import Activity, Event
 from harstream_models import UNKNOWN
 from harstream_models.recipe import Recipe
 
-Publish = Callable[[Message], None]
+FIDGET_NOVELTY = 6  # A window stranger than this shows a real movement.
+
+Emit = Callable[[Activity | Event], None]
+
+
+class Smoother:
+    """Keeps two running sums of evidence, in seconds: for another label, and against the present one.
+
+    The label changes when one reaches `hold_s`. A label that has been seen at rest is a posture, and gets `linger_s`
+    instead: a fidget spoils every window that holds it, and nobody takes another posture without moving.
+    """
+
+    def __init__(self, recipe: Recipe) -> None:
+        self._hop_s, self._settings = recipe.hop_samples / recipe.rate_hz, recipe.smoothing
+        self.reset()
+
+    def reset(self) -> None:
+        self._label = self._challenger = UNKNOWN
+        self._for = self._against = 0.0
+        self._posture = self._unmoved = False
+
+    def update(self, probabilities: Mapping[str, float], top: str | None, novelty: float, moving: bool) -> str:
+        settings, sureness, known = self._settings, self._settings.sureness, novelty <= 1
+        if self._label != UNKNOWN and self._label not in probabilities:  # A new version has removed the label.
+            self.reset()
+        if not known:
+            probabilities = {}
+        if (share := probabilities.get(self._label, 0.0)) >= sureness:
+            return self._settle(self._label, moving)
+        self._unmoved &= not moving
+        if known and top and top != self._challenger and probabilities[top] > sureness:
+            self._challenger, self._for = top, 0.0
+        lead = (probabilities.get(self._challenger, 0.0) - sureness) / (1 - sureness)
+        self._for = max(0.0, self._for + self._hop_s * lead)
+        self._against = max(0.0, self._against + self._hop_s * (1 - 2 * share))
+        if self._for > (settings.linger_s if self._unmoved else settings.hold_s):
+            return self._settle(self._challenger, moving)
+        if self._against > (settings.linger_s if self._posture and novelty < FIDGET_NOVELTY else settings.hold_s):
+            self._label, self._posture, self._unmoved = UNKNOWN, False, False
+        return self._label
+
+    def _settle(self, label: str, moving: bool) -> str:
+        self._posture = not moving or (self._posture and label == self._label)
+        self._label, self._for, self._against, self._unmoved = label, 0.0, 0.0, not moving
+        return label
 
 
 class EventEmitter:
-    def __init__(self, stream: str, publish: Publish, recipe: Recipe) -> None:
+    """Publishes an activity for each answer, and a `start` and an `end` for each episode of a label."""
+
+    def __init__(self, stream: str, publish: Emit, recipe: Recipe) -> None:
         self._stream, self._publish = stream, publish
-        self._smoother = Smoother(recipe)
-        self.latest: Activity | None = None  # None once it is stale.
-        self.told = 0
-        self._began = self._now = 0.0
+        self.smoother = Smoother(recipe)
+        self.latest: Activity | None = None  # None after an interruption.
+        self.count = 0
+        self._episode_start = self.sensor_time = 0.0
 
-    def tell(self, answer: Answer) -> None:
-        served, window, arrival, shares, novelty, moving = answer
-        reading = self._smoother.read(served.labels, shares, novelty, moving, stuck=window.stuck)
-        label = reading.label
-        before, self._now = self.latest.label if self.latest else UNKNOWN, window.end
-        self.told += 1
-        self.latest = Activity(self._stream, self.told, arrival, moving, *reading, served.number)
-        self._publish(self.latest)
+    def emit(self, answer: Answer) -> Activity:
+        model, window, time, shares, novelty, moving = answer
+        probabilities = dict(zip(model.labels, shares, strict=True))
+        top = max(probabilities, key=probabilities.__getitem__, default=None)
+        confidence = 0.0 if top is None else probabilities[top]
+        if window.stuck:  # What a stuck sensor's signal resembles says nothing about the person.
+            self.smoother.reset()
+            novelty = math.inf
+        label = self.smoother.update(probabilities, top, novelty, moving)
+        before = self.latest.label if self.latest else UNKNOWN
+        self.count, self.sensor_time = self.count + 1, window.end
+        self.latest = activity = Activity(
+            self._stream, self.count, time, moving, label, top, confidence, probabilities, model.number
+        )
+        self._publish(activity)
         if label != before:
-            self._end(before, arrival)
-            self._began = window.end
+            self._end(before, time)
+            self._episode_start = window.end
             if label != UNKNOWN:
-                self._publish(Event(self._stream, "start", label, arrival))
+                self._publish(Event(self._stream, "start", label, time))
+        return activity
 
-    def interrupt(self, recipe: Recipe | None = None) -> None:
-        """The signal broke off. Whatever was going on has ended, and nothing of it carries over."""
+    def interrupt(self, time: float) -> None:
+        """End the present episode, because the signal has broken off."""
         if self.latest:
-            self._end(self.latest.label, time.time())
+            self._end(self.latest.label, time)
         self.latest = None
-        if recipe:
-            self._smoother = Smoother(recipe)
-        self._smoother.reset()
+        self.smoother.reset()
 
-    def _end(self, label: str, when: float) -> None:
+    def _end(self, label: str, time: float) -> None:
         if label != UNKNOWN:
-            self._publish(Event(self._stream, "end", label, when, round(self._now - self._began, 3)))
+            self._publish(Event(self._stream, "end", label, time, round(self.sensor_time - self._episode_start, 3)))

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 from msgspec import Struct
 
-from harstream.daemon.slot import warmed
-from harstream.pipeline.smoother import Smoother
+from harstream.pipeline.inference import LoadedModel, load_classifier
+from harstream.pipeline.pipeline import answers
 from harstream.pipeline.windows import Window, windows
 from harstream.store.bundle import Bundle
 from harstream_adapters import SourceSettings, read_samples
@@ -44,7 +44,7 @@ class Predictor:
     def __init__(self, bundle: Bundle, settings: SourceSettings) -> None:
         self.metadata, self._classifier, self._settings = (
             bundle.manifest.metadata,
-            warmed(bundle, patient=True),
+            load_classifier(bundle, patient=True),
             settings,
         )
 
@@ -65,16 +65,11 @@ class Predictor:
         return FileVerdict(name, UNKNOWN, None, 0.0, reason)
 
     def windows(self, name: str, path: Path | bytes) -> Iterator[WindowVerdict]:
-        smoother = Smoother(self.metadata.recipe)
-        for batch, values in self._batches(path):
-            verdicts = self._classifier.classify(values)
-            for window, shares, known, moving, novelty in zip(batch, *(one.tolist() for one in verdicts), strict=True):
-                if window.first:
-                    smoother.reset()
-                reading = smoother.read(self.metadata.labels, shares, novelty, moving, stuck=window.stuck)
-                start, end = round(max(0.0, window.end - self.metadata.recipe.window_s), 3), round(window.end, 3)
-                known = known and not window.stuck
-                yield WindowVerdict(name, start, end, moving, known=known, novelty=novelty, **reading._asdict())
+        for answer, activity in answers(LoadedModel.of(0, self._classifier), read_samples(path, self._settings)):
+            end, known = answer.window.end, answer.novelty <= 1 and not answer.window.stuck
+            times = round(max(0.0, end - self.metadata.recipe.window_s), 3), round(end, 3)
+            shares = activity.top, activity.confidence, activity.probabilities
+            yield WindowVerdict(name, *times, answer.moving, activity.label, known, answer.novelty, *shares)
 
     def _batches(self, path: Path | bytes) -> Iterator[tuple[list[Window], Floats]]:
         found = windows(read_samples(path, self._settings), self.metadata.recipe, self.metadata.channels)

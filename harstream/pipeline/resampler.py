@@ -1,11 +1,12 @@
-"""Puts one unbroken stretch of unevenly timed samples on an even grid.
+"""Turns a source's unevenly timed samples into stretches: unbroken runs of a model's channels, at its rate.
 
 Output is made in blocks whose edges depend on sensor time alone, each from exactly the input that it needs. So the
 same matrix product runs, and gives the same bits, however the input was chunked.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,8 @@ from numpy.typing import NDArray
 
 from harstream import limits
 from harstream.errors import HarstreamError
+from harstream.pipeline.channels import ABSENT, pick
+from harstream_adapters import Samples
 from harstream_models.recipe import Recipe
 
 STEPS = 256  # Times are rounded to this fraction of an output sample, so that an even clock repeats its weights.
@@ -24,12 +27,18 @@ class Block(NamedTuple):
     values: NDArray[np.float32]
     total: int  # Output samples in the stretch so far, these included.
     ends_window: bool
-    frozen: bool  # Every input row was the same, in the watched columns.
+
+
+class Start(NamedTuple):
+    """A new stretch begins, so many seconds after the first sample. A clock reset counts as no time."""
+
+    elapsed: float
 
 
 class Resampler:
-    def __init__(self, recipe: Recipe, start: float, watched: Sequence[int]) -> None:
-        self._watched = watched
+    """Puts one stretch on an even grid."""
+
+    def __init__(self, recipe: Recipe, start: float) -> None:
         self.due = start  # The sensor time before which no sample can complete a block.
         self._start, self._scale = start, recipe.rate_hz * STEPS
         self._hop = recipe.hop_samples
@@ -49,7 +58,7 @@ class Resampler:
         return self._blocks(last) if last >= self.due or self._waiting > limits.ROWS_PER_BLOCK else ()
 
     def flush(self) -> list[Block]:
-        """The end of the stretch, short of a whole block."""
+        """The rest of the stretch, which does not fill a block."""
         return self._blocks(self._times[-1].item(-1), to_the_end=True)
 
     def _blocks(self, last: float, *, to_the_end: bool = False) -> list[Block]:
@@ -69,14 +78,10 @@ class Resampler:
             rows = values[first:stop]
             offsets = position[first:stop] - float((self._made - self._lag) * STEPS)
             resampled = _weights(offsets.tobytes(), end - self._made).dot(rows)
-            probe = self._watched[0]
-            frozen = rows.item(0, probe) == rows.item(-1, probe) and bool(
-                (rows == rows[0]).all(0).take(self._watched).all()
-            )
             ends_window = end == self._window_end
             self._made, self._window_end = end, self._window_end + ends_window * self._hop
             first = max(0, int(position.searchsorted((end - 1.0 - self._lag) * STEPS, "right")) - 1)
-            blocks.append(Block(resampled, end, ends_window, frozen))
+            blocks.append(Block(resampled, end, ends_window))
         self._times, self._values, self._waiting = [time[first:]], [values[first:]], len(time) - first
         self.due = self._start + ((end - 1) * STEPS - 1) / self._scale
         return blocks
@@ -94,3 +99,80 @@ def _weights(offsets: bytes, outputs: int) -> NDArray[np.float32]:
     np.subtract(1, np.minimum(weights, 1, out=weights), out=weights)
     weights /= np.add.reduce(weights, axis=1, keepdims=True)
     return weights
+
+
+class Timeline:
+    """A long gap, a clock reset or a change of channels ends one stretch and starts the next."""
+
+    def __init__(self, recipe: Recipe, channels: tuple[str, ...]) -> None:
+        if recipe.window_samples * len(channels) > limits.WINDOW_VALUES:
+            raise HarstreamError("limit", f"a window holds at most {limits.WINDOW_VALUES} values; shorten it")
+        self._recipe, self._wanted = recipe, channels
+        self._max_gap_s, self._clocked = recipe.max_gap_s, recipe.sensor.clocked
+        self._offered: tuple[str, ...] = ()
+        self._absent: tuple[str, ...] = ()
+        self._columns: NDArray[np.intp] | None = None
+        self._resampler: Resampler | None = None
+        self._zero = self._last = -1.0
+
+    @property
+    def due(self) -> float | None:
+        """The sensor time before which no sample can complete a window."""
+        return self._resampler.due if self._resampler and self._clocked else None
+
+    def push(self, samples: Samples) -> Sequence[Start | Block]:
+        time = samples.time if self._clocked and samples.time is not None else self._row_numbers(samples)
+        broken = samples.restart
+        if samples.channels is not self._offered and samples.channels != self._offered:
+            broken |= self._change_channels(samples, time.item(0))
+        values = samples.values if self._columns is None else samples.values.take(self._columns, axis=1)
+        if self._absent:
+            values = np.where(self._columns == ABSENT, np.float32("nan"), values)
+        before, last = self._last, time.item(-1)
+        self._last = last
+        # Nearly every packet continues its stretch, and is only buffered until a block is due.
+        if self._resampler and not broken and last - before <= self._max_gap_s and time.item(0) >= before:
+            return self._resampler.push(time, values, last)
+        return self._split(time, values, before, broken=broken, restart=samples.restart)
+
+    def finish(self) -> list[Block]:
+        resampler, self._resampler = self._resampler, None
+        return resampler.flush() if resampler else []
+
+    def _change_channels(self, samples: Samples, first: float) -> bool:
+        """Returns whether the change ends the stretch. A source that leaves or rejoins a fused stream does not."""
+        # CSI is scaled by the mean over all its subcarriers, so a subset of another radio's is another signal.
+        exactly = self._recipe.sensor.exact_channels
+        self._columns = pick(samples.channels, self._wanted, exactly=exactly, absent=samples.absent)
+        if not self._offered:
+            self._zero = self._last = first
+        broken = samples.absent == self._absent
+        self._offered, self._absent = samples.channels, samples.absent
+        return broken
+
+    def _split(
+        self, time: NDArray[np.float64], values: NDArray[np.float32], before: float, *, broken: bool, restart: bool
+    ) -> list[Start | Block]:
+        first, steps = time.item(0), list[Start | Block]()
+        if self._resampler and (restart or first < before):
+            self._zero += first - before - 1 / self._recipe.rate_hz
+        broken |= not 0 <= first - before <= self._max_gap_s
+        gaps = ((time[1:] - time[:-1] > self._max_gap_s).nonzero()[0] + 1).tolist()
+        for begin, end in pairwise((0, *gaps, len(time))):
+            if broken or begin or self._resampler is None:
+                steps += (*self.finish(), Start(time.item(begin) - self._zero))
+                self._resampler = Resampler(self._recipe, time.item(begin))
+            steps += self._resampler.push(time[begin:end], values[begin:end], time.item(end - 1))
+        return steps
+
+    def _row_numbers(self, samples: Samples) -> NDArray[np.float64]:
+        if self._clocked:
+            raise HarstreamError("bad_input", "the data has no clock and states no rate; give it with `rate` (--rate)")
+        return self._last + np.arange(1, len(samples.values) + 1, dtype=np.float64) / self._recipe.rate_hz
+
+
+def walk(recording: Iterable[Samples], recipe: Recipe, channels: tuple[str, ...]) -> Iterator[Start | Block]:
+    timeline = Timeline(recipe, channels)
+    for samples in recording:
+        yield from timeline.push(samples)
+    yield from timeline.finish()

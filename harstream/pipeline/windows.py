@@ -1,38 +1,41 @@
-"""Sliding windows over a preallocated buffer."""
+"""Sliding windows over the resampled signal, cut and checked by the functions that training uses."""
 
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from harstream.pipeline.resampler import LONGEST_BLOCK, Block
-from harstream.pipeline.timeline import Start, walk
+from harstream.pipeline.resampler import LONGEST_BLOCK, Block, Start, walk
 from harstream_adapters import Samples
 from harstream_models.model import Floats
 from harstream_models.recipe import Recipe
-from harstream_models.windows import cut
+from harstream_models.windows import ROUNDING, cut, stuck, watched, window_at
 
 
 class Window(NamedTuple):
-    values: Floats  # [sample, channel]. A view that holds until the next block. NaN where a source was absent.
+    values: Floats  # [sample, channel], NaN where a source was absent. It is a view, valid until the next block.
     end: float  # Sensor seconds since the first sample.
-    first: bool  # Of its stretch.
-    stuck: bool  # The sensor repeated one row throughout, whatever its RSSI did.
+    first: bool  # Whether it is the first of its stretch.
+    stuck: bool
 
 
-class Ring:
+class WindowBuffer:
     """Keeps the newest samples in one piece, so a window is a view. When full, it moves them back to the front."""
 
-    def __init__(self, recipe: Recipe, channels: int) -> None:
-        self._recipe, self._size = recipe, recipe.window_samples
-        self._buffer = np.zeros((2 * self._size + LONGEST_BLOCK, channels), np.float32)
-        self._end = self._count = self._frozen = 0
+    def __init__(self, recipe: Recipe, channels: tuple[str, ...], *, pad: bool = False) -> None:
+        """With `pad`, stretches that are shorter than a window are kept for `padded`, until one fills a window."""
+        self._recipe, self._channels, self._size = recipe, channels, recipe.window_samples
+        self._probe = watched(recipe, channels)[0]
+        self._buffer = np.zeros((2 * self._size + LONGEST_BLOCK, len(channels)), np.float32)
+        self._end = self._count = 0
         self._start = 0.0
+        self._short: list[Window] | None = [] if pad else None
 
-    def take(self, step: Start | Block) -> Window | None:
-        """The window that this step of a timeline completes, if any."""
+    def add(self, step: Start | Block) -> Window | None:
+        """Returns the window that this step of a timeline completes, if any."""
         if isinstance(step, Start):
-            self._start, self._end, self._count, self._frozen = step.elapsed, 0, 0, 0
+            self._keep_short_stretch()
+            self._start, self._end, self._count = step.elapsed, 0, 0
             return None
         added, size = len(step.values), self._size
         if self._end + added > len(self._buffer):
@@ -40,27 +43,30 @@ class Ring:
             self._end = size
         self._buffer[self._end : self._end + added] = step.values
         self._end, self._count = self._end + added, step.total
-        self._frozen = self._frozen + added if step.frozen else 0
-        return self._window(self._buffer[self._end - size : self._end]) if step.ends_window else None
+        if not step.ends_window:
+            return None
+        self._short = None
+        return self._window(window_at(self._buffer, self._end - size, size))
 
     def padded(self) -> list[Window]:
-        """The one window of a stretch that is shorter than a window, but at least half as long."""
-        short = self._buffer[: self._count if self._count < self._size else 0]
-        return [self._window(values) for values in cut(short, self._recipe)]
+        """At the end of a recording that filled no window: one for each stretch that is at least half as long."""
+        self._keep_short_stretch()
+        return self._short or []
+
+    def _keep_short_stretch(self) -> None:
+        if self._short is not None:
+            self._short += map(self._window, cut(self._buffer[: self._count], self._recipe))
 
     def _window(self, values: Floats) -> Window:
-        end = self._start + self._count / self._recipe.rate_hz
-        return Window(values, end, self._count <= self._size, self._frozen >= min(self._count, self._size))
+        # The two ends of one channel nearly always differ, which spares the full check.
+        first, last = values.item(0, self._probe), values.item(-1, self._probe)
+        may_be_stuck = abs(last - first) <= 2 * ROUNDING * abs(first)
+        is_stuck = may_be_stuck and bool(stuck(values[None], self._recipe, self._channels)[0])
+        return Window(values, self._start + self._count / self._recipe.rate_hz, self._count <= self._size, is_stuck)
 
 
 def windows(recording: Iterable[Samples], recipe: Recipe, channels: tuple[str, ...]) -> Iterator[Window]:
     """A recording's windows: those that a stream would give, or padded ones if it would give none."""
-    ring, short, whole = Ring(recipe, len(channels)), list[Window](), False
-    for step in walk(recording, recipe, channels):
-        if isinstance(step, Start) and not whole:
-            short += ring.padded()
-        if window := ring.take(step):
-            whole = True
-            yield window
-    if not whole:
-        yield from short + ring.padded()
+    buffer = WindowBuffer(recipe, channels, pad=True)
+    yield from filter(None, map(buffer.add, walk(recording, recipe, channels)))
+    yield from buffer.padded()

@@ -1,5 +1,6 @@
 """What the daemon says: on its topics, and in control replies."""
 
+from collections.abc import Callable
 from typing import ClassVar, Literal
 
 from msgspec import Struct
@@ -74,6 +75,7 @@ class ModelState(Struct, kw_only=True):
 
 
 Message = Activity | Event | Health | ModelState
+Publish = Callable[[Message], None]
 
 
 class StreamStatus(Health, kw_only=True):

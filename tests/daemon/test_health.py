@@ -11,7 +11,7 @@ from harstream.config.file import StreamConfig
 from harstream.daemon.slot import Slot
 from harstream.daemon.stream import Stream
 from harstream.demo.wearer import Wearer
-from harstream.pipeline.batcher import Batcher
+from harstream.pipeline.inference import Batcher
 from harstream_adapters import Samples
 from harstream_models import ModelError
 from harstream_models.classifier import Verdicts
@@ -46,7 +46,7 @@ class Bench:
         for rows in np.array_split(np.float32(values), len(values) // 5):
             times = self.clock + np.arange(1, len(rows) + 1) / rate_hz
             self.clock = times[-1]
-            self.stream.take(Samples(channels, rows, times))
+            self.stream.push(Samples(channels, rows, times))
             self._batcher.flush()
             self.seen.append(self.stream.health())
         self.stream.review()
@@ -131,7 +131,7 @@ def test_a_swap_clears_the_old_versions_faults(bench):
         bench.swap(**broken)
         assert cause in bench.feed(signal("walking", 20))[1]
         bench.swap()
-        assert (bench.stream.health().reason, bench.stream.vitals.unusable) == (None, None)
+        assert (bench.stream.health().reason, bench.stream.monitor.unusable) == (None, None)
         assert bench.feed(signal("walking", 1)) == ("up", None)
 
 
@@ -141,9 +141,9 @@ def test_a_silence_is_not_blamed_on_what_was_wrong_before_it(bench, fault):
     bench.stream.source.stats.following = NEW
     assert bench.feed(**fault)[0] != "up"
     last = Samples(ACC, np.ones((1, 3), np.float32), np.array([bench.clock]))
-    bench.stream.vitals.heard(last, time.monotonic() - 4)
+    bench.stream.monitor.received(last, time.monotonic() - 4)
     bench.stream.review()
-    assert (bench.stream.health().reason, bench.stream.vitals.unusable) == ("the sensor is silent", None)
+    assert (bench.stream.health().reason, bench.stream.monitor.unusable) == ("the sensor is silent", None)
     bench.stream.source.stats.following = OLD
     assert bench.feed(signal("walking", 1)) == ("up", None)
 

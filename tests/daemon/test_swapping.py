@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from harstream.config.file import StreamConfig
 from harstream.daemon.slot import Slot
 from harstream.daemon.stream import Stream
-from harstream.pipeline.batcher import Batcher
+from harstream.pipeline.inference import Batcher
 from harstream.protocol.messages import Activity
 from harstream_adapters import Samples
 from harstream_models.classifier import Verdicts
@@ -53,7 +53,7 @@ class Bench:
     def feed(self, stream, rows):
         time = self.rows[stream] + np.arange(rows, dtype=float)
         self.rows[stream] += rows
-        self.streams[stream].take(Samples(("row",), time[:, None].astype(np.float32), time))
+        self.streams[stream].push(Samples(("row",), time[:, None].astype(np.float32), time))
 
     def check(self):
         self.batcher.flush()

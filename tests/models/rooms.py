@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from harstream.pipeline.timeline import walk
+from harstream.pipeline.resampler import walk
 from harstream_adapters import Samples
 from harstream_models.recipe import load_recipe
 

@@ -7,8 +7,8 @@ import pytest
 
 from harness import KNOWN, harstream, write_recordings
 from harstream import HarstreamError
-from harstream.daemon.slot import warmed
 from harstream.editing.forgetting import plan
+from harstream.pipeline.inference import load_classifier
 from harstream.protocol.requests import Adapt, Forget, Import, Rename, Rollback
 from harstream.store.archive import to_archive
 from harstream.store.bundle import GRAPH, MANIFEST
@@ -70,7 +70,7 @@ def answers(bundle):
     window = np.random.default_rng(0).standard_normal(
         (1, metadata.recipe.window_samples, len(metadata.channels)), np.float32
     )
-    return np.isfinite(warmed(bundle).classify(window).probabilities).sum()
+    return np.isfinite(load_classifier(bundle).classify(window).probabilities).sum()
 
 
 def test_a_label_of_a_version_that_was_rolled_back_survives(folder):

@@ -13,7 +13,7 @@ from harstream import HarstreamError, limits
 from harstream.config.file import load_config
 from harstream.jobs import queue as jobs
 from harstream.jobs.job import Job
-from harstream.pipeline.timeline import Timeline
+from harstream.pipeline.resampler import Timeline
 from harstream.protocol import requests
 from harstream_models import ModelError
 from harstream_models.recipe import load_recipe

@@ -9,8 +9,7 @@ from harstream.outputs.mqtt import discovery
 from harstream.outputs.mqtt.connection import Link
 from harstream.outputs.mqtt.device import Device
 from harstream.outputs.mqtt.topics import StreamTopics, box_status
-from harstream.pipeline.events import Publish
-from harstream.protocol.messages import Message, ModelState
+from harstream.protocol.messages import Message, ModelState, Publish
 
 
 @asynccontextmanager

@@ -12,7 +12,7 @@ from harstream.daemon.commands import Commands
 from harstream.daemon.runtime import Runtime
 from harstream.outputs.web.auth import Auth
 from harstream.outputs.web.feed import Feeds
-from harstream.pipeline.events import Publish
+from harstream.protocol.messages import Publish
 from harstream_common import http_server as http
 
 PAGE = Path(__file__).with_name("page")

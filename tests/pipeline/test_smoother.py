@@ -3,7 +3,7 @@
 import msgspec
 import pytest
 
-from harstream.pipeline.smoother import Smoother
+from harstream.pipeline.events import Smoother
 from harstream_models.recipe import load_recipe
 from harstream_models.settings import Smoothing
 

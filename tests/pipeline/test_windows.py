@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harstream.errors import HarstreamError
+from harstream.pipeline.resampler import Start, Timeline, walk
 from harstream.pipeline.stopwatch import Stopwatch
-from harstream.pipeline.timeline import Start, Timeline, walk
-from harstream.pipeline.windows import Ring, windows
+from harstream.pipeline.windows import WindowBuffer, windows
 from harstream_adapters import Samples
 from harstream_models.recipe import Recipe
 
@@ -74,9 +74,9 @@ def test_chunking_changes_no_bit(runs, places, recipe):
 
 @given(rough_recordings())
 def test_teaching_sees_the_windows_that_a_stream_serves_packet_by_packet(runs):
-    timeline, ring, served = Timeline(RECIPE, XY), Ring(RECIPE, 2), []
+    timeline, ring, served = Timeline(RECIPE, XY), WindowBuffer(RECIPE, XY), []
     for packet in (part for run in runs for part in cut_at(run, range(len(run.values)))):
-        served += [window.values.tobytes() for step in timeline.push(packet) if (window := ring.take(step))]
+        served += [window.values.tobytes() for step in timeline.push(packet) if (window := ring.add(step))]
     taught = [
         stretch[end - 100 : end].tobytes() for stretch in stretches(runs) for end in range(100, len(stretch) + 1, 25)
     ]
@@ -84,12 +84,12 @@ def test_teaching_sees_the_windows_that_a_stream_serves_packet_by_packet(runs):
 
 
 def test_a_window_comes_with_the_packet_that_completes_it_and_none_before_it_is_due():
-    timeline, ring, ends = Timeline(RECIPE, XY), Ring(RECIPE, 2), []
+    timeline, ring, ends = Timeline(RECIPE, XY), WindowBuffer(RECIPE, XY), []
     for number, packet in enumerate(cut_at(signal(even(0, 4)), range(200))):
         early = timeline.due is not None and packet.time[0] < timeline.due
         steps = timeline.push(packet)
         assert not (early and steps)
-        ends += [(number, window.end) for step in steps if (window := ring.take(step))]
+        ends += [(number, window.end) for step in steps if (window := ring.add(step))]
     assert ends == [(99, 2), (124, 2.5), (149, 3), (174, 3.5), (199, 4)]
 
 

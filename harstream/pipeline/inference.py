@@ -1,0 +1,114 @@
+"""A model that is ready to answer, and the batcher that runs windows through it together."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from harstream.pipeline.windows import Window
+from harstream.store.bundle import MEMORY, SERVING, Bundle
+from harstream_models import ModelError
+from harstream_models.classifier import BATCH_VALUES, Classifier, MarginalisingClassifier, Verdicts
+from harstream_models.features.motion import moving
+from harstream_models.model import Floats, ModelMetadata
+from harstream_models.recipe import Recipe
+
+NOT_FINITE = "the model gives no answer on this signal"
+
+
+@dataclass(frozen=True, eq=False)
+class LoadedModel:
+    """One version of a model, in memory. Version 0 has been taught nothing, and only detects motion."""
+
+    number: int
+    recipe: Recipe
+    metadata: ModelMetadata | None = None
+    classifier: Classifier | None = None
+    warning: str | None = None
+    # Why the model cannot answer at all. `number` is then never 0, so that no lesson takes it for a new model.
+    fault: str | None = None
+
+    @classmethod
+    def of(cls, number: int, classifier: Classifier, warning: str | None = None) -> "LoadedModel":
+        return cls(number, classifier.metadata.recipe, classifier.metadata, classifier, warning)
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return self.metadata.labels if self.metadata else ()
+
+    def classify(self, windows: Floats, channels: tuple[str, ...]) -> Verdicts:
+        if self.classifier:
+            return self.classifier.classify(windows)
+        count = len(windows)
+        return Verdicts(
+            probabilities=np.empty((count, 0), np.float32),
+            known=np.zeros(count, bool),
+            moving=moving(windows, self.recipe, channels),
+            novelty=np.full(count, np.inf, np.float32),
+        )
+
+
+def load_classifier(bundle: Bundle, *, patient: bool = False) -> Classifier:
+    """A classifier that has run once, because the first run allocates and is slow. Recordings want it `patient`."""
+    rest = Bundle(bundle.manifest, {name: content for name, content in bundle.files.items() if name != MEMORY})
+    version = Bundle(bundle.manifest, {name: bundle.files[name] for name in SERVING}).version()
+    metadata = version.metadata
+    classifier = MarginalisingClassifier(
+        metadata, version.graph, version.arrays["head"], lambda: rest.version().arrays, patient=patient
+    )
+    classifier.classify(np.zeros((1, metadata.recipe.window_samples, len(metadata.channels)), np.float32))
+    return classifier
+
+
+class Answer(NamedTuple):
+    """What a model says of one window, before smoothing."""
+
+    model: LoadedModel
+    window: Window  # Its values have been overwritten by now.
+    time: float  # For the messages about this window.
+    probabilities: list[float]
+    novelty: float  # At most 1 for a known window.
+    moving: bool
+
+
+Reply = Callable[[Answer | str], None]  # The text says why the model failed on the window, as an imported one may.
+
+
+class Batcher:
+    """Gathers windows, of any number of pipelines, until the batch is full or `flush` is called."""
+
+    def __init__(self, schedule: Callable[[Callable[[], None]], object] | None = None) -> None:
+        """`schedule` is given `flush` whenever a batch begins, and should call it soon."""
+        self._schedule = schedule
+        self._model: LoadedModel | None = None
+        self._channels: tuple[str, ...] = ()
+        self._inputs = np.empty((0, 0, 0), np.float32)
+        self._waiting: list[tuple[Window, float, Reply]] = []
+
+    def add(self, model: LoadedModel, channels: tuple[str, ...], window: Window, time: float, reply: Reply) -> None:
+        if model is not self._model or (channels is not self._channels and channels != self._channels):
+            self.flush()
+            self._model, self._channels = model, channels
+            self._inputs = np.empty((max(1, BATCH_VALUES // window.values.size), *window.values.shape), np.float32)
+        self._inputs[len(self._waiting)] = window.values
+        self._waiting.append((window, time, reply))
+        if len(self._waiting) == len(self._inputs):
+            self.flush()
+        elif len(self._waiting) == 1 and self._schedule:
+            self._schedule(self.flush)
+
+    def flush(self) -> None:
+        waiting, model, self._waiting = self._waiting, self._model, []
+        if not (waiting and model):
+            return
+        try:
+            verdicts = model.classify(self._inputs[: len(waiting)], self._channels)
+        except ModelError as error:
+            for _, _, reply in waiting:
+                reply(str(error))
+            return
+        rows = zip(verdicts.probabilities.tolist(), verdicts.novelty.tolist(), verdicts.moving.tolist(), strict=True)
+        for (window, time, reply), row in zip(waiting, rows, strict=True):
+            reply(Answer(model, window, time, *row) if math.isfinite(sum(row[0])) else NOT_FINITE)
