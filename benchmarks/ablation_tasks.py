@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from benchmarks.events import TEST_PEOPLE
-from harstream.datasets.folders import Recording
 from harstream.datasets.lessons import read_lesson
+from harstream.datasets.recordings import Recording
 from harstream.protocol.requests import Attachment
 from harstream_adapters import SourceSettings
 from harstream_common.schema import GRAVITY

@@ -14,10 +14,10 @@ import numpy as np
 from benchmarks import data, rig
 from benchmarks.rig import Row
 from benchmarks.room import Room
-from harstream.datasets.evaluation import Events, Scorer
 from harstream.datasets.folders import labelled
+from harstream.datasets.prediction import Predictor
+from harstream.evaluation import Events, Scorer
 from harstream.pipeline.events import Smoother
-from harstream.pipeline.prediction import Predictor
 from harstream.store.folder import ModelFolder
 from harstream_adapters import SourceSettings
 from harstream_models.settings import Smoothing

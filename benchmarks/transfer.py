@@ -17,8 +17,8 @@ import numpy as np
 from msgspec import structs
 
 from benchmarks.ablation_tasks import hapt
-from harstream.datasets.folders import Recording
 from harstream.datasets.lessons import read_lesson
+from harstream.datasets.recordings import Recording
 from harstream.protocol.requests import Attachment
 from harstream_adapters import SourceSettings
 from harstream_common.schema import GRAVITY

@@ -1,5 +1,6 @@
 """How commands speak. Results go to standard output, and progress and complaints to standard error."""
 
+import select
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -23,6 +24,11 @@ def complain(text: str) -> None:
 def agrees(question: str) -> bool:
     print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
     return sys.stdin.readline().strip().casefold() in ("y", "yes")
+
+
+def enter_pressed() -> bool:
+    """Only a terminal is read: a script's own input is not ours to take."""
+    return sys.stdin.isatty() and bool(select.select([sys.stdin], [], [], 0)[0]) and bool(sys.stdin.readline())
 
 
 def say_json(value: object) -> None:

@@ -1,5 +1,7 @@
 """Options that several commands share."""
 
+import math
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -18,6 +20,14 @@ Json = Annotated[bool, Parameter(help="Print JSON.")]
 Force = Annotated[bool, Parameter(help="Keep the result even if the quality gate rejects it.")]
 ModelDir = Annotated[Path, Parameter(help="The model's folder.")]
 Domains = Annotated[bool, Parameter(help="The layout is `DATA/<person or room>/<label>/<recording>`.")]
+Source = Annotated[
+    str,
+    Parameter(
+        help='A path, serial:/dev/ttyUSB0, udp:HOST:PORT, tcp:HOST:PORT, http:HOST:PORT, tail:PATH or "-". '
+        "Several, each as NAME=SOURCE, are fused.",
+    ),
+]
+StreamsFile = Annotated[Path | None, Parameter(help="With --stream: open that stream's sources, with no daemon.")]
 
 
 @Parameter(name="*", group=Group("Where", sort_key=1))
@@ -97,5 +107,56 @@ class Sensor(Layout):
         return super().settings(rate=self.rate, **more)
 
 
+@Parameter(name="*", group=Group("Sensor", sort_key=2))
+@dataclass(frozen=True, kw_only=True)
+class LiveSensor(Sensor):
+    baud: int | None = None
+    """Of a serial port. Searched for when left out."""
+    token: Annotated[str | None, Parameter(env_var="HARSTREAM_TOKEN")] = None
+    """The secret that an HTTP push must carry."""
+
+    def checked(self, sources: tuple[str, ...]) -> "SourceSettings":
+        from harstream_adapters import SourceSettings, check_source
+
+        if len(sources) == 1:
+            return check_source(self._for(sources[0], self.baud), Path.cwd())
+        named = {match[1]: match[2] for text in sources if (match := re.fullmatch(r"([^=:/]+)=(.+)", text))}
+        if len(named) < len(sources):
+            example = "wrist=udp:0.0.0.0:5005 room=serial:/dev/ttyUSB0"
+            raise HarstreamError("bad_request", f"give one SOURCE, or fuse several under different names: {example}")
+        each = {name: self._for(one, self.baud if "/dev/" in one else None) for name, one in named.items()}
+        return check_source(SourceSettings(sources=each), Path.cwd())
+
+    def _for(self, source: str, baud: int | None) -> "SourceSettings":
+        return self.settings(source=source, baud=baud, token=self.token if source.startswith("http:") else None)
+
+
+def positive(seconds: float) -> float:
+    if not 0 < seconds < math.inf:
+        raise HarstreamError("bad_request", "--seconds must be a number above 0")
+    return seconds
+
+
+def chosen_source(
+    sources: tuple[str, ...], config: Path | None, where: Streaming, sensor: LiveSensor
+) -> "SourceSettings | None":
+    """None stands for a running daemon's stream."""
+    if sources and (where.stream or config):
+        raise HarstreamError("bad_request", "give a SOURCE, or --stream to tap a running daemon, not both")
+    if sources:
+        return sensor.checked(sources)
+    if sensor != LiveSensor(token=sensor.token):
+        raise HarstreamError("bad_request", "a stream has its sensor's settings from the configuration; leave them out")
+    if config is None:
+        return None
+    from harstream.config.file import load_config
+
+    streams = load_config(config).streams
+    if (name := where.stream or (next(iter(streams)) if len(streams) == 1 else "")) not in streams:
+        raise HarstreamError("not_found", f"choose one of the streams of {config} with --stream: {', '.join(streams)}")
+    return streams[name]
+
+
 # A command's signature needs a default for each group. They are frozen, so one of each serves.
 DAEMON, STREAMING, TARGET, LAYOUT, SENSOR = Daemon(), Streaming(), Target(), Layout(), Sensor()
+LIVE_SENSOR = LiveSensor()

@@ -15,7 +15,7 @@ from harstream_models.extras import how_to_install
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from harstream.datasets.evaluation import Scores
+    from harstream.evaluation import Scores
     from harstream_adapters.diagnostics.survey import Survey
 
 SUFFIXES = (".png", ".svg", ".pdf")

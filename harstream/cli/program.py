@@ -7,24 +7,24 @@ from importlib import import_module
 
 from cyclopts import App, CycloptsError, Group, Parameter
 
-from harstream.cli import inspecting, judging, managing, pretraining, recording, running, setup, teaching
+from harstream.cli import daemon, evaluation, lessons, sensors, setup, versions
 from harstream.cli.display import complain
 from harstream.errors import USERS_OWN, explained
 
 FAILED, BAD_INPUT = 1, 2
 
 COMMANDS = {
-    "Run": (running.demo, setup.init, running.run, running.check, running.status, running.watch, running.keys),
-    "Sensors": (inspecting.inspect, recording.record),
-    "Teach": (teaching.train, pretraining.pretrain, teaching.learn, teaching.adapt, teaching.finish, teaching.cancel),
-    "Judge": (judging.predict, judging.evaluate),
+    "Run": (daemon.demo, setup.init, daemon.run, daemon.check, daemon.status, daemon.watch, daemon.keys),
+    "Sensors": (sensors.inspect, sensors.record),
+    "Teach": (lessons.train, lessons.pretrain, lessons.learn, lessons.adapt, lessons.finish, lessons.cancel),
+    "Judge": (evaluation.predict, evaluation.evaluate),
     "Manage": (
-        managing.versions,
-        managing.rollback,
-        managing.rename,
-        managing.forget,
-        managing.export,
-        managing.import_,
+        versions.versions,
+        versions.rollback,
+        versions.rename,
+        versions.forget,
+        versions.export,
+        versions.import_,
     ),
 }
 

@@ -14,9 +14,8 @@ import msgspec
 
 from harstream import names
 from harstream.cli.display import complain, say
-from harstream.cli.inspecting import say_survey
-from harstream.cli.link import LINK, Link, Source, positive
-from harstream.cli.options import STREAMING
+from harstream.cli.options import LIVE_SENSOR, STREAMING, LiveSensor, Source, positive
+from harstream.cli.sensors import say_survey
 from harstream.config import unit
 from harstream.errors import HarstreamError
 
@@ -41,7 +40,7 @@ def init(
     print_unit: bool = False,
     install_unit: bool = False,
     root: Path = Path("/"),
-    link: Link = LINK,
+    sensor: LiveSensor = LIVE_SENSOR,
 ) -> None:
     """Find a sensor, listen to it, and write a configuration that works.
 
@@ -67,7 +66,7 @@ def init(
     if source or not (install_unit and path.exists()):
         before = _text_to_keep(path, add=add, force=force, asking=asking)
         taken = _streams_in(before, path)
-        settings, found = _listen(link.checked(source or (_choose_source(asking),)), positive(seconds), wait, asking)
+        settings, found = _listen(sensor.checked(source or (_choose_source(asking),)), positive(seconds), wait, asking)
         secret = any(one.token for one in (settings, *settings.sources.values()))
         _write(path, before + _table(found, settings, name, recipe, taken, asking), secret=secret)
         say(f"wrote {path}")
@@ -129,7 +128,7 @@ def _choose_source(asking: bool) -> str:
 
 def _listen(settings: "SourceSettings", seconds: float, wait: float, asking: bool) -> tuple["SourceSettings", "Survey"]:
     """Opens the source twice, so that what is judged is what a daemon will get, with no search."""
-    from harstream.cli.listening import survey
+    from harstream.cli.listener import survey
 
     if settings.source == "-":
         raise HarstreamError("bad_request", "a daemon cannot come back to this input; name the sensor itself")

@@ -11,7 +11,7 @@ from harstream.config import claims
 from harstream.config.file import StreamConfig
 from harstream.daemon.health import Backlog, StreamHealth
 from harstream.daemon.slot import Slot
-from harstream.datasets.senders import csi_senders
+from harstream.datasets.recordings import csi_senders
 from harstream.errors import HarstreamError, explained
 from harstream.pipeline.inference import Answer, Batcher
 from harstream.pipeline.pipeline import Observer, Pipeline

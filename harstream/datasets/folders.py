@@ -4,10 +4,10 @@ import logging
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import NamedTuple
 
 from harstream import names
 from harstream.datasets.labels import read_spans
+from harstream.datasets.recordings import Recording
 from harstream.errors import HarstreamError
 from harstream.protocol.requests import Attachment
 from harstream_adapters import SensorError, is_recording_folder, is_stray, read_samples
@@ -17,12 +17,6 @@ log = logging.getLogger(__name__)
 LABELS_SUFFIX = ".labels.csv"
 # Also the workbook that it was saved from, and the second ending that a spreadsheet may add.
 _LABELS_FILE = re.compile(r"(?P<stem>[^.~].*)\.labels\.(?:(?P<text>csv(?:\.csv|\.txt)?|tsv|txt)|xlsx?|ods|numbers)")
-
-
-class Recording(NamedTuple):
-    about: Attachment
-    content: Path | bytes
-    domain: str = ""
 
 
 def recordings_in(paths: Iterable[Path], above: frozenset[Path] = frozenset()) -> Iterator[Path]:

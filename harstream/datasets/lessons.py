@@ -1,21 +1,19 @@
 """Reads labelled recordings into a lesson, in memory that stops growing once there is more than a model can use."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from harstream import limits, names
-from harstream.datasets.folders import Recording
+from harstream.datasets.recordings import Recording, naming, read_noting_senders
 from harstream.datasets.reservoir import Reservoir
-from harstream.datasets.senders import read_noting_senders
 from harstream.errors import HarstreamError
 from harstream.pipeline.resampler import Block, Start, walk
 from harstream.protocol.requests import Attachment, Span
-from harstream_adapters import SensorError, SourceSettings, read_samples
+from harstream_adapters import SourceSettings, read_samples
 from harstream_models import UNKNOWN
 from harstream_models.model import ModelMetadata
 from harstream_models.recipe import Recipe
@@ -141,16 +139,6 @@ class Cutter:
             signal, length = self._open.pop(span)
             self._reservoir.end(signal)
             self.longest = max(self.longest, length)
-
-
-@contextmanager
-def naming(recording: str) -> Iterator[None]:
-    """Errors inside say which recording they are about."""
-    try:
-        yield
-    except (HarstreamError, SensorError) as error:
-        message = str(error) if recording in str(error) else f"{recording}: {error}"
-        raise HarstreamError("bad_input", message) from None
 
 
 def _labels(about: Attachment) -> set[str | None]:

@@ -10,12 +10,11 @@ from pathlib import Path
 import msgspec
 
 from harstream import names
-from harstream.datasets.folders import Recording
 from harstream.datasets.lessons import read_lesson
-from harstream.datasets.senders import csi_senders
+from harstream.datasets.recordings import Recording, csi_senders
 from harstream.editing import forgetting
 from harstream.editing.result import Result
-from harstream.editing.vetting import vet
+from harstream.editing.validation import validate
 from harstream.errors import HarstreamError
 from harstream.protocol import requests
 from harstream.store.archive import from_archive
@@ -51,7 +50,7 @@ class Editor:
                 return self._rollback(request.version)
             case requests.Import():
                 assert isinstance(payload[0], bytes)
-                vet(payload[0])
+                validate(payload[0])
                 bundle = from_archive(payload[0])
                 version = bundle.version()
                 version = replace(version, metadata=without_plugins(version.metadata))

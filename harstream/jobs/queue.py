@@ -13,7 +13,7 @@ from harstream import limits
 from harstream.daemon.histogram import Histogram
 from harstream.daemon.slot import Slot
 from harstream.daemon.stream import Stream
-from harstream.datasets.senders import csi_senders
+from harstream.datasets.recordings import csi_senders
 from harstream.errors import USERS_OWN, HarstreamError
 from harstream.jobs import mentions
 from harstream.jobs.capture import Capture, Shortfall

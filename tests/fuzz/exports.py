@@ -12,7 +12,7 @@ from msgspec import Raw, json
 
 from harstream import HarstreamError
 from harstream.editing import graph_rules
-from harstream.editing.trial import check_metadata
+from harstream.editing.validation import check_metadata
 from harstream.store.archive import from_archive, to_archive
 from harstream.store.bundle import MANIFEST, SERVING, Manifest, pack, seal
 from harstream_models.head.statistics import ClassStatistics

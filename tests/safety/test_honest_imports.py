@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from harstream.editing.vetting import vet
+from harstream.editing.validation import validate
 from harstream.store.archive import to_archive
 from harstream.store.bundle import Manifest, pack
 from harstream_models import teaching
@@ -30,4 +30,4 @@ def test_a_model_of_each_recipe_passes_the_trial(name, network):
     shape = 3 * recipe.window_samples, len(channels)
     takes = [Take(f"size {size}", size * noise.standard_normal(shape, np.float32), size) for size in (1, 3)]
     version = teaching.train(Lesson(channels, takes), recipe).model
-    vet(to_archive(pack(version, Manifest(metadata=version.metadata, change="train", created=0))))
+    validate(to_archive(pack(version, Manifest(metadata=version.metadata, change="train", created=0))))

@@ -12,8 +12,7 @@ import pytest
 from harness import eventually
 from harstream import HarstreamError, limits
 from harstream.editing import graph_rules
-from harstream.editing.trial import check_metadata
-from harstream.editing.vetting import vet
+from harstream.editing.validation import check_metadata, validate
 from harstream.store.archive import from_archive, to_archive
 from harstream.store.bundle import GRAPH, MANIFEST, pack, seal
 from harstream.store.folder import ModelFolder
@@ -148,7 +147,7 @@ HOSTILE_GRAPHS = {
 @pytest.mark.parametrize("cause", HOSTILE_GRAPHS)
 def test_the_trial_refuses_a_graph_that_would_crash_swell_or_stall_the_daemon(honest, cause):
     with pytest.raises(HarstreamError, match=f"the model is refused: .*({cause})"):
-        vet(with_graph(honest, HOSTILE_GRAPHS[cause]))
+        validate(with_graph(honest, HOSTILE_GRAPHS[cause]))
 
 
 def test_the_trial_refuses_a_graph_that_cannot_keep_up_with_its_own_hop(honest):
@@ -157,19 +156,19 @@ def test_the_trial_refuses_a_graph_that_cannot_keep_up_with_its_own_hop(honest):
     body = square + "big = Expand (cube, size)\n p = MatMul (big, big)\n y = ReduceMean <keepdims = 0> (p)"
     hurried = {"rate_hz": 200, "hop_s": 0.005, "window_s": honest.manifest.metadata.recipe.window_samples / 200}
     with pytest.raises(HarstreamError, match=r"one window takes it more than 0\.0025 s"):
-        vet(with_graph(honest, body, **hurried))
+        validate(with_graph(honest, body, **hurried))
 
 
 def test_the_trial_refuses_a_head_that_is_short_of_its_last_row(honest):
     arrays, count = honest.version().arrays, len(honest.manifest.metadata.labels)
     name = next(name for name, array in arrays["head"].items() if array.ndim == 2 and len(array) == count)
     with pytest.raises(HarstreamError, match="refused"):
-        vet(export(honest, arrays=arrays | {"head": arrays["head"] | {name: arrays["head"][name][:-1]}}))
+        validate(export(honest, arrays=arrays | {"head": arrays["head"] | {name: arrays["head"][name][:-1]}}))
 
 
 def test_the_trial_refuses_a_model_that_could_never_forget_or_learn(honest):
     with pytest.raises(HarstreamError, match="statistics are missing"):
-        vet(export(honest, arrays={"head": honest.version().arrays["head"]}))
+        validate(export(honest, arrays={"head": honest.version().arrays["head"]}))
 
 
 @pytest.mark.parametrize(

@@ -11,16 +11,16 @@ import pytest
 
 from adapters.formats.csi.simulated import esp32
 from adapters.fusion.rig import Network, write_fused
+from cli.bench import repeating
 from harness import Daemon, eventually, free_port, harstream, json_from
 from harstream.datasets.folders import labelled
 from harstream.datasets.lessons import read_lesson
+from harstream.datasets.prediction import Predictor
 from harstream.demo.wearer import COLUMNS, HEADER, Wearer
-from harstream.pipeline.prediction import Predictor
 from harstream.store.folder import ModelFolder
 from harstream_adapters import SensorError, SourceSettings, read, read_samples
 from harstream_models.classifier import GraphRunner
 from harstream_models.recipe import load_recipe
-from sensing.bench import repeating
 
 # Neither kind of sensor can tell all of these apart: how fast the radio channel sways, and what the wrist does.
 ACTIVITIES = {

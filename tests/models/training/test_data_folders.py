@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 
 from harness import KNOWN, recording, write_recordings
 from harstream.datasets import lessons
-from harstream.datasets.folders import Recording, labelled, recordings_in
+from harstream.datasets.folders import labelled, recordings_in
+from harstream.datasets.recordings import Recording
 from harstream.datasets.reservoir import Reservoir
 from harstream.errors import HarstreamError
 from harstream.protocol.requests import Attachment, Span

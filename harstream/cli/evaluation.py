@@ -4,15 +4,15 @@ from collections import defaultdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from harstream.cli.changing import current
 from harstream.cli.display import complain, percent, progress_bar, say, say_json, say_table
+from harstream.cli.jobs import current
 from harstream.cli.options import SENSOR, Domains, Json, ModelDir, Sensor
 from harstream.errors import HarstreamError
 from harstream.names import printable
 
 if TYPE_CHECKING:
-    from harstream.datasets.evaluation import Scores
-    from harstream.pipeline.prediction import Predictor
+    from harstream.datasets.prediction import Predictor
+    from harstream.evaluation import Scores
 
 
 def predict(*paths: Path, model: ModelDir, windows: bool = False, sensor: Sensor = SENSOR, json: Json = False) -> int:
@@ -23,7 +23,7 @@ def predict(*paths: Path, model: ModelDir, windows: bool = False, sensor: Sensor
         windows: Give every window, instead of one verdict for each recording.
     """
     from harstream.datasets.folders import recordings_in
-    from harstream.datasets.lessons import naming
+    from harstream.datasets.recordings import naming
 
     predictor, files, refused = _predictor(model, sensor), list(recordings_in(paths)), 0
     if not files:
@@ -57,9 +57,9 @@ def evaluate(
         plot: Draw the confusion matrix into this PNG, SVG or PDF file.
     """
     from harstream.cli import pictures
-    from harstream.datasets.evaluation import Scorer, Unscored
     from harstream.datasets.folders import empty_labels, labelled
-    from harstream.datasets.lessons import naming
+    from harstream.datasets.recordings import naming
+    from harstream.evaluation import Scorer, Unscored
 
     pictures.check(plot)
     predictor, recordings = _predictor(model, sensor), labelled(data, domains=domains)
@@ -84,7 +84,7 @@ def evaluate(
 
 
 def _predictor(model: Path, sensor: Sensor) -> "Predictor":
-    from harstream.pipeline.prediction import Predictor
+    from harstream.datasets.prediction import Predictor
     from harstream.store.folder import ModelFolder
 
     return Predictor(current(ModelFolder(model)).bundle, sensor.settings())

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from adapters.formats.csi.simulated import channel, esp32
+from cli.bench import repeating, serial_sensor
 from harness import harstream, json_from, recording
 from harstream.cli import pictures
 from harstream.config.file import parse_config
@@ -14,7 +15,6 @@ from harstream.demo.wearer import HEADER
 from harstream_adapters import Samples, SensorError, SourceSettings, is_stray
 from harstream_adapters.diagnostics.surveyor import Surveyor, survey_path
 from harstream_adapters.formats.hsr import Encoder
-from sensing.bench import repeating, serial_sensor
 
 AXES = ("acc_x (m/s^2)", "acc_y (m/s^2)", "acc_z (m/s^2)")
 GYRO = ("gyro_x (rad/s)", "gyro_y (rad/s)", "gyro_z (rad/s)")

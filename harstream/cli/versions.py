@@ -5,8 +5,8 @@ from datetime import datetime
 from pathlib import Path
 
 from harstream import limits
-from harstream.cli.changing import change, current
 from harstream.cli.display import agrees, complain, say, say_json, say_table
+from harstream.cli.jobs import change, current
 from harstream.cli.options import TARGET, Json, Target
 from harstream.errors import HarstreamError, storing
 from harstream.protocol import requests

@@ -11,16 +11,16 @@ from types import SimpleNamespace
 
 import pytest
 
+from cli.bench import Terminal, repeating, serial_sensor
 from harness import EXECUTABLE, PATIENCE_S, Daemon, Sensor, eventually, free_port, harstream, recording, toml
 from harstream.cli import setup
-from harstream.cli.link import Link
+from harstream.cli.options import LiveSensor
 from harstream.config import unit
 from harstream.config.file import load_config
 from harstream.demo.wearer import COLUMNS, HEADER, Wearer
 from harstream.errors import HarstreamError
 from harstream_adapters import Reader, SourceSettings
 from harstream_adapters.diagnostics.surveyor import Surveyor
-from sensing.bench import Terminal, repeating, serial_sensor
 
 QUICKLY = "--seconds=0.7"
 
@@ -121,18 +121,18 @@ def test_a_file_that_is_there_changes_only_when_asked_and_only_into_a_valid_one(
 
 
 def test_a_token_is_written_but_not_for_everyone_to_read_and_inspect_hides_it(tmp_path):
-    port, link, wearer = free_port(), Link(token="a-long-enough-secret", columns=",".join(COLUMNS)), Wearer()
+    port, sensor, wearer = free_port(), LiveSensor(token="a-long-enough-secret", columns=",".join(COLUMNS)), Wearer()
 
     def push():
         with closing(HTTPConnection("127.0.0.1", port, timeout=5)) as connection, suppress(OSError):
-            connection.request("POST", "/", wearer.lines("walking", 0.1), {"Authorization": f"Bearer {link.token}"})
+            connection.request("POST", "/", wearer.lines("walking", 0.1), {"Authorization": f"Bearer {sensor.token}"})
             connection.getresponse()
 
     with repeating(push):
-        setup.init(f"http:127.0.0.1:{port}", config=tmp_path / "h.toml", yes=True, seconds=0.2, link=link)
-    assert load_config(tmp_path / "h.toml").streams["wearable"].token == link.token
+        setup.init(f"http:127.0.0.1:{port}", config=tmp_path / "h.toml", yes=True, seconds=0.2, sensor=sensor)
+    assert load_config(tmp_path / "h.toml").streams["wearable"].token == sensor.token
     assert (tmp_path / "h.toml").stat().st_mode & 0o007 == 0
-    assert link.token not in Surveyor().report(link.checked((f"http:127.0.0.1:{port}",))).config
+    assert sensor.token not in Surveyor().report(sensor.checked((f"http:127.0.0.1:{port}",))).config
 
 
 def test_the_unit_is_installed_beside_its_configuration_and_never_over_an_edited_one(walk, tmp_path):

@@ -1,7 +1,6 @@
 """Carries out a change to a model, through the daemon or on a folder, and tells how it ended."""
 
 import math
-import select
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -12,7 +11,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from harstream import limits
-from harstream.cli.display import Advance, complain, progress_bar, say, say_json, say_report
+from harstream.cli.display import Advance, complain, enter_pressed, progress_bar, say, say_json, say_report
 from harstream.cli.options import SENSOR, Sensor, Target
 from harstream.client import Client
 from harstream.errors import HarstreamError
@@ -99,7 +98,7 @@ def _frames(request: requests.Change, files: Sequence[Path | bytes], sensor: Sen
         if isinstance(path, bytes):
             frames.append(path)
             continue
-        from harstream.datasets.senders import csi_senders, read_noting_senders
+        from harstream.datasets.recordings import csi_senders, read_noting_senders
         from harstream_adapters.formats.hsr import Encoder
 
         advance("reading", len(frames) / len(files))
@@ -145,8 +144,3 @@ def _follow(client: Client, id: str, advance: Advance) -> JobStatus:
         with suppress(HarstreamError):
             client.cancel(id)
         return client.wait(id)
-
-
-def enter_pressed() -> bool:
-    """Only a terminal is read: a script's own input is not ours to take."""
-    return sys.stdin.isatty() and bool(select.select([sys.stdin], [], [], 0)[0]) and bool(sys.stdin.readline())

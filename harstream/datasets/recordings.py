@@ -1,12 +1,31 @@
-"""Which CSI senders a lesson's signal came from."""
+"""A recording with its labels, and how it is read."""
 
 import re
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
-from harstream.protocol.requests import MAC
-from harstream_adapters import Samples, SourceSettings
+from harstream.errors import HarstreamError
+from harstream.protocol.requests import MAC, Attachment
+from harstream_adapters import Samples, SensorError, SourceSettings
 from harstream_adapters.files.recording import RecordingReader
+
+
+class Recording(NamedTuple):
+    about: Attachment
+    content: Path | bytes
+    domain: str = ""
+
+
+@contextmanager
+def naming(recording: str) -> Iterator[None]:
+    """Errors inside say which recording they are about."""
+    try:
+        yield
+    except (HarstreamError, SensorError) as error:
+        message = str(error) if recording in str(error) else f"{recording}: {error}"
+        raise HarstreamError("bad_input", message) from None
 
 
 def csi_senders(*followed: str | None) -> tuple[str, ...]:

@@ -1,9 +1,10 @@
-"""The trial of an export on standard input. Caps on memory and CPU time hold from its first byte."""
+"""Validates an imported model, which anybody may have made, in a child process with caps on memory and CPU time."""
 
 import ctypes
 import os
 import resource
 import signal
+import subprocess
 import sys
 import time
 from pathlib import Path
@@ -12,9 +13,9 @@ import numpy as np
 import onnxruntime
 
 from harstream import limits, names
-from harstream.datasets.senders import csi_senders
+from harstream.datasets.recordings import csi_senders
 from harstream.editing import graph_rules
-from harstream.editing.vetting import PASSED
+from harstream.errors import HarstreamError
 from harstream.pipeline.resampler import Timeline
 from harstream.pipeline.windows import WindowBuffer
 from harstream.store.archive import from_archive
@@ -23,11 +24,27 @@ from harstream_models.classifier import Classifier, GraphRunner
 from harstream_models.head.statistics import ClassStatistics
 from harstream_models.model import INPUT, PRETRAINED, Floats, Model, ModelMetadata
 
+PASSED = "passed"
 PR_SET_PDEATHSIG = 1
 REAL = ("tensor(float)", "tensor(double)", "tensor(float16)")
 
 
+def validate(archive: bytes) -> None:
+    """The child prints each step's name before taking it, so its last line tells the cause even after a crash."""
+    command = [sys.executable, "-P", "-m", "harstream.editing.validation"]
+    child = subprocess.run(command, input=archive, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, check=False)
+    last = child.stdout.decode(errors="replace").rstrip().rpartition("\n")[2] or "starting its validation"
+    if child.returncode == 0 and last == PASSED:
+        return
+    if child.returncode == -signal.SIGPROF:
+        raise HarstreamError("limit", f"the model is refused: {last} takes too long")
+    if child.returncode:
+        raise HarstreamError("bad_input", f"the model is refused: {last} ended in a crash, or ran out of memory")
+    raise HarstreamError("bad_input", f"the model is refused: {last}")
+
+
 def main() -> None:
+    """The child process. It reads the export from standard input."""
     ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     try:

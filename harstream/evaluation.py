@@ -9,7 +9,7 @@ from statistics import fmean, median
 from msgspec import Struct
 
 from harstream import names
-from harstream.pipeline.prediction import WindowVerdict
+from harstream.datasets.prediction import WindowVerdict
 from harstream.protocol.requests import Attachment, Span
 from harstream_models import UNKNOWN
 from harstream_models.model import ModelMetadata

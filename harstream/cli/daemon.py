@@ -23,18 +23,17 @@ def demo(*, seconds: float = 0) -> None:
     Args:
         seconds: Keep it running until this much time has passed, so that you can try things on it.
     """
-    from harstream.demo.show import perform
+    from harstream.demo.scenario import run_demo
 
-    perform(seconds, say)
+    run_demo(seconds, say)
 
 
 def run(*, config: ConfigFile = CONFIG) -> None:
     """Run the daemon. SIGHUP reloads its streams."""
-    from harstream.daemon import main as daemon
-    from harstream.daemon import systemd
+    from harstream.daemon import main, systemd
 
     systemd.set_up_logging()
-    daemon.run(config)
+    main.run(config)
 
 
 def check(*, config: ConfigFile = CONFIG, json: Json = False) -> None:

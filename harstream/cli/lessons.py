@@ -1,14 +1,17 @@
 """Commands that teach."""
 
+import time
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import msgspec
 from cyclopts import Parameter
 
 from harstream import limits
-from harstream.cli.changing import change, conclude, on_folder
-from harstream.cli.display import say, say_json
+from harstream.cli.display import progress_bar, say, say_json
+from harstream.cli.jobs import change, conclude, on_folder
 from harstream.cli.options import (
     DAEMON,
     LAYOUT,
@@ -23,10 +26,12 @@ from harstream.cli.options import (
     Sensor,
     Target,
 )
-from harstream.cli.pretraining import read_pretrained
-from harstream.errors import HarstreamError
+from harstream.errors import HarstreamError, storing
 from harstream.protocol import requests
 from harstream.protocol.messages import JobStatus
+
+if TYPE_CHECKING:
+    from harstream_models.model import Model
 
 From = Annotated[
     Path | None, Parameter(name="--from", help="Teach from files, laid out as `DATA/<label>/<recording>`.")
@@ -73,7 +78,7 @@ def train(
     from harstream_models.recipe import load_recipe
 
     name = _training_method(method, domains=domains, unlabelled=bool(unlabelled), pretrained=bool(pretrained))
-    start = read_pretrained(pretrained) if pretrained else None
+    start = _read_pretrained(pretrained) if pretrained else None
     if recipe:
         chosen = load_recipe(recipe, window_s=window, hop_s=hop, rate_hz=rate, seed=seed)
     elif start and {window, hop, rate, seed} == {None}:
@@ -90,6 +95,64 @@ def train(
     if job.report and not job.version:
         raise HarstreamError("bad_input", "; ".join(job.report.reasons + job.report.notes))
     return conclude(job, json=json)
+
+
+def pretrain(
+    unlabelled: Path,
+    /,
+    *,
+    recipe: str,
+    out: Path,
+    window: float | None = None,
+    hop: float | None = None,
+    rate: float | None = None,
+    source_rate: float | None = None,
+    seed: int | None = None,
+    gpu: bool = False,
+    layout: Layout = LAYOUT,
+    json: Json = False,
+) -> None:
+    """Learn from recordings with no labels, on any machine. `train --pretrained` then finishes the model.
+
+    Args:
+        unlabelled: A folder of recordings with two or more modalities.
+        recipe: imu, imu-gesture, csi, csi-gesture, table, or the path of your own.
+        out: A new file for the result.
+        window: Seconds in a window, instead of the recipe's.
+        hop: Seconds between windows, instead of the recipe's.
+        rate: The model's samples a second, instead of the recipe's.
+        source_rate: Samples a second of recordings that have no clock. Otherwise --rate.
+        seed: For everything random in training.
+        gpu: Train on a GPU, if torch finds one.
+    """
+    from harstream.datasets.folders import unlabelled_in
+    from harstream.datasets.lessons import read_lesson
+    from harstream.store import disk
+    from harstream.store.archive import to_archive
+    from harstream.store.bundle import Manifest, pack
+    from harstream_models import methods
+    from harstream_models.recipe import load_recipe
+
+    chosen = load_recipe(recipe, window_s=window, hop_s=hop, rate_hz=rate, seed=seed)
+    if out.exists() or not out.parent.is_dir():
+        raise HarstreamError("bad_input", f"{out} {'exists' if out.exists() else 'is in no folder'}; name a new file")
+    recordings = unlabelled_in(unlabelled)
+    cosmo: Any = methods.load("cosmo", "train")  # Loaded by name, because this package must not import torch.
+    device, settings = cosmo.accelerator() if gpu else "cpu", layout.settings(rate=source_rate or rate)
+    with progress_bar() as advance:
+        lesson, notes = read_lesson([], chosen, settings, partial(advance, "read"), recordings)
+        result = cosmo.pretrain(lesson, chosen, partial(advance, "pretrain"), device)
+    result.arrays["head"] = {}  # Every archive has one.
+    content = to_archive(pack(result, Manifest(metadata=result.metadata, change="pretrain", created=time.time())))
+    with storing(f"cannot write {out}"):
+        disk.replace(out, content)
+    notes += ["torch finds no GPU, so the CPU did the work"] * (gpu and device == "cpu")
+    if json:
+        say_json({"file": str(out), "bytes": len(content), "device": device, "notes": notes})
+        return
+    for note in notes:
+        say(f"note: {note}")
+    say(f"wrote {out} ({len(content) >> 10} KB); finish it with `harstream train DATA --pretrained FILE --model DIR`")
 
 
 def learn(
@@ -153,6 +216,22 @@ def _training_method(method: str | None, *, domains: bool, unlabelled: bool, pre
     if method != "cosmo" and pretrained:
         raise HarstreamError("bad_request", f"only cosmo finishes a pretrained file, and {method} does not")
     return method
+
+
+def _read_pretrained(file: Path) -> "Model":
+    from harstream.store.archive import from_archive
+    from harstream.store.bundle import DamagedError
+    from harstream_models.model import PRETRAINED, without_plugins
+
+    if not file.is_file() or file.stat().st_size > limits.PAYLOAD_BYTES:
+        raise HarstreamError("bad_input", f"{file} is not a file that `pretrain` wrote")
+    try:
+        version = from_archive(file.read_bytes()).version()
+    except DamagedError as error:
+        raise HarstreamError("bad_input", f"{file}: {error}") from None
+    if version.metadata.method != PRETRAINED or version.metadata.labels:
+        raise HarstreamError("bad_input", f"{file} is a finished model, not a result of `pretrain`; `import` takes it")
+    return replace(version, metadata=without_plugins(version.metadata))
 
 
 def _teach(

@@ -27,7 +27,7 @@ HARSTREAM = (sys.executable, "-P", "-m", "harstream")
 Say = Callable[[str], None]
 
 
-class Sensor(threading.Thread):
+class SimulatedSensor(threading.Thread):
     def __init__(self, port: int) -> None:
         super().__init__(daemon=True)
         self.activity, self.stopped, self.port = KNOWN[0], threading.Event(), port
@@ -39,10 +39,10 @@ class Sensor(threading.Thread):
                 sender.sendto(wearer.lines(self.activity, DATAGRAM_S), ("127.0.0.1", self.port))
 
 
-class Audience:
-    """Watches the stream, and objects if it is not as promised."""
+class StreamChecker:
+    """Follows the stream, and fails the demo on a missing window or a wrong label."""
 
-    def __init__(self, messages: Iterator[Message], sensor: Sensor, say: Say) -> None:
+    def __init__(self, messages: Iterator[Message], sensor: SimulatedSensor, say: Say) -> None:
         self._activities = (message for message in messages if isinstance(message, Activity))
         self._sensor, self._say = sensor, say
         self.seen: list[Activity] = []
@@ -67,7 +67,7 @@ class Audience:
             raise HarstreamError("failed", f"the demo failed: {movement} was answered {answers}, not {label}")
 
 
-def perform(seconds: float, say: Say) -> None:
+def run_demo(seconds: float, say: Say) -> None:
     until = time.monotonic() + seconds
     for number in (signal.SIGTERM, signal.SIGHUP):  # As on Ctrl-C: stop the daemon, and leave no files.
         signal.signal(number, signal.default_int_handler)
@@ -75,22 +75,22 @@ def perform(seconds: float, say: Say) -> None:
     with tempfile.TemporaryDirectory(prefix="harstream-") as folder, ExitStack() as stack:
         say(f"1. Training a first model on simulated {', '.join(KNOWN)}.")
         _train(Path(folder))
-        sensor = Sensor(_free_port(socket.SOCK_DGRAM))
+        sensor = SimulatedSensor(_free_port(socket.SOCK_DGRAM))
         client = stack.enter_context(_daemon(Path(folder), sensor))
-        audience = Audience(client.subscribe("activity/wrist/", timeout=10), sensor, say)
+        checker = StreamChecker(client.subscribe("activity/wrist/", timeout=10), sensor, say)
         say(f"2. The daemon is running. Its control socket is {client.address}")
         say(f"   Its page is {(page := client.status().web)}")
         say("3. The simulated wearer walks.")
-        audience.expect("walking", "walking")
+        checker.expect("walking", "walking")
         say(f"4. The wearer starts {NEW}, which the model has never seen.")
-        audience.expect(NEW, "unknown")
+        checker.expect(NEW, "unknown")
         say(f"5. Learn this: {LESSON_S} s of {NEW}. The stream keeps running.")
         _lesson(client, say)
         say("6. The same movement, after the swap.")
-        audience.expect(NEW, NEW)
+        checker.expect(NEW, NEW)
         say("7. Walking is still known.")
-        audience.expect("walking", "walking")
-        say(f"Done: {len(audience.seen)} windows, none missing, and no restart.")
+        checker.expect("walking", "walking")
+        say(f"Done: {len(checker.seen)} windows, none missing, and no restart.")
         if (left := until - time.monotonic()) > 0:
             say(f"It keeps running for {left:.0f} s, or until Ctrl-C. The wearer sometimes does {UNTAUGHT}, untaught.")
             say(f"    Teach it on the page: {page}")
@@ -110,7 +110,7 @@ def _train(folder: Path) -> None:
 
 
 @contextmanager
-def _daemon(folder: Path, sensor: Sensor) -> Iterator[Client]:
+def _daemon(folder: Path, sensor: SimulatedSensor) -> Iterator[Client]:
     (folder / "harstream.toml").write_text(f"""
         state_dir = "."
         [endpoints]
@@ -156,7 +156,7 @@ def _lesson(client: Client, say: Say) -> None:
     say(f"    swapped in version {job.version}, {time.monotonic() - since['capturing']:.1f} s after the capture ended")
 
 
-def _idle(sensor: Sensor, client: Client, until: float) -> None:
+def _idle(sensor: SimulatedSensor, client: Client, until: float) -> None:
     """The wearer goes through every movement, and demonstrates when somebody teaches."""
     movements, change = cycle(MOVEMENTS), 0.0
     while (now := time.monotonic()) < until:

@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from cli.bench import Terminal, repeating
 from harness import EXECUTABLE, PATIENCE_S, eventually, harstream, json_from, recording
 from harstream.demo.wearer import COLUMNS, Wearer
 from harstream_adapters import Reader, Samples, SensorError, SourceSettings, read, read_samples
 from harstream_adapters.formats.hsr import Encoder
-from sensing.bench import Terminal, repeating
 
 
 def saved(folder):
