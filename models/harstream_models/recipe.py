@@ -17,6 +17,7 @@ from harstream_models.settings import (
     Augmentation,
     ConSense,
     Cosmo,
+    Gate,
     HeadSettings,
     Positive,
     Replay,
@@ -27,6 +28,7 @@ from harstream_models.settings import (
 FOLDER = Path(__file__).parent / "recipes"
 BUILT_IN = ("imu", "imu-gesture", "csi", "csi-gesture", "table")
 MIN_WINDOW_SAMPLES, MAX_WINDOW_SAMPLES = 8, 4096
+REVISION = 2  # Of the built-in features. A stored recipe that states none has the first.
 
 
 T = TypeVar("T", bound=msgspec.Struct)
@@ -44,10 +46,12 @@ class Recipe(Section, frozen=True, kw_only=True):
     seed: Annotated[int, Meta(ge=0, le=2**32 - 1)] = 0
     gesture: bool = False  # One movement with a start and an end, as opposed to an activity that goes on.
     features: str | UnsetType = UNSET  # A feature extractor to use in place of the sensor's.
+    revision: Annotated[int, Meta(ge=1, le=REVISION)] = 1
     network: str = ATTENTION  # The encoder.
     smoothing: Smoothing = Smoothing()
     variation: Augmentation = Augmentation()
     head: HeadSettings = HeadSettings()
+    gate: Gate = Gate()
     adapt: Adapt = Adapt()
     consense: ConSense = ConSense()
     replay: Replay = Replay()
@@ -102,7 +106,8 @@ def load_recipe(name_or_path: str, **overrides: object) -> Recipe:
 
     A file may say `extends = "imu"` and list only what differs from that built-in recipe.
     """
-    settings = _read(name_or_path) | {key: value for key, value in overrides.items() if value is not None}
+    given = {key: value for key, value in overrides.items() if value is not None}
+    settings = {"revision": REVISION} | _read(name_or_path) | given
     extra = [key for key in settings if key not in Recipe.__struct_fields__ and isinstance(settings[key], dict)]
     if owned := [key for key in extra if owner_of(key, str(settings.get("network")))]:
         settings["plugins"] = {key: settings.pop(key) for key in owned}

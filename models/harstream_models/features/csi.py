@@ -14,29 +14,38 @@ from harstream_models.model import Arrays, Floats
 from harstream_models.recipe import Recipe
 from harstream_models.sensors import required_links
 
-MOST_GROUPS, MOST_GROUPS_PER_LINK = 12, 4
+MOST_GROUPS = 12
 # Strength is amplitude to the power of 1.5. In decibels, the noise of faded subcarriers drowns the movement.
 PER_DB = 1.5 * math.log(10) / 20
 JUMPY_DB = 2.5  # An RSSI with larger second differences follows the sender's changes of power, and is left out.
 NOISE = 1e-6  # Keeps the logarithms of a stuck sensor finite.
 OCTAVES = 9  # A direction with less than 2^-9 of a covariance's trace counts as noise.
 SMOOTH_S = 0.1  # Faster changes are mostly noise, which differs from day to day and with the packet rate.
+PAUSE_SPEED = 0.75  # Of a window's mean speed. What is slower does not move a gesture's centre.
 TOP_HZ, MOST_FREQUENCIES = 6, 48
 
 
 class CsiFeatures:
-    """The strength of each group of subcarriers, relative to the window's mean, described as a gesture or a rhythm."""
+    """The strength of each group of subcarriers, relative to the window's mean, described as a gesture or a rhythm.
+
+    A stored model has its own graph. A pretrained file has none, so the first revision can still be built for it.
+    """
 
     def __init__(self, recipe: Recipe, schema: Schema) -> None:
         links, samples = required_links(schema), recipe.window_samples
-        per_link = int(np.clip(MOST_GROUPS // len(links), 1, MOST_GROUPS_PER_LINK))
+        first = recipe.revision == 1
+        per_link = int(np.clip(MOST_GROUPS // len(links), 1, 6 if recipe.gesture and not first else 4))
         # Neighbouring subcarriers carry the same signal and separate noise, so they are averaged.
         groups = [group for link in links for group in np.array_split(link, min(per_link, len(link)))]
         self.groups, self.span = len(groups), int(np.clip(round(SMOOTH_S * recipe.rate_hz), 1, samples // 4))
         size = samples - self.span
         frequencies = int(np.clip(TOP_HZ * recipe.window_s, 3, min(MOST_FREQUENCIES, size // 2)))
-        self.describe = Gesture(frequencies, min(len(links), 3)) if recipe.gesture else Rhythm(frequencies, self.span)
-        self.timeline = self.describe.timeline
+        self.describe = (
+            Gesture(frequencies, min(len(links), 3), self.span, directed=not first)
+            if recipe.gesture
+            else Rhythm(frequencies, self.span, gentle=not first)
+        )
+        self.timeline, self.in_decibels = self.describe.timeline, recipe.gesture or first
         rssi = np.zeros((len(schema.channels), 1))
         rssi[list(schema.receivers[0].rssi)] = self.describe.rssi_share
         self.mix = np.hstack([averages(groups, len(schema.channels)).T, rssi]) * PER_DB
@@ -45,7 +54,7 @@ class CsiFeatures:
         return {}
 
     def __call__(self, windows: Tensor, calibration: Arrays) -> Tensor:
-        groups, rssi = (windows @ self.mix).T.split([self.groups, 1], 1)
+        groups, rssi = self._grouped(windows)
         samples, span = windows.shape[1], self.span
         second_difference = np.array([[[1, -2, 1]]]) / (JUMPY_DB * PER_DB * self.describe.rssi_share)
         jumps = apply("Conv", rssi, second_difference, shape=(1, 1, samples - 2))
@@ -55,6 +64,15 @@ class CsiFeatures:
         level = strength[:, :, span:]
         return self.describe(level, level - strength[:, :, span - 1 : -1], level - strength[:, :, :-span])
 
+    def _grouped(self, windows: Tensor) -> list[Tensor]:
+        """The logarithms of each group's strength, and of the RSSI's."""
+        if self.in_decibels:
+            return (windows @ self.mix).T.split([self.groups, 1], 1)
+        # In an average of strengths, the noise of a faded subcarrier counts for little.
+        groups, rssi = np.hsplit(self.mix, [self.groups])
+        strengths = (windows * (groups.any(1) * PER_DB)).exp() @ (groups / PER_DB)
+        return [(strengths + 1e-30).log().T, (windows @ rssi).T]
+
 
 class Gesture:
     """One movement: its course around its own centre in time, and which subcarriers it moves together."""
@@ -62,33 +80,54 @@ class Gesture:
     steps = 12
     rssi_share = 0.4  # More lets the RSSI's 1 dB steps cover a small gesture.
 
-    def __init__(self, frequencies: int, sides: int) -> None:
+    def __init__(self, frequencies: int, sides: int, span: int, *, directed: bool) -> None:
         """`sides` is the number of sets of antennas whose courses are told apart."""
         self.frequencies, self.sides, self.timeline = frequencies, sides, (self.steps, sides)
+        self.span, self.directed = span, directed
 
     def __call__(self, level: Tensor, step: Tensor, slow_step: Tensor) -> Tensor:
         """From the strengths, and their change over one sample and over SMOOTH_S."""
         _, groups, size = level.shape
         sides, clock = segments(self.sides, groups), (np.arange(size) / size)[None]
-        energy = sides @ step.square() + NOISE
-        activity = energy.sum(1)
-        activity = activity / activity.sum(2)
-        time = clock - activity @ clock.T
+        energy, slow_energy = sides @ step.square() + NOISE, sides @ slow_step.square()
+        total = energy.sum(1)
+        activity = _shares(total)
+        # A single burst would capture a centre of energy. So speed counts, less the part that pauses have too.
+        above = apply("Relu", _shares(total.sqrt()) - PAUSE_SPEED / size, shape=total.shape)
+        weights = _shares(above) if self.directed else activity
+        time = clock - weights @ clock.T
         focus = (time.square() * -25).softmax(2)  # A Gaussian with a spread of a seventh of the window.
         level = level - level @ focus.T
         focused = level * (focus * size).sqrt()
-        nearness = (time - np.linspace(-0.25, 0.25, self.steps)[:, None]).square() * -800
-        # Without the clip, far samples get subnormal weights, which are many times slower to multiply.
-        timeline = apply("Clip", nearness, -30, shape=nearness.shape).softmax(2) @ energy.T
-        speeds = concat([energy, sides @ slow_step.square()], 1).sqrt()
+        fine, coarse, thirds = _gaussians(time, (self.steps, 0.25, 800), (6, 0.35, 100), (3, 0.4, 30))
+        speeds = concat([energy, slow_energy], 1).sqrt()
         spectrum = concat([level, focused, speeds], 1) @ fourier(size, self.frequencies, taper=0).T
         of_levels, of_speeds = spectrum.square().split([2 * groups, 2 * self.sides], 1)
-        powers = flattened(
-            timeline, of_levels @ bands(6, self.frequencies).T, of_speeds @ bands(14, self.frequencies).T
-        )
+        powers = [fine @ energy.T, of_levels @ bands(6, self.frequencies).T, of_speeds @ bands(14, self.frequencies).T]
         pairs = [(focused, focused / size), (step, step / size), (step, step * activity)]
         covariances = concat([left @ right.T for left, right in pairs], 1).reshape(len(pairs), groups, groups)
-        return flattened((powers + NOISE / 100).log() / 2, upper_triangle(MatrixSeries(covariances).logarithm()))
+        series = MatrixSeries(covariances)
+        others = [upper_triangle(series.logarithm())]
+        if self.directed:
+            slow_total = slow_energy.mean(1)
+            changes = [total / self.sides, slow_total, *(self._change(level, spans) for spans in (3, 9))]
+            powers.append(coarse @ concat(changes, 1).T + 10 * NOISE)
+            # All of the above is the same for a movement and its reverse, such as sitting down and standing up.
+            course = level @ thirds.T  # Each group's level before, during and after the movement.
+            others.append(course / (course.abs() + 0.02).sqrt())
+            if groups > 1:
+                swept = level @ slow_step.T  # The signed area that two groups sweep tells which of them leads.
+                area = (series.trace[:, :1].reshape(1, 1) * (slow_total.mean(2) * groups + NOISE)).sqrt() * (size / 5)
+                others.append(upper_triangle((swept - swept.T) / area, 1))
+        return flattened((flattened(*powers) + NOISE / 100).log() / 2, *others)
+
+    def _change(self, level: Tensor, spans: int) -> Tensor:
+        """The groups' mean squared change over so many times SMOOTH_S, at each sample."""
+        size = level.shape[2]
+        lag = min(spans * self.span, size // 2)
+        change = (level[:, :, lag:] - level[:, :, :-lag]).square().mean(1)
+        pads = np.array([0, 0, lag // 2, 0, 0, lag - lag // 2], np.int64)
+        return apply("Pad", change, pads, shape=(1, 1, size), mode="edge")
 
 
 class Rhythm:
@@ -102,8 +141,9 @@ class Rhythm:
     rssi_share = 1.0
     pairs = 64  # So many pairs of samples are compared at each lag.
 
-    def __init__(self, frequencies: int, span: int) -> None:
-        self.frequencies, self.span = frequencies, span
+    def __init__(self, frequencies: int, span: int, *, gentle: bool) -> None:
+        """Unless `gentle`, faint directions and bands are raised further, and their noise with them."""
+        self.frequencies, self.span, self.gentle = frequencies, span, gentle
 
     def __call__(self, level: Tensor, step: Tensor, slow_step: Tensor) -> Tensor:
         (_, groups, size), (steps, signals), span = level.shape, self.timeline, self.span
@@ -114,7 +154,7 @@ class Rhythm:
         level = apply("AveragePool", _centred(level), shape=level.shape, kernel_shape=[span | 1], pads=[span // 2] * 2)
         slow = level @ basis
         covariance = MatrixSeries(slow @ slow.T)
-        whitened = covariance.inverse_root() @ level
+        whitened = covariance.inverse_root(4 if self.gentle else 7) @ level
         by_time = concat([level, whitened, _speed(slow_step / span)], 1).T
         change = by_time.take((earlier + lags[:, None]).ravel(), 1) - by_time.take(earlier.ravel(), 1)
         # The mean is taken of logarithms, so that a single burst of interference hardly moves it.
@@ -124,9 +164,10 @@ class Rhythm:
         # Whitening multiplies a signal at rest, and so its rounding errors, by thousands. Its floor lies above them.
         floors = np.array([[NOISE / 100], [10 * NOISE], [NOISE / 100]])
         power = pool @ spectrum.square() @ bands(18, self.frequencies).T + floors
+        shape = _shares(power).sqrt()
         return flattened(
             apart.reshape(steps, self.pairs, signals).mean(2) / 2,
-            (power / power.sum(2)).sqrt().sqrt() * 5,
+            (shape if self.gentle else shape.sqrt()) * 5,
             upper_triangle(covariance.logarithm()),
             upper_triangle(covariance.terms[0]) * 4,
         )
@@ -151,18 +192,31 @@ class MatrixSeries:
         """In base 2, up to a constant."""
         return self.trace.log() * (self.identity / math.log(2)) - apply("Sum", *self.terms, shape=self.terms[0].shape)
 
-    def inverse_root(self) -> Tensor:
-        """Each term that counts multiplies by the root of 2. The last ones would only raise the noise."""
+    def inverse_root(self, octaves: int) -> Tensor:
+        """Each term that counts multiplies by the root of 2. Those past `octaves` would only raise the noise."""
         root = self.identity / self.trace.sqrt()
-        for term in self.terms[:-3]:
+        for term in self.terms[:octaves]:
             root = root + (2**0.5 - 1) * (root @ term)
         return root
 
 
-def upper_triangle(matrices: Tensor) -> Tensor:
+def upper_triangle(matrices: Tensor, offset: int = 0) -> Tensor:
     size = matrices.shape[-1]
-    rows, columns = np.triu_indices(size)
+    rows, columns = np.triu_indices(size, offset)
     return matrices.reshape(-1, size * size).take(rows * size + columns, 2)
+
+
+def _gaussians(time: Tensor, *banks: tuple[int, float, float]) -> list[Tensor]:
+    """Weights that average over time. A bank is so many Gaussians, within so far of the centre, and so sharp."""
+    centres = np.concatenate([np.linspace(-reach, reach, count) for count, reach, _ in banks])
+    counts, _, sharpness = zip(*banks, strict=True)
+    nearness = (time - centres[:, None]).square() * -np.repeat(sharpness, counts)[:, None].astype(float)
+    # Without the clip, far samples get subnormal weights, which are many times slower to multiply.
+    return apply("Clip", nearness, -30, shape=nearness.shape).softmax(2).split(counts, 1)
+
+
+def _shares(values: Tensor) -> Tensor:
+    return values / values.sum(2)
 
 
 def _centred(signals: Tensor) -> Tensor:

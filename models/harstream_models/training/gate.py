@@ -221,6 +221,6 @@ def _same(examples: Examples, label: int) -> float:
 
 def _distances(head: LDA, recipe: Recipe) -> Floats:
     """Between the labels' means. A label is endlessly far from itself, so that it is never its own nearest."""
-    distances: Floats = np.sqrt(recipe.head.temperature * (head.gaps + head.gaps.T))
+    distances: Floats = np.sqrt(recipe.head.temperature * (head.gaps + head.gaps.T)) / recipe.gate.scale
     np.fill_diagonal(distances, np.inf)
     return distances

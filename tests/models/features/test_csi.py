@@ -82,12 +82,36 @@ def test_a_gesture_is_described_alike_wherever_it_falls():
     assert distance(early, late) < distance(early, other) / 2
 
 
+@pytest.mark.parametrize(("revision", "told_apart"), [(1, False), (2, True)])
+def test_a_movement_and_its_reverse_are_told_apart(revision, told_apart):
+    def described_as(sign, take):
+        signal = ROOM.signal(lambda time: sign * 0.1 * np.tanh(3 * (time - 3)), 7, take)
+        return features_of(signal[None, : recipe.window_samples], recipe, ROOM.channels)[0]
+
+    recipe = load_recipe("csi-gesture", revision=revision)
+    up, again, down = described_as(1, 0), described_as(1, 44), described_as(-1, 88)  # Takes 44 apart vary alike.
+    assert (distance(up, down) > 1.5 * distance(up, again)) == told_apart
+
+
+def test_the_noise_of_a_faded_subcarrier_counts_for_little():
+    def disturbance(revision):
+        recipe = load_recipe("csi", revision=revision)
+        return distance(*features_of(np.stack([signal, noisy]), recipe, ROOM.channels))
+
+    signal = ROOM.signal(ACTIVITIES["swaying"], 7)[:150]
+    signal[:, 3] = -30
+    noisy = signal.copy()
+    noisy[:, 3] += np.random.default_rng(0).normal(0, 5, len(signal))
+    assert disturbance(2) < disturbance(1) / 10
+
+
 def test_the_series_follows_the_logarithm_and_the_inverse_root():
     axes = np.linalg.qr(np.random.default_rng(0).standard_normal((3, 3)))[0]
     covariance, symbol = axes * [0.64, 0.16, 0.04] @ axes.T, Tensor((1, 3, 3))
     series = MatrixSeries(symbol)
     logarithm, root = (
-        GraphRunner(serialised(symbol, one))(covariance[None])[0] for one in (series.logarithm(), series.inverse_root())
+        GraphRunner(serialised(symbol, one))(covariance[None])[0]
+        for one in (series.logarithm(), series.inverse_root(7))
     )
     assert np.diff(np.linalg.eigvalsh(logarithm, "U")) == pytest.approx([2, 2], abs=0.5)
     roots = np.diag(axes.T @ root @ axes)
