@@ -1,80 +1,24 @@
 """The daemon's configuration file. Every error names the file, the key and the fix."""
 
-import difflib
 import re
 import tomllib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any, TypeVar, get_args
+from typing import Any
 
 import msgspec
-from msgspec import Meta
 from msgspec.structs import replace
 
-from harstream import keys, limits, locations, names
-from harstream.config import addresses, claims
-from harstream.config.broker import Broker
+from harstream import keys, limits, names
+from harstream.config import addresses
+from harstream.config.tables import Config, Endpoints, Security, StreamConfig, convert, output_settings
 from harstream.errors import HarstreamError
-from harstream.store.folder import INDEX, KEPT_VERSIONS
-from harstream_adapters import SourceSettings, check_sharing, check_source
+from harstream.store.folder import INDEX
+from harstream_adapters import check_sharing, check_source
 from harstream_common.addresses import host_and_port
 from harstream_common.charsets import to_text
 from harstream_models.recipe import BUILT_IN, Recipe, load_recipe
-
-T = TypeVar("T", bound=msgspec.Struct)
-_TYPES = {
-    "str": 'text in quotes, such as "hall"',
-    "int": "a whole number, without quotes",
-    "float": "a number, without quotes",
-    "bool": "true or false, without quotes",
-    "array": 'a list, such as ["one", "two"]',
-    "object": 'a table, such as { key = "value" }',
-}
-
-
-class Table(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    pass
-
-
-class StreamConfig(SourceSettings, frozen=True, kw_only=True):
-    model: str = ""  # By default the stream's name.
-    recipe: str | None = None
-
-
-class Endpoints(Table, frozen=True, kw_only=True):
-    publish: str = msgspec.field(default_factory=lambda: f"ipc://{locations.runtime_folder()}/events")
-    control: str = msgspec.field(default_factory=lambda: f"ipc://{locations.runtime_folder()}/control")
-    metrics: str = "127.0.0.1:9477"
-    web: str = "127.0.0.1:9478"
-
-
-class Security(Table, frozen=True, kw_only=True):
-    keys: str | None = None  # The folder that `harstream keys` made.
-    metrics_token_file: str | None = None
-
-
-class Learning(Table, frozen=True, kw_only=True):
-    keep_versions: Annotated[int, Meta(ge=2, le=1000)] = KEPT_VERSIONS
-    patience_s: Annotated[float, Meta(gt=0, le=86_400)] = 600  # For a worker that reports no progress.
-
-
-class Config(Table, frozen=True, kw_only=True):
-    """As `load_config` returns it, every path is absolute."""
-
-    state_dir: str = msgspec.field(default_factory=lambda: str(locations.state_folder()))
-    endpoints: Endpoints = msgspec.field(default_factory=Endpoints)
-    security: Security = Security()
-    learning: Learning = Learning()
-    mqtt: Broker | None = None
-    streams: dict[str, StreamConfig] = {}
-
-    def models(self) -> dict[Path, str | None]:
-        """Each model folder, and the recipe that it starts from if it is empty."""
-        recipes: dict[Path, str | None] = {}
-        for stream in self.streams.values():
-            recipes[Path(stream.model)] = stream.recipe or recipes.get(Path(stream.model))
-        return recipes
 
 
 def load_config(path: Path) -> Config:
@@ -90,7 +34,7 @@ def parse_config(text: str, path: Path) -> Config:
     with _at(str(path)):
         tables = _parse(text)
         streams, base = tables.pop("streams", None), path.absolute().parent
-        config = _convert(tables, Config)
+        config = convert(tables, Config)
         if not streams or not isinstance(streams, dict) or not all(isinstance(one, dict) for one in streams.values()):
             raise ValueError('streams: add a table for each sensor, such as [streams.hall] with source = "serial:..."')
         state_dir = _absolute(config.state_dir, base)
@@ -107,6 +51,9 @@ def parse_config(text: str, path: Path) -> Config:
         if config.mqtt:
             with _at("mqtt"):
                 config = replace(config, mqtt=config.mqtt.checked(base))
+        for name, table in config.outputs.items():
+            with _at(f"outputs.{names.printable(name)}"):
+                output_settings(name, table)
         if security.keys:
             with _at("security.keys"):
                 keys.server_secret(Path(security.keys))
@@ -144,10 +91,7 @@ def _endpoints(endpoints: Endpoints, security: Security, base: Path) -> Endpoint
 def _stream(name: str, table: dict[str, Any], base: Path, state_dir: Path) -> StreamConfig:
     with _at(f"streams.{names.printable(name)}"):
         names.topic_name(name)
-        for source, own in sources.items() if isinstance(sources := table.get("sources"), dict) else ():
-            with _at(f"sources.{names.printable(source)}"):
-                _convert(own, SourceSettings)
-        stream = _convert(table, StreamConfig)
+        stream = convert(table, StreamConfig)
         stream = replace(stream, **msgspec.structs.asdict(check_source(stream, base)))
         if not stream.model and name in (".", ".."):
             raise ValueError("model: name a folder for this stream's model")
@@ -178,14 +122,16 @@ def _check_models(config: Config) -> None:
 
 
 def _check_claims(config: Config) -> None:
-    endpoints = msgspec.structs.asdict(config.endpoints)
-    taken = [claim for key, address in endpoints.items() for claim in claims.of_endpoint(f"endpoints.{key}", address)]
-    taken += [claim for name, one in config.streams.items() for claim in claims.of_stream(f"streams.{name}", one)]
-    claims.check(taken)
+    claims: list[addresses.Claim] = []
+    for key, address in msgspec.structs.asdict(config.endpoints).items():
+        claims += addresses.endpoint_claims(f"endpoints.{key}", address)
+    for name, stream in config.streams.items():
+        claims += addresses.stream_claims(f"streams.{name}", stream)
+    addresses.check_claims(claims)
 
 
 def _holds_model(folder: Path) -> bool:
-    """Or the remains of one. A model that cannot be read is no fault of the configuration."""
+    """A damaged or unreadable model counts too, because that is no fault of the configuration."""
     try:
         return (folder / INDEX).exists() or any(folder.glob("versions/[0-9]*"))
     except PermissionError:
@@ -199,33 +145,6 @@ def unused_recipe(recipe: str | None, folder: Path, own: Recipe) -> str | None:
     return (
         f"the recipe {recipe} is not used: {folder} already holds a model of the recipe {own.name}; name a new `model`"
     )
-
-
-def _convert(table: dict[str, Any], kind: type[T]) -> T:
-    try:
-        return msgspec.convert(table, kind)
-    except msgspec.ValidationError as error:
-        cause, _, place = str(error).partition(" - at `$.")
-        place = place.removesuffix("`")
-        if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", cause, re.DOTALL):
-            inner = {field.name: field.type for field in msgspec.structs.fields(kind)}.get(place, kind)
-            cause = _unknown_key(unknown[1], (*get_args(inner), inner)[0].__struct_fields__)
-        elif missing := re.fullmatch(r"Object missing required field (.*)", cause):
-            cause = f"add the key {missing[1]}"
-        elif wrong := re.fullmatch(r"Expected `(\w+).*`, got `\w+`", cause):
-            cause = f"write it as {_TYPES.get(wrong[1], wrong[1])}"
-        raise ValueError(f"{place}: {cause}" if place else cause) from None
-
-
-def _unknown_key(key: str, known: Sequence[str]) -> str:
-    if close := difflib.get_close_matches(key.lower(), known, 1, cutoff=0.7):
-        return f"unknown key `{key}`; did you mean `{close[0]}`?"
-    homes: dict[str, type[msgspec.Struct]]
-    homes = {"the top of the file, above the first table": Config, "a [streams.NAME] table": StreamConfig}
-    homes |= {f"[{kind.__name__.lower()}]": kind for kind in (Endpoints, Security, Learning)}
-    if home := next((home for home, kind in homes.items() if key in kind.__struct_fields__), None):
-        return f"`{key}` does not belong here; move it to {home}"
-    return f"unknown key `{key}`; the keys here are {', '.join(known)}"
 
 
 def _absolute(path: str, base: Path) -> str:

@@ -91,7 +91,7 @@ def _as_the_service() -> Iterator[None]:
 
 
 def _shipped(name: str) -> str:
-    package = Path(__file__).parent
+    package = Path(__file__).parents[1]
     folder = package / "systemd" if (package / "systemd").is_dir() else package.parent / "systemd"  # In a checkout.
     return (folder / name).read_text(encoding="utf-8")
 

@@ -10,8 +10,6 @@ import msgspec
 
 from harstream import limits, names
 from harstream.daemon.runtime import Runtime
-from harstream.daemon.slot import Slot
-from harstream.daemon.stream import Stream
 from harstream.editing import forgetting
 from harstream.errors import HarstreamError, explained
 from harstream.jobs.capture import Tap, check_teachable
@@ -20,6 +18,8 @@ from harstream.protocol import requests
 from harstream.protocol.messages import Forgetting, Problem
 from harstream.protocol.requests import Frame
 from harstream.store.archive import to_archive
+from harstream.streams.slot import Slot
+from harstream.streams.stream import Stream
 from harstream_models import ModelError, methods
 
 log = logging.getLogger(__name__)

@@ -3,24 +3,25 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from typing import Any
 
 import zmq
 import zmq.asyncio
 
 from harstream import limits
-from harstream.daemon import sockets
 from harstream.daemon.commands import Commands
 from harstream.daemon.runtime import Runtime
+from harstream.outputs.zeromq import bound
 
 LONGEST_ENVELOPE = 3  # The peer, a REQ socket's request number, and the empty frame.
 
 
 @asynccontextmanager
-async def serve(runtime: Runtime) -> AsyncIterator[Callable[[], None]]:
+async def serve(runtime: Runtime, context: zmq.Context[Any]) -> AsyncIterator[Callable[[], None]]:
     """Claims the address at once, and answers after the function that it yields has been called."""
-    socket = zmq.asyncio.Socket(runtime.zeromq, zmq.ROUTER)
+    socket = zmq.asyncio.Socket(context, zmq.ROUTER)
     socket.maxmsgsize, socket.rcvhwm, socket.sndhwm = limits.PAYLOAD_BYTES, 4, 16
-    with sockets.bound(socket, runtime.config.endpoints.control, runtime.config.security.keys):
+    with bound(socket, runtime.config.endpoints.control, runtime.config.security.keys):
         ready = asyncio.Event()
         task = asyncio.create_task(_answer(socket, Commands(runtime), ready))
         try:

@@ -13,11 +13,11 @@ from pathlib import Path
 
 import uvloop
 
-from harstream import outputs
 from harstream.config.file import load_config
-from harstream.daemon import control, sockets, systemd
+from harstream.daemon import control, outputs, systemd
 from harstream.daemon.runtime import Runtime
 from harstream.errors import explained
+from harstream.outputs import zeromq
 
 log = logging.getLogger(__name__)
 
@@ -39,11 +39,9 @@ async def _serve(config_path: Path) -> None:
         asyncio.get_running_loop().add_signal_handler(number, signals.put_nowait, number)
     config, on_terminal = load_config(config_path), os.isatty(2)
     async with AsyncExitStack() as stack:
-        runtime = Runtime(config, stack.enter_context(sockets.context(config.security.keys)))
-        ready = await stack.enter_async_context(control.serve(runtime))
-        for serve in outputs.wanted(config):
-            if publish := await stack.enter_async_context(serve(runtime)):
-                runtime.outputs.append(publish)
+        runtime, context = Runtime(config), stack.enter_context(zeromq.context(config.security.keys))
+        ready = await stack.enter_async_context(control.serve(runtime, context))
+        await stack.enter_async_context(outputs.serve(runtime, context))
         stack.push_async_callback(runtime.close)  # Before the outputs close, so that they carry the last events.
         await runtime.start()
         ready()
@@ -51,13 +49,14 @@ async def _serve(config_path: Path) -> None:
         stack.callback(asyncio.create_task(_review(runtime)).cancel)
         log.info("serving %d streams; control is at %s", len(runtime.streams), config.endpoints.control)
         systemd.notify("READY=1")
-        while await signals.get() == signal.SIGHUP and os.isatty(2) == on_terminal:  # Or the terminal has closed.
+        # A terminal that closes also sends SIGHUP, which then means stop.
+        while await signals.get() == signal.SIGHUP and os.isatty(2) == on_terminal:
             await _reload(runtime, config_path)
         systemd.notify("STOPPING=1")
 
 
 async def _review(runtime: Runtime) -> None:
-    """The watchdog is fed from the serving loop, so it bites when that stalls and not when a sensor is silent."""
+    """The event loop pings the watchdog, which therefore fires when the loop stalls, but not for a silent sensor."""
     for number in count():
         runtime.review(announce=number % ANNOUNCE_EVERY == 0)
         if "WATCHDOG_USEC" in os.environ:

@@ -3,33 +3,33 @@
 import asyncio
 import logging
 import time
-from contextlib import AsyncExitStack
+from collections.abc import Iterator
+from contextlib import AsyncExitStack, contextmanager
 from pathlib import Path
-from typing import Any
 
 import msgspec
-import zmq
 
-from harstream.config.file import Config, StreamConfig, unused_recipe
-from harstream.daemon.slot import Slot
-from harstream.daemon.stream import Stream
+from harstream.config.file import unused_recipe
+from harstream.config.tables import Config, StreamConfig
 from harstream.errors import HarstreamError
 from harstream.jobs.capture import Tap
 from harstream.jobs.queue import Jobs
 from harstream.pipeline.inference import Batcher
 from harstream.protocol.messages import Message, Publish, Status
+from harstream.streams.slot import Slot
+from harstream.streams.stream import Listener, Stream
 from harstream_adapters import ConnectionPool, conflict
 from harstream_models.recipe import Recipe, load_recipe
 
 log = logging.getLogger(__name__)
 
-TAP_PATIENCE_S = 5
+TAP_TIMEOUT_S = 5
 
 
 class Runtime:
-    def __init__(self, config: Config, zeromq: zmq.Context[Any]) -> None:
-        self.config, self.zeromq = config, zeromq
-        self.outputs: list[Publish] = []
+    def __init__(self, config: Config) -> None:
+        self.config = config
+        self.subscribers: list[Publish] = []
         self.slots: dict[Path, Slot] = {}
         self.streams: dict[str, Stream] = {}
         self.taps: dict[str, Tap] = {}
@@ -37,10 +37,11 @@ class Runtime:
         self.web_address: str | None = None
         self._batchers: dict[Slot, Batcher] = {}
         self._pool = ConnectionPool()
+        self._listeners: list[tuple[str, Listener]] = []
 
     def publish(self, message: Message) -> None:
-        for output in self.outputs:
-            output(message)
+        for subscriber in self.subscribers:
+            subscriber(message)
 
     def status(self) -> Status:
         return Status(
@@ -51,26 +52,39 @@ class Runtime:
             web=self.web_address,
         )
 
+    @contextmanager
+    def listening(self, name: str, listener: Listener) -> Iterator[None]:
+        """Listen to whichever stream has this name, now or after a reload."""
+        self._listeners.append((name, listener))
+        if name in self.streams:
+            self.streams[name].listen(listener)
+        try:
+            yield
+        finally:
+            self._listeners.remove((name, listener))
+            if name in self.streams:
+                self.streams[name].unlisten(listener)
+
     def review(self, *, announce: bool) -> None:
-        """What has to happen when nothing arrives. `announce` repeats the state, for those who subscribed late."""
+        """The periodic work. `announce` repeats the state, for clients that subscribed late."""
         for stream in self.streams.values():
             stream.review(announce=announce)
         for slot in self.slots.values() if announce else ():
             self.publish(slot.state())
         self.jobs.review()
         for id, tap in list(self.taps.items()):
-            if time.monotonic() - tap.touched > TAP_PATIENCE_S or self.streams.get(tap.stream.name) is not tap.stream:
+            if time.monotonic() - tap.touched > TAP_TIMEOUT_S or self.streams.get(tap.stream.name) is not tap.stream:
                 self.taps.pop(id).close()
 
     async def start(self) -> None:
-        """A model or a source that fails takes only its own streams down. Raises if that leaves nothing to wait for."""
+        """A model or a source that fails takes only its own streams down. Raises if no stream can ever start."""
         for path, recipe in self.config.models().items():
             await self._open(path, recipe)
         faults = []
         for name, wanted in self.config.streams.items():
             stream = self._new(name, wanted)
             cause, slot = await stream.start(), stream.slot
-            self.streams[name] = stream
+            self._add(stream)
             if not slot.locked:
                 faults.append(HarstreamError(slot.fault_code, f"stream {name}: {slot.current.fault}"))
             elif cause:
@@ -104,18 +118,19 @@ class Runtime:
                 for old in [old for old in leaving if _conflicts(stream, old)]:
                     leaving.remove(old)
                     await self._stop(old.name)
-                    undo.push_async_callback(self._revive, old)
+                    undo.push_async_callback(self._restart, old)
                 undo.push_async_callback(stream.stop)
                 if fault := await stream.start():
                     raise HarstreamError("bad_input", f"stream {stream.name}: {fault}")
             undo.pop_all()
         for stream in leaving:
             await self._stop(stream.name)
-        self.streams |= arriving
+        for stream in arriving.values():
+            self._add(stream)
         for path in retired:
             self._release(path)
         for path, recipe in config.models().items():
-            await self._mend(self.slots[path], recipe)
+            await self._reload_if_damaged(self.slots[path], recipe)
         self._apply_recipes(config)
         self.config = config
 
@@ -141,16 +156,16 @@ class Runtime:
         for stream in self.streams.values():
             stream.follow_model()
 
-    async def _mend(self, slot: Slot, recipe: str | None) -> None:
+    async def _reload_if_damaged(self, slot: Slot, recipe: str | None) -> None:
         """Read a damaged model again, in case it has been restored."""
         before = slot.current
         if before.warning and not any(job.slot is slot for job in self.jobs.open):
-            served = await asyncio.to_thread(slot.load, _recipe(recipe))
-            if slot.current is before and (before.fault or not served.fault):  # What serves from memory stays.
-                slot.current = served
+            model = await asyncio.to_thread(slot.load, _recipe(recipe))
+            if slot.current is before and (before.fault or not model.fault):  # A model that works is never given up.
+                slot.current = model
 
     def _on_job(self, message: Message) -> None:
-        """A job may have swapped a model. Whoever hears of that must not find the old version's faults in health."""
+        """A job may have swapped a model. Streams follow first, so that no client sees the old version's faults."""
         for stream in self.streams.values():
             stream.follow_model()
         self.publish(message)
@@ -164,9 +179,15 @@ class Runtime:
         slot = self.slots[Path(config.model)]
         return Stream(name, config, slot, self._batchers[slot], self.publish, self._pool)
 
-    async def _revive(self, stopped: Stream) -> None:
+    async def _restart(self, stopped: Stream) -> None:
         await (stream := self._new(stopped.name, stopped.config)).start()
+        self._add(stream)
+
+    def _add(self, stream: Stream) -> None:
         self.streams[stream.name] = stream
+        for name, listener in self._listeners:
+            if name == stream.name:
+                stream.listen(listener)
 
     async def _stop(self, name: str) -> None:
         await self.streams.pop(name).stop()

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from harstream import limits
-from harstream.daemon.stream import Stream
 from harstream.errors import HarstreamError
 from harstream.pipeline.stopwatch import Stopwatch
+from harstream.streams.stream import Stream
 from harstream_adapters import Samples
 from harstream_adapters.formats.hsr import Encoder
 

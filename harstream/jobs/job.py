@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from harstream.daemon.slot import Slot
 from harstream.jobs.capture import Capture, Shortfall
 from harstream.protocol import requests
 from harstream.protocol.messages import OUTCOMES, JobState, JobStatus, Problem
+from harstream.streams.slot import Slot
 from harstream_models.report import Report
 
 

@@ -10,9 +10,6 @@ from functools import partial
 from itertools import takewhile
 
 from harstream import limits
-from harstream.daemon.histogram import Histogram
-from harstream.daemon.slot import Slot
-from harstream.daemon.stream import Stream
 from harstream.datasets.recordings import csi_senders
 from harstream.errors import USERS_OWN, HarstreamError
 from harstream.jobs import mentions
@@ -21,6 +18,9 @@ from harstream.jobs.job import Job, label_key
 from harstream.jobs.learner import Learner
 from harstream.protocol import requests
 from harstream.protocol.messages import JobState, Publish
+from harstream.protocol.metrics import Histogram
+from harstream.streams.slot import Slot
+from harstream.streams.stream import Stream
 from harstream_models.report import Report
 
 log = logging.getLogger(__name__)
@@ -31,7 +31,7 @@ DURATION_BUCKETS_S = (0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
 class Jobs:
     def __init__(self, publish: Publish, patience_s: float) -> None:
         self.outcomes: Counter[JobState] = Counter()
-        self.durations = Histogram(DURATION_BUCKETS_S)
+        self.durations = Histogram.empty(DURATION_BUCKETS_S)
         self._publish = publish
         self._jobs: dict[str, Job] = {}
         self._learner = Learner(patience_s, self._move)

@@ -12,10 +12,10 @@ from harstream.errors import HarstreamError
 from harstream_common.schema import schema_of
 from harstream_models.model import Floats
 from harstream_models.recipe import Recipe
-from harstream_models.windows import ROUNDING
 
 NAMED_IN_FULL = 12
 ABSENT = -1
+ROUNDING = 2e-6  # Resampling moves a constant by less than this share of itself.
 MOVEMENT = 0.2  # This share of an everyday movement's size spans many steps of even a coarse sensor.
 DEAD_AFTER_S = 7.5  # An axis is dead once it has not followed this much movement.
 MAGNETOMETER_DEAD_AFTER_S = 30  # A magnetometer is slow, and follows only turns.

@@ -7,9 +7,10 @@ import numpy as np
 
 from harstream.pipeline.resampler import LONGEST_BLOCK, Block, Start, walk
 from harstream_adapters import Samples
+from harstream_common.stuck import ROUNDING, ROUNDING_DB
 from harstream_models.model import Floats
 from harstream_models.recipe import Recipe
-from harstream_models.windows import ROUNDING, cut, stuck, watched, window_at
+from harstream_models.windows import cut, stuck, watched, window_at
 
 
 class Window(NamedTuple):
@@ -60,7 +61,7 @@ class WindowBuffer:
     def _window(self, values: Floats) -> Window:
         # The two ends of one channel nearly always differ, which spares the full check.
         first, last = values.item(0, self._probe), values.item(-1, self._probe)
-        may_be_stuck = abs(last - first) <= 2 * ROUNDING * abs(first)
+        may_be_stuck = abs(last - first) <= max(ROUNDING_DB, ROUNDING * abs(first))
         is_stuck = may_be_stuck and bool(stuck(values[None], self._recipe, self._channels)[0])
         return Window(values, self._start + self._count / self._recipe.rate_hz, self._count <= self._size, is_stuck)
 

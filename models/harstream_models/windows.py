@@ -8,8 +8,6 @@ from harstream_common.schema import Columns
 from harstream_models.model import Floats, Mask
 from harstream_models.recipe import Recipe
 
-ROUNDING = 2e-6  # Resampling moves a constant by less than this share of itself.
-
 
 def cut(signal: Floats, recipe: Recipe) -> Floats:
     """A view of the signal as windows [count, samples, channels], a hop apart. Less than half a window gives none."""

@@ -7,11 +7,11 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from harstream.config.file import StreamConfig
-from harstream.daemon.slot import Slot
-from harstream.daemon.stream import Stream
+from harstream.config.tables import StreamConfig
 from harstream.demo.wearer import Wearer
 from harstream.pipeline.inference import Batcher
+from harstream.streams.slot import Slot
+from harstream.streams.stream import Stream
 from harstream_adapters import Samples
 from harstream_models import ModelError
 from harstream_models.classifier import Verdicts

@@ -12,11 +12,11 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from harstream.config.file import StreamConfig
-from harstream.daemon.slot import Slot
-from harstream.daemon.stream import Stream
+from harstream.config.tables import StreamConfig
 from harstream.pipeline.inference import Batcher
 from harstream.protocol.messages import Activity
+from harstream.streams.slot import Slot
+from harstream.streams.stream import Stream
 from harstream_adapters import Samples
 from harstream_models.classifier import Verdicts
 from harstream_models.model import ModelMetadata

@@ -37,32 +37,32 @@ def seeds():
 
 @contextmanager
 def checker(folder):
-    """A real plant, but no learner: a worker for each accepted request would leave no time for fuzzing."""
+    """A real runtime, but no learner: a worker for each accepted request would leave no time for fuzzing."""
     writer = ModelWriter(folder / "wrist")
     writer.commit(small_bundle())
     writer.close()
     (path := folder / "harstream.toml").write_text(toml({"streams": {"wrist": Sensor().stream(folder / "wrist")}}))
 
     async def start():
-        plant = Runtime(config := load_config(path), mock.Mock())
-        await plant.configure(config)
-        return plant
+        runtime = Runtime(config := load_config(path))
+        await runtime.configure(config)
+        return runtime
 
     async def check(data):
-        commands, latest = Commands(plant), "none"
+        commands, latest = Commands(runtime), "none"
         for request in data.split(b"\n")[:8]:
             reply = json.loads((await commands.answer(request.replace(b"ID", latest.encode()).split(b"\0")))[0])
             assert reply["ok"] or "internal error" not in reply["error"]["message"], reply
             latest = reply.get("job") or reply.get("id") or latest
-        for job in plant.jobs.open:
-            plant.jobs.cancel(job)
-        while plant.taps:
-            plant.taps.popitem()[1].close()
+        for job in runtime.jobs.open:
+            runtime.jobs.cancel(job)
+        while runtime.taps:
+            runtime.taps.popitem()[1].close()
 
     with asyncio.Runner() as runner, mock.patch.object(jobs, "Learner", NoLearner):
-        plant = runner.run(start())
+        runtime = runner.run(start())
         yield lambda data: runner.run(check(data))
-        runner.run(plant.close())
+        runner.run(runtime.close())
 
 
 class NoLearner:

@@ -13,7 +13,7 @@ import pytest
 
 from harness import eventually, write_recordings
 from harstream.cli.program import app
-from harstream.config.file import Config, Learning, Security, StreamConfig
+from harstream.config.tables import Config, Learning, Security, StreamConfig
 from harstream.protocol import messages, requests
 from harstream.store.folder import KEPT_VERSIONS
 

@@ -12,7 +12,7 @@ import trustme
 from paho.mqtt import client as paho
 
 from harness import KNOWN, PATIENCE_S, Daemon, Sensor, eventually, harstream
-from harstream.config.broker import Broker
+from harstream.config.tables import Broker
 from harstream.outputs.mqtt import connection as link
 from outputs.rig import Listener, Mosquitto, decoded, done, quick_lesson
 
@@ -155,7 +155,7 @@ def test_a_hung_broker_gets_a_bounded_backlog_and_then_the_state_anew(tmp_path, 
     async def flood():
         ready = asyncio.Queue()
         settings = Broker(**broker.table()).checked(tmp_path)
-        connection = link.Link(settings, STATUS, "old", [], lambda: ready.put_nowait(True), print)
+        connection = link.BrokerConnection(settings, STATUS, "old", [], lambda: ready.put_nowait(True), print)
         await ready.get()
         broker.process.send_signal(signal.SIGSTOP)
         for _ in range(1000):

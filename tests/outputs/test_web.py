@@ -4,15 +4,15 @@ import asyncio
 import json
 import socket
 import tracemalloc
+from contextlib import contextmanager
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from harness import Daemon, Sensor, free_port, harstream
+from harstream.outputs.access import WEB_TOKEN_FILE, Auth
 from harstream.outputs.web import feed
-from harstream.outputs.web import preview as scope
-from harstream.outputs.web.auth import TOKEN_FILE, Auth
 from harstream.protocol.messages import Activity
 from harstream_adapters import Samples
 from harstream_common import http_server
@@ -33,7 +33,7 @@ def site(tmp_path_factory):
 
 def test_status_prints_the_address_and_the_token_is_kept_from_others(site):
     assert f"http://{site.address}/#token={site.token}" in site.daemon.cli("status").stdout
-    kept = site.daemon.tables["state_dir"] / TOKEN_FILE
+    kept = site.daemon.tables["state_dir"] / WEB_TOKEN_FILE
     assert (kept.read_text().strip(), kept.stat().st_mode & 0o777) == (site.token, 0o640)
     assert site.token not in site.daemon.log.read_text()
 
@@ -89,10 +89,10 @@ def test_the_token_lasts_until_it_is_exposed_or_damaged(tmp_path):
 
     first = address()
     assert address() == first
-    (tmp_path / TOKEN_FILE).chmod(0o644)
+    (tmp_path / WEB_TOKEN_FILE).chmod(0o644)
     assert (second := address()) != first
     assert address() == second
-    (tmp_path / TOKEN_FILE).write_text("")
+    (tmp_path / WEB_TOKEN_FILE).write_text("")
     assert len(address()) == len(first)
 
 
@@ -106,19 +106,26 @@ def run_of(channels, time, **more):
     return Samples(channels, np.ones((len(time), len(channels)), np.float32), np.array(time, float), **more)
 
 
-class Audible:
-    """As much of a stream as a page needs."""
+class Host:
+    """As much of the daemon as a page's feed needs."""
 
     def __init__(self):
-        self.listeners = []
-        self.listen, self.unlisten = self.listeners.append, self.listeners.remove
+        self.listeners, self.status = [], lambda: "x" * 100_000
+
+    @contextmanager
+    def tap(self, _stream, listener):
+        self.listeners.append(listener)
+        try:
+            yield
+        finally:
+            self.listeners.remove(listener)
 
 
 def test_a_stalled_page_is_bounded_then_dropped_and_leaves_no_trace(monkeypatch):
     monkeypatch.setattr(http_server, "TIMEOUT_S", 0.5)
     monkeypatch.setattr(feed, "TICK_S", 0)
-    stream, channels = Audible(), tuple("abcdef")
-    feeds = feed.Feeds(SimpleNamespace(streams={"wrist": stream}, status=lambda: "x" * 100_000))
+    host, channels = Host(), tuple("abcdef")
+    feeds = feed.Feeds(host)
 
     async def respond(_request):
         return http_server.Response(200, feeds.follow("wrist"))
@@ -128,10 +135,10 @@ def test_a_stalled_page_is_bounded_then_dropped_and_leaves_no_trace(monkeypatch)
         address, rounds = f"127.0.0.1:{listener.getsockname()[1]}", 0
         async with http_server.serving(listener, respond), asyncio.timeout(120):
             with deaf_client(address, "GET / HTTP/1.1\r\nHost: localhost\r\n\r\n"):
-                while stream.listeners or not rounds:
-                    for hear in stream.listeners * 20:
-                        hear(run_of(channels, np.arange(50)))
-                        feeds.hear(Activity("wrist", rounds := rounds + 1, 0, True, "x" * rounds, None, 0, {}, 1))
+                while host.listeners or not rounds:
+                    for listener in host.listeners * 20:
+                        listener(run_of(channels, np.arange(50)))
+                        feeds.publish(Activity("wrist", rounds := rounds + 1, 0, True, "x" * rounds, None, 0, {}, 1))
                     await asyncio.sleep(0)
 
     tracemalloc.start()
@@ -143,11 +150,10 @@ def test_a_stalled_page_is_bounded_then_dropped_and_leaves_no_trace(monkeypatch)
 
 
 def reading(*runs):
-    watching, stream = scope.Scope(), Audible()
-    watching.attach(stream)
+    preview = feed.SignalPreview()
     for run in runs:
-        stream.listeners[0](run)
-    return watching.read()
+        preview.add(run)
+    return preview.read()
 
 
 def test_a_wide_fast_signal_is_thinned():

@@ -12,7 +12,7 @@ import zmq
 from harness import PATIENCE_S, Daemon, eventually, free_port, harstream, json_from
 from harstream import Client, HarstreamError, keys
 from harstream.config import addresses
-from harstream.daemon import sockets
+from harstream.outputs import zeromq
 
 
 def test_sockets_are_for_the_user_and_group_whatever_the_umask(tmp_path_factory, model, sensor):
@@ -37,7 +37,7 @@ def test_a_path_that_holds_a_file_or_another_programs_socket_is_not_taken_over(t
             before = (folder / name).stat()
             with (
                 pytest.raises(HarstreamError, match=cause),
-                sockets.bound(context.socket(zmq.ROUTER), f"ipc://{folder / name}", None),
+                zeromq.bound(context.socket(zmq.ROUTER), f"ipc://{folder / name}", None),
             ):
                 pass
             assert (folder / name).stat() == before
@@ -130,7 +130,7 @@ def test_bytes_that_a_web_page_could_send_do_not_pass_for_a_request_on_loopback(
     port, request = free_port(), b'{"command": "status"}'
     with zmq.Context() as context:
         router = context.socket(zmq.ROUTER)
-        with sockets.bound(router, f"tcp://127.0.0.1:{port}", None):
+        with zeromq.bound(router, f"tcp://127.0.0.1:{port}", None):
             with socket.create_connection(("127.0.0.1", port), PATIENCE_S) as page:
                 page.sendall(b"POST /".ljust(1 + ord("P"), b"x") + bytes([1 + len(request), 0]) + request)
                 assert eventually(lambda: "heard" if router.poll(0) else closed(page)) == "closed"

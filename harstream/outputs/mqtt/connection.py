@@ -13,7 +13,7 @@ from paho.mqtt.client import Client, MQTTMessage
 from paho.mqtt.enums import CallbackAPIVersion
 from paho.mqtt.reasoncodes import ReasonCode
 
-from harstream.config.broker import Broker
+from harstream.config.tables import Broker
 from harstream.errors import HarstreamError
 
 log = logging.getLogger(__name__)
@@ -21,10 +21,10 @@ log = logging.getLogger(__name__)
 KEEPALIVE_S = 20
 LONGEST_RETRY_S = 15
 BACKLOG = 5000  # Messages that the broker has not taken. Further ones are dropped, and the state is sent anew later.
-FAREWELL_S = 1.0
+DISCONNECT_S = 1.0
 
 
-class Link:
+class BrokerConnection:
     """Sends at most once, so that no event waits out an outage and fires late. Callbacks run on the serving thread.
 
     On each connection, `on_message` gets what is retained under `leftovers`, and only then is `on_ready` called.
@@ -43,13 +43,13 @@ class Link:
         self.connected = False
         self._status_topic, self._leftovers, self._subscriptions = status_topic, leftovers, subscriptions
         self._on_ready, self._on_message = on_ready, on_message
-        self._where, self._trouble = f"the MQTT broker at {broker.host}:{broker.port}", ""
+        self._where, self._problem = f"the MQTT broker at {broker.host}:{broker.port}", ""
         self._unsent, self._behind = 0, False
-        self._loop, self._parted = asyncio.get_running_loop(), asyncio.Event()
+        self._loop, self._disconnected = asyncio.get_running_loop(), asyncio.Event()
         self._client = client = _client(broker)
         client.will_set(status_topic, b"offline", qos=1, retain=True)
-        client.on_connect = lambda _client, _data, _flags, reason, _more: self._soon(self._on_answer, reason)
-        client.on_connect_fail = lambda *_: self._soon(self._complain, f"cannot be reached: {sys.exception()}")
+        client.on_connect = lambda _client, _data, _flags, reason, _more: self._soon(self._on_connect, reason)
+        client.on_connect_fail = lambda *_: self._soon(self._report, f"cannot be reached: {sys.exception()}")
         client.on_disconnect = lambda *_: self._soon(self._on_disconnect)
         client.on_unsubscribe = lambda *_: self._soon(on_ready)
         client.on_publish = lambda *_: self._soon(self._on_sent)
@@ -69,31 +69,31 @@ class Link:
         was_connected, self.connected = self.connected, False
         self._client.on_connect = self._client.on_connect_fail = self._client.on_unsubscribe = None
         self._client.on_message = None
-        self._client.on_disconnect = lambda *_: self._soon(self._parted.set)
+        self._client.on_disconnect = lambda *_: self._soon(self._disconnected.set)
         if was_connected:
-            self._client.publish(self._status_topic, b"offline", retain=True)  # A polite goodbye cancels the will.
+            self._client.publish(self._status_topic, b"offline", retain=True)  # A clean disconnect cancels the will.
         self._client.disconnect()
         with suppress(TimeoutError):
-            await asyncio.wait_for(self._parted.wait(), FAREWELL_S * was_connected)
+            await asyncio.wait_for(self._disconnected.wait(), DISCONNECT_S if was_connected else 0)
 
     def _soon(self, callback: Callable[..., object], *arguments: Any) -> None:
         with suppress(RuntimeError):  # The loop has closed.
             self._loop.call_soon_threadsafe(callback, *arguments)
 
-    def _on_answer(self, reason: ReasonCode) -> None:
+    def _on_connect(self, reason: ReasonCode) -> None:
         if reason.is_failure:
-            self._complain(f"refuses us: {reason}; check username and password_file in [mqtt]")
+            self._report(f"refuses us: {reason}; check username and password_file in [mqtt]")
             return
         log.info("connected to %s", self._where)
-        self.connected, self._trouble, self._unsent, self._behind = True, "", 0, False
+        self.connected, self._problem, self._unsent, self._behind = True, "", 0, False
         self._client.subscribe([(topic, 0) for topic in (self._leftovers, *self._subscriptions)])
         self._client.unsubscribe(self._leftovers)  # The broker's answer comes after the retained messages.
 
     def _on_disconnect(self) -> None:
         if self.connected:
-            self._complain("has gone, or another daemon has connected with the same `box`")
-        elif not self._trouble.startswith("refuses"):
-            self._complain("hangs up without an answer; check port, tls and cert_file in [mqtt]")
+            self._report("has gone, or another daemon has connected with the same `box`")
+        elif not self._problem.startswith("refuses"):
+            self._report("hangs up without an answer; check port, tls and cert_file in [mqtt]")
         self.connected = False
 
     def _on_sent(self) -> None:
@@ -105,10 +105,10 @@ class Link:
     def _deliver(self, message: MQTTMessage) -> None:
         self._on_message(message.topic, bytes(message.payload), message.retain)
 
-    def _complain(self, trouble: str) -> None:
-        if trouble != self._trouble:
-            log.warning("%s %s; trying again", self._where, trouble)
-        self._trouble = trouble
+    def _report(self, problem: str) -> None:
+        if problem != self._problem:
+            log.warning("%s %s; trying again", self._where, problem)
+        self._problem = problem
 
 
 def _client(broker: Broker) -> Client:

@@ -6,12 +6,10 @@ from collections import deque
 
 import msgspec
 
-from harstream.config.broker import Broker
-from harstream.daemon.runtime import Runtime
-from harstream.daemon.slot import Slot
-from harstream.outputs.mqtt import discovery
-from harstream.outputs.mqtt.connection import Link
-from harstream.outputs.mqtt.topics import StreamTopics
+from harstream.config.tables import Broker
+from harstream.outputs import Host
+from harstream.outputs.mqtt.connection import BrokerConnection
+from harstream.outputs.mqtt.topics import StreamTopics, describe
 from harstream.protocol.messages import Activity, Event, Health
 from harstream_models import UNKNOWN
 
@@ -20,19 +18,19 @@ EVENTS_KEPT = 256
 
 
 class Device:
-    def __init__(self, name: str, runtime: Runtime, broker: Broker, link: Link) -> None:
+    def __init__(self, name: str, host: Host, broker: Broker, connection: BrokerConnection) -> None:
         self.topics = StreamTopics.of(broker, name)
-        self._name, self._runtime, self._link = name, runtime, link
+        self._name, self._host, self._connection = name, host, connection
         self._label, self._moving = UNKNOWN, False
         self._began = 0.0
-        self._slot: Slot | None = None  # Kept, because the last state is sent after the stream has stopped.
+        self._labels: tuple[str, ...] | None = None  # The model's. They are kept for the last state, after a stop.
         self._health: dict[str, object] = {"state": "down", "reason": "starting", "drifted": False}
         self._events: deque[Event] = deque(maxlen=EVENTS_KEPT)
         self._listed: tuple[str, ...] | None = None  # The labels that Home Assistant has been told of.
         self._retained: dict[str, object] = {}
         self._next: asyncio.Handle | None = None
 
-    def hear(self, message: Activity | Event | Health) -> None:
+    def publish(self, message: Activity | Event | Health) -> None:
         match message:
             case Activity():
                 if message.moving == self._moving:
@@ -42,7 +40,7 @@ class Device:
                 self._label, self._began = message.label, message.time
                 self._queue(message)
             case Event():
-                if message.label == self._label:  # Or it was ended when the model lost its label.
+                if message.label == self._label:  # Otherwise `_relist` has ended it already.
                     self._end(message)
             case Health():
                 self._health = {"state": message.state, "reason": message.reason, "drifted": message.drifted}
@@ -50,7 +48,8 @@ class Device:
         self.update()
 
     def update(self) -> None:
-        """Soon, not now: one activity's end and the next one's start then make one change of state."""
+        """Send in the loop's next turn, so that one activity's end and the next one's start are one change."""
+        self._read_labels()
         self._next = self._next or asyncio.get_running_loop().call_soon(self._send)
 
     def announce(self) -> None:
@@ -64,8 +63,12 @@ class Device:
             self._next.cancel()
         self._relist()
 
+    def _read_labels(self) -> None:
+        if model := self._host.model(self._name):
+            self._labels = model.labels
+
     def _queue(self, event: Event) -> None:
-        if self._link.connected:  # Once the broker is back, it would be old news.
+        if self._connection.connected:  # An event must not fire late, once the broker is back.
             self._events.append(event)
 
     def _end(self, event: Event) -> None:
@@ -81,11 +84,10 @@ class Device:
 
     def _relist(self) -> bool:
         """Send the state, and then the model's labels if they have changed. Returns whether they had."""
-        if stream := self._runtime.streams.get(self._name):
-            self._slot = stream.slot
-        labels = self._slot.current.labels if self._slot else None
+        self._read_labels()
+        labels = self._labels
         if labels is not None and self._label not in (*labels, UNKNOWN):
-            # The stream would end it only with its next window, and a silent one has none.
+            # The stream would end a removed label only with its next window, which may never come.
             now = time.time()
             self._end(Event(self._name, "end", self._label, now, round(max(0.0, now - self._began), 3)))
         self._send_state()
@@ -100,7 +102,7 @@ class Device:
         while self._events and self._events[0].label in listed:
             event = self._events.popleft()
             fields = {"event_type": event.label, **msgspec.to_builtins(event)}
-            self._link.send(self.topics.named(event.kind), msgspec.json.encode(fields))
+            self._connection.send(self.topics.named(event.kind), msgspec.json.encode(fields))
         label = self._label if self._label in listed else UNKNOWN
         activity = self.topics.activity, {"label": label, "moving": self._moving}
         health = self.topics.health, self._health
@@ -110,9 +112,9 @@ class Device:
 
     def _send_discovery(self) -> None:
         if self.topics.discovery and self._listed is not None:
-            self._retain(self.topics.discovery, discovery.describe(self._name, self._listed, self.topics))
+            self._retain(self.topics.discovery, describe(self._name, self._listed, self.topics))
 
     def _retain(self, topic: str, value: object) -> None:
         if self._retained.get(topic) != value:
             self._retained[topic] = value
-            self._link.send(topic, msgspec.json.encode(value), retain=True)
+            self._connection.send(topic, msgspec.json.encode(value), retain=True)

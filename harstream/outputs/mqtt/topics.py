@@ -1,11 +1,17 @@
-"""The names of the topics."""
+"""The names of the topics, and how Home Assistant's device discovery (2024.11 and later) is told of them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from hashlib import sha256
-from typing import Self
+from typing import Any, Self, get_args
 from urllib.parse import quote, unquote
 
-from harstream.config.broker import Broker
+from harstream.config.tables import Broker
+from harstream.protocol.messages import StreamState
+from harstream_models import UNKNOWN
+
+# As a sensor's state, these two words mean something else to Home Assistant.
+_ALIASES = {word: f"{word} (label)" for word in ("None", "unavailable")}
 
 
 def box_status(broker: Broker) -> str:
@@ -19,7 +25,7 @@ class StreamTopics:
 
     @classmethod
     def of(cls, broker: Broker, stream: str) -> Self:
-        """+ and # are wildcards, and a broker may hang up on a character that is not printable."""
+        """Escapes the name: + and # are wildcards, and a broker may hang up on a character that is not printable."""
         return cls(broker, "".join(quote(c, safe="") if c in "+#%" or not c.isprintable() else c for c in stream))
 
     @property
@@ -45,3 +51,53 @@ class StreamTopics:
 
     def named(self, leaf: str) -> str:
         return f"harstream/{self.broker.box}/{self.level}/{leaf}"
+
+
+def birth_topics(broker: Broker) -> set[str]:
+    """Where Home Assistant says that it has started. Changing its discovery prefix does not move this by itself."""
+    return {"homeassistant/status", f"{broker.discovery_prefix}/status"} if broker.discovery_prefix else set()
+
+
+def describe(stream: str, labels: Sequence[str], topics: StreamTopics) -> dict[str, Any]:
+    """A stream's discovery message. Labels stay out of its templates, where they would be run as code."""
+    box = {"topic": box_status(topics.broker)}
+    sensor = {"topic": topics.health, "value_template": "{{ 'offline' if value_json.state == 'down' else 'online' }}"}
+    live = {"state_topic": topics.activity, "availability": [box, sensor], "availability_mode": "all"}
+    entities: dict[str, dict[str, Any]] = {
+        "activity": {
+            "platform": "sensor",
+            "device_class": "enum",
+            "icon": "mdi:walk",
+            "options": [*(_ALIASES.get(label, label) for label in labels), UNKNOWN],
+            "value_template": f"{{{{ {_ALIASES}.get(value_json.label, value_json.label) }}}}",
+            **live,
+        },
+        "motion": {
+            "platform": "binary_sensor",
+            "device_class": "motion",
+            "value_template": "{{ 'ON' if value_json.moving else 'OFF' }}",
+            **live,
+        },
+        "health": {
+            "platform": "sensor",
+            "device_class": "enum",
+            "entity_category": "diagnostic",
+            "icon": "mdi:heart-pulse",
+            "options": get_args(StreamState),
+            "state_topic": topics.health,
+            "value_template": "{{ value_json.state }}",
+            "json_attributes_topic": topics.health,
+            "availability": [box],
+        },
+        # These are never unavailable: coming back would look like their last event happening again.
+        "started": {"platform": "event", "state_topic": topics.named("start"), "event_types": labels},
+        "ended": {"platform": "event", "state_topic": topics.named("end"), "event_types": labels},
+    }
+    return {
+        "origin": {"name": "harstream"},
+        "device": {"identifiers": [topics.id], "name": f"{topics.broker.box} {stream}", "model": "harstream"},
+        "components": {
+            key: {"name": key.capitalize(), "unique_id": f"{topics.id}_{key}", **entity}
+            for key, entity in entities.items()
+        },
+    }

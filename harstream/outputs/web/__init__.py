@@ -7,10 +7,8 @@ from http import HTTPStatus
 from pathlib import Path
 
 from harstream import limits
-from harstream.config import addresses
-from harstream.daemon.commands import Commands
-from harstream.daemon.runtime import Runtime
-from harstream.outputs.web.auth import Auth
+from harstream.outputs import Host
+from harstream.outputs.access import Auth, listen
 from harstream.outputs.web.feed import Feeds
 from harstream.protocol.messages import Publish
 from harstream_common import http_server as http
@@ -31,10 +29,10 @@ HEADERS = {
 
 
 @asynccontextmanager
-async def serve(runtime: Runtime) -> AsyncIterator[Publish]:
-    with addresses.listen(runtime.config.endpoints.web) as listener:
-        auth = Auth(runtime.config.endpoints.web, Path(runtime.config.state_dir))
-        commands, feeds = Commands(runtime), Feeds(runtime)
+async def serve(host: Host, address: str) -> AsyncIterator[Publish]:
+    with listen(address) as listener:
+        auth = Auth(address, Path(host.config.state_dir))
+        feeds = Feeds(host)
         # Read now, so that no request waits for the disk or names a path.
         files = {
             f"/{path.name}".removesuffix("index.html"): http.Response(HTTPStatus.OK, path.read_bytes(), kind)
@@ -53,7 +51,7 @@ async def serve(runtime: Runtime) -> AsyncIterator[Publish]:
                 case "POST", "/control":
                     if (body := await request.read(limits.REQUEST_BYTES)) is None:
                         return http.Response(HTTPStatus.REQUEST_ENTITY_TOO_LARGE, b"the request is too long\n")
-                    reply = await commands.answer([body])
+                    reply = await host.answer([body])
                     return http.Response(HTTPStatus.OK, bytes(reply[0]), "application/json")
             return http.Response(HTTPStatus.NOT_FOUND, b"there is nothing here\n")
 
@@ -61,6 +59,6 @@ async def serve(runtime: Runtime) -> AsyncIterator[Publish]:
             response = await route(request)
             return replace(response, headers={**HEADERS, **response.headers})
 
-        runtime.web_address = auth.address
+        host.set_web_address(auth.address)
         async with http.serving(listener, respond):
-            yield feeds.hear
+            yield feeds.publish

@@ -7,16 +7,16 @@ from collections.abc import Callable
 
 import msgspec
 
-from harstream.config import claims
-from harstream.config.file import StreamConfig
-from harstream.daemon.health import Backlog, StreamHealth
-from harstream.daemon.slot import Slot
+from harstream.config.addresses import stream_claims
+from harstream.config.tables import StreamConfig
 from harstream.datasets.recordings import csi_senders
 from harstream.errors import HarstreamError, explained
 from harstream.pipeline.inference import Answer, Batcher
 from harstream.pipeline.pipeline import Observer, Pipeline
 from harstream.pipeline.windows import Window
 from harstream.protocol.messages import Activity, Health, Publish, StreamStatus
+from harstream.streams.health import Backlog, StreamHealth
+from harstream.streams.slot import Slot
 from harstream_adapters import ConnectionPool, Samples, Source, open_source
 from harstream_adapters.source import FusedSource
 
@@ -43,7 +43,7 @@ class Stream(Observer):
         self.channels: tuple[str, ...] = ()  # As the sensor last sent them.
         self.whole = False  # False while a fused stream lacks a source, and so some of its channels.
         self.monitor = StreamHealth(time.monotonic())
-        self.claims = list(claims.of_stream(name, config))
+        self.claims = list(stream_claims(name, config))
         self._publish, self._pool, self._backlog = publish, pool, Backlog()
         self.source = self._open_source()
         self._model = slot.current
