@@ -15,7 +15,7 @@ from harstream_adapters.fusion.fuser import FUSED, MAX_RATE_HZ, MAX_SOURCES, Fus
 from harstream_adapters.reader import Reader
 from harstream_adapters.samples import DecodeStats, Samples, SensorError
 from harstream_adapters.settings import SourceSettings
-from harstream_adapters.transports.intake import Consumer, Intake
+from harstream_adapters.transports.intake import Consumer, Intake, Waiting
 from harstream_adapters.transports.pool import ConnectionPool, conflict
 
 LIVE_STRIDE_S = 0.02
@@ -117,6 +117,12 @@ class Source:
         return self._intake.problems()
 
     @property
+    def fault(self) -> bool:
+        """Whether something keeps samples from coming, as opposed to the sensor not having sent any yet."""
+        cause = self._intake.problem or self._intake.why_no_samples()
+        return cause is not None and not isinstance(cause, Waiting)
+
+    @property
     def format(self) -> str | None:
         return self._intake.reader.format
 
@@ -184,6 +190,10 @@ class FusedSource:
             elif complaint := self.fuser.complaint(name, now):
                 problems.append(f"source {name} {complaint}")
         return "; ".join(problems) or None
+
+    @property
+    def fault(self) -> bool:
+        return all(name in self._failures or one.fault for name, one in self.sources.items())
 
     def problem_of(self, name: str) -> str | None:
         return self._failures.get(name) or self.sources[name].problem

@@ -1,7 +1,6 @@
 """What the daemon does for each control request."""
 
 import asyncio
-import logging
 import secrets
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
@@ -11,7 +10,7 @@ import msgspec
 from harstream import limits, names
 from harstream.daemon.runtime import Runtime
 from harstream.editing import forgetting
-from harstream.errors import HarstreamError, explained
+from harstream.errors import HarstreamError
 from harstream.jobs.capture import Tap, check_teachable
 from harstream.jobs.job import Job
 from harstream.protocol import requests
@@ -21,8 +20,6 @@ from harstream.store.archive import to_archive
 from harstream.streams.slot import Slot
 from harstream.streams.stream import Stream
 from harstream_models import ModelError, methods
-
-log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 Reply = tuple[msgspec.Struct | dict[str, Any], Frame | None]
@@ -36,30 +33,30 @@ class Commands:
     async def answer(self, frames: Sequence[Frame]) -> list[Frame]:
         """The reply's frames. Never raises."""
         try:
-            fields, attached = await self._do(_parse(frames[0]), list(frames[1:]))
+            fields, attached = await self._dispatch(_parse(frames[0]), list(frames[1:]))
             reply = {"ok": True} | (fields if isinstance(fields, dict) else msgspec.structs.asdict(fields))
             return [msgspec.json.encode(reply), *([] if attached is None else [attached])]
         except Exception as error:
-            if (known := explained(error)) is None:
-                log.exception("a control request met a fault in harstream")
-                known = HarstreamError("failed", f"internal error: {error!r}")
-            problem = Problem(known.code, names.printable(known.message[:2000]))
+            problem = Problem.of(error)
+            problem = Problem(problem.code, names.printable(problem.message[:2000]))
             return [msgspec.json.encode({"ok": False, "error": problem})]
 
-    async def _do(self, request: requests.AnyRequest, frames: list[Frame]) -> Reply:
+    async def _dispatch(self, request: requests.AnyRequest, frames: list[Frame]) -> Reply:
         jobs = self._runtime.jobs
-        expected = (
-            len(request.recordings) if isinstance(request, requests.Teach) else isinstance(request, requests.Import)
-        )
+        expected = 1 if isinstance(request, requests.Import) else 0
+        if isinstance(request, requests.Teach):
+            expected = len(request.recordings)
         if len(frames) != expected:
-            raise HarstreamError("bad_request", f"this request takes {expected:d} further frames, not {len(frames)}")
+            raise HarstreamError("bad_request", f"this request takes {expected} further frames, not {len(frames)}")
         match request:
             case requests.GetStatus():
                 return self._runtime.status(), None
             case requests.GetJob() | requests.Finish() | requests.Cancel():
                 job = jobs.find(request.id)
-                if not isinstance(request, requests.GetJob):
-                    (jobs.finish if isinstance(request, requests.Finish) else jobs.cancel)(job)
+                if isinstance(request, requests.Finish):
+                    jobs.finish(job)
+                elif isinstance(request, requests.Cancel):
+                    jobs.cancel(job)
                 return job.status(), None
             case requests.Versions():
                 slot = self._slot(request)
@@ -80,12 +77,14 @@ class Commands:
         lessons = tuple(job.id for job in self._runtime.jobs.teaching(slot, label))
         known = await asyncio.to_thread(forgetting.kept_labels, slot.writer)
         if lessons and names.label(label, known) not in known:
-            told = Forgetting(model=slot.name, label=label)
+            preview = Forgetting(model=slot.name, label=label)
         else:
-            told = (await asyncio.to_thread(forgetting.plan, slot.writer, slot.current.number, label)).told(slot.name)
-        told.streams = tuple(name for name, stream in self._runtime.streams.items() if stream.slot is slot)
-        told.lessons = lessons
-        return told.summarised()
+            preview = (await asyncio.to_thread(forgetting.plan, slot.writer, slot.current.number, label)).told(
+                slot.name
+            )
+        preview.streams = tuple(name for name, stream in self._runtime.streams.items() if stream.slot is slot)
+        preview.lessons = lessons
+        return preview.summarised()
 
     def _start(self, request: requests.Change, frames: list[Frame]) -> Job:
         slot = self._slot(request)
@@ -94,19 +93,20 @@ class Commands:
         )
         if not (in_lesson or isinstance(request, requests.Learn | requests.Import)):
             self._taught(request)
-        sensors = {stream.channels for stream in self._runtime.streams.values() if stream.slot is slot and stream.whole}
-        job = Job(request, slot, frames, sensors)
+        streams = self._runtime.streams.values()
+        stream_channels = {stream.channels for stream in streams if stream.slot is slot and stream.whole}
+        job = Job(request, slot, frames, stream_channels)
         if isinstance(request, requests.Learn):
             _check_method(request.method)
         if not isinstance(request, requests.Teach):
             self._runtime.jobs.submit(job)
             return job
-        shown = [request.label] * (request.label is not None) + list(request.labels)
+        shown = request.labels if request.label is None else (request.label, *request.labels)
         if bool(shown) == bool(frames) or not all(about.label or about.spans for about in request.recordings):
             raise HarstreamError("bad_request", "give either a `label` to capture, or `recordings` that have labels")
-        # Checked now, so that nobody demonstrates in vain.
+        # The labels are checked now, so that nobody demonstrates in vain.
         check = names.label if isinstance(request, requests.Learn) else names.known_label
-        labels = [check(label or "", slot.current.labels) for label in shown]
+        labels = [check(label, slot.current.labels) for label in shown]
         if len({*labels, *slot.current.labels}) > limits.LABELS:
             raise HarstreamError("limit", f"a model holds at most {limits.LABELS} labels")
         if labels:

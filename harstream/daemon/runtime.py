@@ -13,7 +13,7 @@ from harstream.config.file import unused_recipe
 from harstream.config.tables import Config, StreamConfig
 from harstream.errors import HarstreamError
 from harstream.jobs.capture import Tap
-from harstream.jobs.queue import Jobs
+from harstream.jobs.queue import JobQueue
 from harstream.pipeline.inference import Batcher
 from harstream.protocol.messages import Message, Publish, Status
 from harstream.streams.slot import Slot
@@ -33,7 +33,7 @@ class Runtime:
         self.slots: dict[Path, Slot] = {}
         self.streams: dict[str, Stream] = {}
         self.taps: dict[str, Tap] = {}
-        self.jobs = Jobs(self._on_job, config.learning.patience_s)
+        self.jobs = JobQueue(self._on_job, config.learning.patience_s)
         self.web_address: str | None = None
         self._batchers: dict[Slot, Batcher] = {}
         self._pool = ConnectionPool()

@@ -13,11 +13,29 @@ from harstream.streams.stream import Stream
 from harstream_adapters import Samples
 from harstream_adapters.formats.hsr import Encoder
 
-PATIENCE_SILENCES = 3  # A capture gives up on a sensor that has been down for this many times the limit.
-PATIENCE_S = 10
-ENOUGH, NEARLY_ALL = 0.5, 0.95  # Shares of a capture's time. Below the first it is rejected, below the second noted.
-# How a source says that no samples have come, which it also does of a header that waits for its rows.
-_ONLY_SILENCE = ("nothing has", "is silent", "arrives, but")
+# A capture gives up once it is this old, and its sensor has been silent for this many times the stream's limit.
+GIVE_UP_AFTER_S, GIVE_UP_SILENCES = 10, 3
+# Shares of a capture's time that has signal. Below the first the lesson is rejected; below the second it gets a note.
+ENOUGH, NEARLY_ALL = 0.5, 0.95
+
+
+class Origin(NamedTuple):
+    """Where a stream's samples come from, as far as is known. Two CSI receivers can hear the same sender."""
+
+    sender: str | None = None
+    device: str | None = None
+
+    @classmethod
+    def of(cls, stream: Stream) -> "Origin":
+        stats = stream.source.stats
+        return cls(stats.following, stats.device)
+
+    def change_to(self, new: "Origin") -> str | None:
+        """What has changed, and how to prevent that."""
+        for kind, before, after, keys in zip(self._fields, self, new, ("`mac` or `sender`", "`sender`"), strict=True):
+            if before and after and before != after:
+                return f"the stream changed from the {kind} {before} to {after}; set the stream's {keys} to keep to one"
+        return None
 
 
 class Shortfall(NamedTuple):
@@ -37,11 +55,13 @@ class Shortfall(NamedTuple):
 
 
 class Tap:
+    """Gathers all that a stream receives, up to the limit of a request's payload."""
+
     def __init__(self, stream: Stream) -> None:
         self.stream, self.touched = stream, time.monotonic()
         self.content = bytearray()
         self._encoder = Encoder()
-        stream.listen(self._hear)
+        stream.listen(self._receive)
 
     @property
     def full(self) -> bool:
@@ -52,9 +72,9 @@ class Tap:
         return content
 
     def close(self) -> None:
-        self.stream.unlisten(self._hear)
+        self.stream.unlisten(self._receive)
 
-    def _hear(self, samples: Samples) -> None:
+    def _receive(self, samples: Samples) -> None:
         if not self.full:
             self.content += self._encoder.encode(samples)
 
@@ -63,16 +83,17 @@ class Capture(Tap):
     """So many seconds of sensor time, or rows of a table, after a countdown on the wall clock."""
 
     def __init__(
-        self, stream: Stream, seconds: float, delay: float, sender: str | None, on_end: Callable[[], None]
+        self, stream: Stream, seconds: float, delay: float, origin: Origin, on_end: Callable[[], None]
     ) -> None:
-        """It takes only what `sender` sends, or else whoever is heard first."""
+        """It ends if the samples' origin changes. What `origin` leaves open is set by the first samples."""
         super().__init__(stream)
-        self._recipe, self.sender = stream.slot.current.recipe, sender
+        self._recipe, self.origin = stream.slot.current.recipe, origin
+        self.csi_senders: list[str] = []  # Those of the captured samples, for each source of a fused stream too.
         self.stopwatch = Stopwatch(seconds, rows=not self._recipe.sensor.clocked)
         self._seconds, self._starts, self._on_end = seconds, time.monotonic() + delay, on_end
-        self._stranger: str | None = None
+        self._change: str | None = None
         self._last: float | None = None
-        self._lost_s = 0.0  # In gaps that no window bridges.
+        self._lost_s = 0.0  # The time spent in gaps that no window bridges.
 
     @property
     def starts_in_s(self) -> float:
@@ -84,23 +105,22 @@ class Capture(Tap):
         return f"waiting for the sensor: {health.reason}; {self._advice}" if health.state == "down" else None
 
     @property
-    def broken_off(self) -> str | None:
+    def failure(self) -> str | None:
         """Why it cannot go on, and what to do about that."""
-        if self._stranger:
-            fix = "set the stream's `mac` or `sender` to keep to one"
-            return f"the stream changed from the sender {self.sender} to {self._stranger}; {fix}"
+        if self._change:
+            return self._change
         now = time.monotonic()
-        if now - self._starts > PATIENCE_S and self.stream.monitor.silences(now) > PATIENCE_SILENCES:
+        if now - self._starts > GIVE_UP_AFTER_S and self.stream.monitor.silences(now) > GIVE_UP_SILENCES:
             return f"{self.stream.health().reason}; {self._advice}"
         return None
 
     def shortfall(self, label: str) -> Shortfall | None:
-        """What is missing, now that it has ended. Time that the user cut off is not missed."""
-        passed, broken_off = self.stopwatch.progress * self._seconds, self.broken_off
-        due = self._seconds if broken_off else passed
+        """What the ended capture lacks. Time that the user cut off does not count as missing."""
+        passed, failure = self.stopwatch.progress * self._seconds, self.failure
+        due = self._seconds if failure else passed
         signal = max(0.0, passed - self._lost_s)
-        if broken_off:
-            cause = broken_off
+        if failure:
+            cause = failure
         elif signal < NEARLY_ALL * due:
             cause = f"the signal had gaps; {self._advice}"
         elif signal and self.stopwatch.progress < 1 and self.waiting:
@@ -114,19 +134,21 @@ class Capture(Tap):
     def _advice(self) -> str:
         return f"check its power and its link to the box, and see `harstream inspect --stream {self.stream.name}`"
 
-    def _hear(self, samples: Samples) -> None:
-        followed = self.stream.source.stats.following
-        self.sender = self.sender or followed
-        if followed not in (None, self.sender):
-            self._stranger = followed
+    def _receive(self, samples: Samples) -> None:
+        origin = Origin.of(self.stream)
+        self._change = self.origin.change_to(origin)
+        if self._change:
             self._on_end()
-        elif not self.starts_in_s:
-            super()._hear(self._timed(samples))
+            return
+        self.origin = Origin(self.origin.sender or origin.sender, self.origin.device or origin.device)
+        if not self.starts_in_s:
+            super()._receive(self._timed(samples))
+            self.csi_senders = list(dict.fromkeys([*self.csi_senders, *self.stream.senders().values()]))
             if self.stopwatch.progress == 1 or self.full:
                 self._on_end()
 
     def _timed(self, samples: Samples) -> Samples:
-        """The samples that fall within the capture's time, of which the part without signal is noted."""
+        """The samples that fall within the capture's time. It also adds up the gaps between them."""
         before = self.stopwatch.progress
         samples = self.stopwatch.trim(samples)
         if samples.time is not None and self._recipe.sensor.clocked:
@@ -139,9 +161,9 @@ class Capture(Tap):
 
 def check_teachable(stream: Stream) -> None:
     """Refuses a stream that is known to be down. Silence alone is no reason: the sensor may be about to start."""
-    cause, problem = stream.monitor.unusable, stream.source.problem
-    if problem and stream.health().state == "down" and not any(sign in problem for sign in _ONLY_SILENCE):
-        cause = problem
+    cause = stream.monitor.unusable
+    if stream.source.fault and stream.health().state == "down":
+        cause = stream.source.problem
     if cause:
         fix = "mend that, and teach again once `harstream status` shows it as up"
         raise HarstreamError("bad_input", f"stream {stream.name} cannot be taught from: {cause}; {fix}")

@@ -1,46 +1,48 @@
 """One piece of background work on a model."""
 
 import secrets
-import threading
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from harstream.jobs.capture import Capture, Shortfall
+from harstream.jobs.capture import Capture, Origin, Shortfall
 from harstream.protocol import requests
 from harstream.protocol.messages import OUTCOMES, JobState, JobStatus, Problem
 from harstream.streams.slot import Slot
 from harstream_models.report import Report
 
+WITHHELD = "this named a label that is no longer kept"
+
 
 def label_key(text: str) -> str:
-    """The same for every spelling of one label."""
+    """A key that is equal for all spellings of one label."""
     return unicodedata.normalize("NFC", text.strip()).casefold()
 
 
 @dataclass(eq=False)
 class Job:
+    """Only the event loop reads or changes a job, so it needs no lock."""
+
     request: requests.Change
     slot: Slot
     frames: list[requests.Frame]
-    sensors: set[tuple[str, ...]]  # The channels of the streams that the result must fit.
+    stream_channels: set[tuple[str, ...]]  # The channels of the streams that the result must fit.
     id: str = field(default_factory=lambda: secrets.token_hex(4))
     state: JobState = "queued"
     progress: float = 0
     capture: Capture | None = None
     labels_to_capture: list[str] = field(default_factory=list)  # The present one first.
-    sender: str | None = None  # Whom a live lesson keeps to.
+    origin: Origin = field(default_factory=Origin)  # A live lesson takes all its labels from this one.
     shortfalls: list[Shortfall] = field(default_factory=list)
-    in_lesson: bool = False  # A rename's or a forget's label was being taught when it was asked for.
+    in_lesson: bool = False  # For a rename or a forget: whether an open lesson was teaching its label.
     renamed: dict[str, str | None] = field(default_factory=dict)  # As in `Result`, once that is stored.
     queued_at: float | None = None
     version: int | None = None
     report: Report | None = None
     problem: Problem | None = None
-    # Taken once and never released: by a cancel, or by the learner as it commits. Whoever comes second gives way.
-    decided: threading.Lock = field(default_factory=threading.Lock)
+    committing: bool = False  # The learner has begun to store the result, so it is too late to cancel.
 
     @property
     def open(self) -> bool:
@@ -48,7 +50,7 @@ class Job:
 
     @property
     def labels(self) -> set[str]:
-        """Those that it teaches, as `label_key` spells them."""
+        """The labels that it teaches, as `label_key` spells them."""
         recordings = self.request.recordings if isinstance(self.request, requests.Teach) else ()
         shown = [label for about in recordings for label in (about.label, *(span.label for span in about.spans))]
         return {label_key(label) for label in (*shown, *self.labels_to_capture) if label}
@@ -70,12 +72,36 @@ class Job:
         self.labels_to_capture = list(filter(None, map(present, self.labels_to_capture)))
         self.shortfalls = [one._replace(label=new) for one in self.shortfalls if (new := present(one.label))]
 
-    def explained(self, report: Report) -> Report:
+    def with_shortfalls(self, report: Report) -> Report:
         """The report, with what the captures lack."""
         reasons = [str(one) for one in self.shortfalls if one.serious]
         notes = [str(one) for one in self.shortfalls if not one.serious]
         accepted = report.accepted and not reasons
         return replace(report, accepted=accepted, reasons=reasons + report.reasons, notes=report.notes + notes)
+
+    def erase_labels(self, labels: Collection[str]) -> None:
+        """Drop every sentence that holds a forgotten label, which may also stand in a path or inside a word."""
+        folded = {label_key(label) for label in labels}
+        spellings = folded | {label_key(repr(label)[1:-1]) for label in labels}
+
+        def is_clean(text: str) -> bool:
+            return not any(spelling in label_key(text) for spelling in spellings)
+
+        if report := self.report:
+            estimates = [
+                replace(one, confused_with=None) if label_key(one.confused_with or "") in folded else one
+                for one in report.estimates
+                if label_key(one.label) not in folded
+            ]
+            self.report = replace(
+                report,
+                reasons=list(dict.fromkeys(reason if is_clean(reason) else WITHHELD for reason in report.reasons)),
+                notes=list(filter(is_clean, report.notes)),
+                estimates=estimates,
+                figures={name: share for name, share in report.figures.items() if is_clean(name)},
+            )
+        if self.problem and not is_clean(self.problem.message):
+            self.problem = Problem(self.problem.code, WITHHELD)
 
     def status(self) -> JobStatus:
         capture = self.capture

@@ -1,161 +1,172 @@
-"""The learner thread: takes jobs from the queue, has a worker do them, then warms, stores and swaps."""
+"""The learner: takes jobs in turn, has a worker do each, then warms, stores and swaps the new version.
+
+It runs on the event loop, which owns every job and slot. Its thread does only the steps that block, and is given
+values, never a job. So a cancel and a commit cannot race: whichever the loop reaches first wins.
+"""
 
 import asyncio
 import ctypes
 import logging
-import queue
-import threading
 from collections.abc import Callable
-from typing import Literal
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import Any, TypeVar
 
 from harstream import names
 from harstream.editing.forgetting import kept_labels
-from harstream.errors import HarstreamError, explained
+from harstream.editing.result import Result
+from harstream.errors import HarstreamError
 from harstream.jobs.job import Job
-from harstream.jobs.pipe import Prepare, Task
-from harstream.jobs.worker_process import WorkerProcess
+from harstream.jobs.worker_process import Prepare, Task, WorkerProcess
 from harstream.pipeline.channels import pick
 from harstream.pipeline.inference import load_classifier
 from harstream.protocol import requests
 from harstream.protocol.messages import JobState, Problem
+from harstream_models.classifier import Classifier
 
 log = logging.getLogger(__name__)
 
+T = TypeVar("T")
+
 
 class Learner:
-    def __init__(self, patience_s: float, on_change: Callable[[Job, JobState], None]) -> None:
-        """`on_change` is called on the serving thread, which alone sets a job's state."""
-        self._patience_s = patience_s
-        self._loop = loop = asyncio.get_running_loop()
-        self._tell: Callable[[Job, JobState], object] = lambda job, state: loop.call_soon_threadsafe(
-            on_change, job, state
-        )
-        self._queue: queue.SimpleQueue[Job | Literal["look", "stop"]] = queue.SimpleQueue()
+    def __init__(self, patience_s: float, set_state: Callable[[Job, JobState], None]) -> None:
+        self._patience_s, self._set_state = patience_s, set_state
+        self._loop, self._thread = asyncio.get_running_loop(), ThreadPoolExecutor(1, "learner")
+        self._queue: asyncio.Queue[Job | None] = asyncio.Queue()  # None only wakes the learner.
+        self._closing = False
         self._expected: Job | None = None
         self._running: Job | None = None
         self._worker: WorkerProcess | None = None
-        self._thread = threading.Thread(target=self._run, name="learner", daemon=True)
-        self._thread.start()
+        self._task = asyncio.create_task(self._run())
 
     def expect(self, job: Job | None) -> None:
         """Keep a worker ready for a job that is still capturing, so that its imports cost no waiting."""
         if job is not self._expected:
             self._expected = job
-            self._queue.put("look")
+            self._queue.put_nowait(None)
 
     def submit(self, job: Job) -> None:
-        self._queue.put(job)
+        self._queue.put_nowait(job)
 
     def abort(self, job: Job) -> None:
-        if job is self._running and (worker := self._worker):
-            worker.kill()
+        if job is self._running and self._worker:
+            self._worker.kill()
 
-    def close(self) -> None:
-        self._queue.put("stop")
-        self._thread.join()
+    async def close(self) -> None:
+        """Waits for a job that is being stored."""
+        self._closing = True
+        self._queue.put_nowait(None)
+        await self._task
+        self._thread.shutdown()
 
-    def _run(self) -> None:
-        while (item := self._queue.get()) != "stop":
-            if isinstance(item, Job):
-                self._running = item
-                self._tell(item, self._attempt(item))
+    async def _run(self) -> None:
+        while not self._closing:
+            job = await self._queue.get()
+            if job and job.open:
+                self._running = job
+                self._set_state(job, await self._attempt(job))
                 self._running = None
-                self._dismiss()
-                _return_freed_memory()
-                self._await_serving_thread()
+                await self._stop_worker()
+                await self._in_thread(_return_freed_memory)
             if self._queue.empty():
-                self._stand_by(self._expected)
-        self._dismiss()
+                await self._stand_by(self._expected)
+        await self._stop_worker()
 
-    def _await_serving_thread(self) -> None:
-        """It passes a rename or a forget on to the queued lessons, which must not start before that."""
-        caught_up = threading.Event()
-        self._loop.call_soon_threadsafe(caught_up.set)
-        caught_up.wait()
-
-    def _attempt(self, job: Job) -> JobState:
+    async def _attempt(self, job: Job) -> JobState:
         try:
-            return self._work(job)
+            return await self._work(job)
         except Exception as error:
-            if (known := explained(error)) is None:
-                log.exception("job %s met a fault in harstream", job.id)
-                known = HarstreamError("failed", f"internal error: {error!r}")
-            job.problem = Problem(known.code, known.message) if job.open else None
+            if job.open:  # Otherwise a cancel has killed the worker.
+                job.problem = Problem.of(error)
             return "failed"
 
-    def _work(self, job: Job) -> JobState:
-        if renamed := _only_in_lessons(job):
-            if not job.decided.acquire(blocking=False):
-                return "cancelled"
-            job.renamed, job.version = renamed, job.slot.current.number
+    async def _work(self, job: Job) -> JobState:
+        """A job may be cancelled during any await, until it is `committing`."""
+        slot = job.slot
+        if renamed := await self._only_in_lessons(job):
+            if job.open:
+                job.renamed, job.version = renamed, slot.current.number
             return "done"
-        slot, worker = job.slot, self._hire()
-        if job.decided.locked():
+        worker = await self._start_worker()
+        if not job.open:
             return "cancelled"
-        self._tell(job, "training")
-
-        def progress(share: float) -> None:
-            job.progress = share
-            self._tell(job, "training")
-
+        self._set_state(job, "training")
         task = Task(job.request, str(slot.writer.path), slot.current.number, slot.current.recipe)
-        result = worker.perform(task, job.frames, progress)
-        job.report = result.report and job.explained(result.report)
+        result = await self._in_thread(worker.perform, task, job.frames, self._on_loop(self._on_progress, job))
+        if not job.open:
+            return "cancelled"
+        job.report = result.report and job.with_shortfalls(result.report)
         if result.bundle is None:
             return "rejected"
         metadata = result.bundle.manifest.metadata
         if not slot.current.metadata or metadata.channels != slot.current.metadata.channels:
-            for offered in job.sensors:
+            for offered in job.stream_channels:
                 pick(offered, metadata.channels, exactly=metadata.recipe.sensor.exact_channels)
-        classifier = load_classifier(result.bundle)  # First, so that a version which cannot run is never stored.
-        if not job.decided.acquire(blocking=False):
+        # Loading comes first, so that a version which cannot run is never stored.
+        classifier = await self._in_thread(load_classifier, result.bundle)
+        if not job.open:
             return "cancelled"
-
-        def swap(number: int) -> None:
-            slot.swap(number, metadata, classifier)
-            job.renamed = result.renamed
-
-        job.version = result.store(slot.writer, swap)
+        job.committing = True
+        job.version = await self._in_thread(result.store, slot.writer, self._on_loop(_swap, job, result, classifier))
         return "done"
 
-    def _stand_by(self, job: Job | None) -> None:
+    def _on_progress(self, job: Job, share: float) -> None:
+        if job.open:
+            job.progress = share
+            self._set_state(job, "training")
+
+    async def _only_in_lessons(self, job: Job) -> dict[str, str | None]:
+        """What a rename or a forget does to a label that only open lessons hold. It needs no new version."""
+        request, slot = job.request, job.slot
+        if not (job.in_lesson and isinstance(request, requests.Rename | requests.Forget)):
+            return {}
+        renaming = isinstance(request, requests.Rename)
+        known = slot.current.labels if renaming else await self._in_thread(kept_labels, slot.writer)
+        if (label := names.label(request.label, known)) in known:
+            return {}
+        if isinstance(request, requests.Forget):
+            return {label: None}
+        if (new := names.label(request.to, known)) in known:
+            raise HarstreamError("bad_input", f"the model already has a label {new!r}")
+        return {label: new}
+
+    async def _stand_by(self, job: Job | None) -> None:
         if job is None:
-            self._dismiss()
+            await self._stop_worker()
         elif self._worker is None:
             method = job.request.method if isinstance(job.request, requests.Learn) else "closed-form"
             try:
-                self._hire().prepare(Prepare(job.slot.current.metadata, method))
-            except OSError as error:
-                log.warning("cannot start a worker yet: %s", error.strerror)
+                worker = await self._start_worker()
+                await self._in_thread(worker.prepare, Prepare(job.slot.current.metadata, method))
+            except Exception as error:  # The job will try again, and report the cause.
+                log.warning("cannot start a worker yet: %s", error)
 
-    def _hire(self) -> WorkerProcess:
+    async def _start_worker(self) -> WorkerProcess:
         if self._worker is None or not self._worker.alive:
-            self._dismiss()
-            self._worker = WorkerProcess(self._patience_s)
+            await self._stop_worker()
+            self._worker = await self._in_thread(WorkerProcess, self._patience_s)
         return self._worker
 
-    def _dismiss(self) -> None:
+    async def _stop_worker(self) -> None:
         worker, self._worker = self._worker, None
         if worker:
-            worker.close()
+            await self._in_thread(worker.close)
+
+    async def _in_thread(self, function: Callable[..., T], *arguments: Any) -> T:
+        return await self._loop.run_in_executor(self._thread, function, *arguments)
+
+    def _on_loop(self, function: Callable[..., None], *arguments: Any) -> Callable[..., Any]:
+        """A callback for the thread, which has the loop call `function` before the thread's step is over."""
+        return partial(self._loop.call_soon_threadsafe, function, *arguments)
 
 
-def _only_in_lessons(job: Job) -> dict[str, str | None]:
-    """What a rename or a forget does to a label whose first lesson has not ended, and which no version needs."""
-    request, slot = job.request, job.slot
-    if not (job.in_lesson and isinstance(request, requests.Rename | requests.Forget)):
-        return {}
-    known = slot.current.labels if isinstance(request, requests.Rename) else kept_labels(slot.writer)
-    if (label := names.label(request.label, known)) in known:
-        return {}
-    if isinstance(request, requests.Forget):
-        return {label: None}
-    if (new := names.label(request.to, known)) in known:
-        raise HarstreamError("bad_input", f"the model already has a label {new!r}")
-    return {label: new}
+def _swap(job: Job, result: Result, classifier: Classifier, number: int) -> None:
+    job.slot.swap(number, classifier.metadata, classifier)
+    job.renamed = result.renamed
 
 
 def _return_freed_memory() -> None:
-    """glibc would keep what a capture and the old version took, for good."""
+    """Otherwise glibc would never give back the memory of a capture and of the old version."""
     if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
         trim(0)

@@ -1,19 +1,15 @@
-"""Every job's life, on the serving thread: capture, queue, outcome."""
+"""Every job's life, on the event loop: capture, queue, outcome."""
 
-import asyncio
 import logging
 import time
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import partial
 from itertools import takewhile
 
 from harstream import limits
-from harstream.datasets.recordings import csi_senders
 from harstream.errors import USERS_OWN, HarstreamError
-from harstream.jobs import mentions
-from harstream.jobs.capture import Capture, Shortfall
+from harstream.jobs.capture import Capture, Origin, Shortfall
 from harstream.jobs.job import Job, label_key
 from harstream.jobs.learner import Learner
 from harstream.protocol import requests
@@ -28,13 +24,13 @@ log = logging.getLogger(__name__)
 DURATION_BUCKETS_S = (0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
 
 
-class Jobs:
+class JobQueue:
     def __init__(self, publish: Publish, patience_s: float) -> None:
         self.outcomes: Counter[JobState] = Counter()
         self.durations = Histogram.empty(DURATION_BUCKETS_S)
         self._publish = publish
         self._jobs: dict[str, Job] = {}
-        self._learner = Learner(patience_s, self._move)
+        self._learner = Learner(patience_s, self._set_state)
 
     @property
     def open(self) -> list[Job]:
@@ -68,7 +64,8 @@ class Jobs:
             raise HarstreamError("busy", f"job {other.id} is capturing from {stream.name}; finish or cancel it first")
         self._admit(job)
         job.labels_to_capture = list(labels)
-        job.sender = None if stream.health().state == "down" else stream.source.stats.following
+        if stream.health().state != "down":
+            job.origin = Origin.of(stream)
         self._capture_next(job, stream)
 
     def finish(self, job: Job) -> None:
@@ -76,43 +73,42 @@ class Jobs:
         if not (capture := job.capture):
             raise HarstreamError("bad_request", f"job {job.id} is {job.state}, not capturing")
         assert isinstance(job.request, requests.Teach)
-        label, broken_off = job.labels_to_capture.pop(0), capture.broken_off
+        label, failure = job.labels_to_capture.pop(0), capture.failure
         self._stop_capture(job)
-        shortfall, job.sender = capture.shortfall(label), capture.sender
+        shortfall, job.origin = capture.shortfall(label), capture.origin
         if content := capture.collect():
             job.frames.append(content)
-            about = requests.Attachment(label=label, name="the capture", senders=csi_senders(capture.sender))
+            about = requests.Attachment(label=label, name="the capture", senders=tuple(capture.csi_senders))
             job.request.recordings += (about,)
         elif not shortfall:
             shortfall = Shortfall(label, "nothing", capture.waiting or "its capture was ended before it began")
         if shortfall:
             job.shortfalls.append(shortfall)
-        if broken_off or sum(map(len, job.frames)) >= limits.PAYLOAD_BYTES:
-            cause = "the lesson ended before its turn" if broken_off else "the lesson was full; teach it by itself"
-            job.shortfalls += (Shortfall(one, "nothing", cause, bool(broken_off)) for one in job.labels_to_capture)
+        if failure or sum(map(len, job.frames)) >= limits.PAYLOAD_BYTES:
+            cause = "the lesson ended before its turn" if failure else "the lesson was full; teach it by itself"
+            job.shortfalls += (Shortfall(one, "nothing", cause, bool(failure)) for one in job.labels_to_capture)
             job.labels_to_capture = []
-        self._go_on(job, capture.stream)
+        self._after_capture(job, capture.stream)
 
     def cancel(self, job: Job) -> None:
-        if not (job.open and job.decided.acquire(blocking=False)):
+        if job.committing or not job.open:
             raise HarstreamError(
                 "bad_request", f"too late: job {job.id} is {'being stored' if job.open else job.state}"
             )
         self._learner.abort(job)
-        self._move(job, "cancelled")
+        self._set_state(job, "cancelled")
 
     def review(self) -> None:
         for job in self.open:
-            if job.capture and job.capture.broken_off:
+            if job.capture and job.capture.failure:
                 self.finish(job)
             elif job.capture:
-                self._move(job, "capturing")
+                self._set_state(job, "capturing")
 
     async def close(self) -> None:
         for job in self.open:
-            if not job.decided.locked():
-                self.cancel(job)
-        await asyncio.to_thread(self._learner.close)
+            self._drop(job)
+        await self._learner.close()
 
     def _admit(self, job: Job) -> None:
         waiting = self.open
@@ -124,24 +120,24 @@ class Jobs:
             del self._jobs[old.id]
         self._jobs[job.id] = job
 
-    def _go_on(self, job: Job, stream: Stream) -> None:
-        """Between captures: to the next label, to training, or to a rejection that needs no training."""
+    def _after_capture(self, job: Job, stream: Stream) -> None:
+        """Go on to the next label, to training, or to a rejection that needs no training."""
         assert isinstance(job.request, requests.Teach)
         if job.labels_to_capture:
             self._capture_next(job, stream)
         elif job.frames and (job.request.force or not any(one.serious for one in job.shortfalls)):
             self._enqueue(job)
         else:
-            job.report = job.explained(Report(accepted=False, method=""))
+            job.report = job.with_shortfalls(Report(accepted=False, method=""))
             if not job.frames:
                 cause = job.shortfalls[0].cause
                 job.report = Report(
                     accepted=False, method="", reasons=[f"nothing was captured: {cause}; then teach again"]
                 )
-            self._move(job, "rejected")
+            self._set_state(job, "rejected")
 
     def _drop(self, job: Job) -> None:
-        with suppress(HarstreamError):  # It is being stored, and so comes before whatever is queued.
+        if job.open and not job.committing:  # A job that is being stored ends before any queued one starts.
             self.cancel(job)
 
     def _follow_renaming(self, cause: Job) -> None:
@@ -157,7 +153,7 @@ class Jobs:
         for job in reversed(earlier) if forgotten else ():
             # The versions that knew an earlier name may have been pruned.
             forgotten |= {old for old, new in job.renamed.items() if new in forgotten}
-            mentions.erase(job, forgotten - set(cause.slot.current.labels))
+            job.erase_labels(forgotten - set(cause.slot.current.labels))
 
     def _relabel(self, job: Job, renamed: dict[str, str | None]) -> None:
         capture = job.capture
@@ -168,12 +164,12 @@ class Jobs:
         if not job.labels:
             self._drop(job)
         elif capture and showing_forgotten:
-            self._go_on(job, capture.stream)
+            self._after_capture(job, capture.stream)
 
     def _capture_next(self, job: Job, stream: Stream) -> None:
         assert isinstance(job.request, requests.Teach)
-        job.capture = Capture(stream, job.request.seconds, job.request.delay, job.sender, partial(self.finish, job))
-        self._move(job, "capturing")
+        job.capture = Capture(stream, job.request.seconds, job.request.delay, job.origin, partial(self.finish, job))
+        self._set_state(job, "capturing")
 
     def _stop_capture(self, job: Job) -> None:
         if job.capture:
@@ -183,9 +179,9 @@ class Jobs:
     def _enqueue(self, job: Job) -> None:
         job.queued_at = time.monotonic()
         self._learner.submit(job)
-        self._move(job, "queued")
+        self._set_state(job, "queued")
 
-    def _move(self, job: Job, state: JobState) -> None:
+    def _set_state(self, job: Job, state: JobState) -> None:
         if not job.open:
             return
         job.state = state
@@ -196,7 +192,9 @@ class Jobs:
 
     def _close(self, job: Job) -> None:
         self._stop_capture(job)
-        job.frames, job.progress = [], 1.0 if job.state == "done" else job.progress  # Nobody's recording is kept.
+        job.frames = []  # No recording is kept.
+        if job.state == "done":
+            job.progress = 1.0
         if job.renamed:
             self._follow_renaming(job)
         self.outcomes[job.state] += 1

@@ -5,13 +5,11 @@ import socket
 import sys
 import threading
 import time
-import traceback
 from contextlib import suppress
 from pathlib import Path
 
 from harstream.editing.editor import Editor
-from harstream.errors import HarstreamError, explained
-from harstream.jobs.pipe import Advance, Failure, Letter, Pipe, Prepare, Task
+from harstream.jobs.worker_process import Failure, Pipe, Prepare, ProgressReport, Task, WorkerMessage
 from harstream.protocol.messages import Problem
 from harstream.store.folder import ModelFolder
 from harstream_models import ModelError, teaching
@@ -26,28 +24,25 @@ def main() -> None:
         while True:
             match pipe.receive():
                 case Prepare(metadata, method), _:
-                    with suppress(ModelError):  # The task will say it again, to somebody who is listening.
+                    with suppress(ModelError):  # The task will raise the same error, and report it.
                         teaching.prepare(metadata, method)
                 case Task() as task, frames:
                     pipe.send(_perform(task, frames, pipe))
 
 
-def _perform(task: Task, frames: list[bytes], pipe: Pipe) -> Letter:
+def _perform(task: Task, frames: list[bytes], pipe: Pipe) -> WorkerMessage:
     reported = time.monotonic()
 
     def progress(share: float) -> None:
         nonlocal reported
         if time.monotonic() - reported > PROGRESS_EVERY_S:
             reported = time.monotonic()
-            pipe.send(Advance(float(share)))
+            pipe.send(ProgressReport(float(share)))
 
     try:
         return Editor(ModelFolder(Path(task.folder)), task.base, progress, task.recipe).perform(task.request, frames)
     except Exception as error:
-        if (known := explained(error)) is None:
-            traceback.print_exc()
-            known = HarstreamError("failed", f"internal error: {error!r}")
-        return Failure(Problem(known.code, known.message))
+        return Failure(Problem.of(error))
 
 
 def _die_with_the_daemon() -> None:

@@ -1,24 +1,94 @@
-"""The daemon's handle on a worker process."""
+"""The daemon's handle on a worker process, and the messages that pass between the two."""
 
 import os
 import signal
 import socket
+import struct
 import subprocess
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
+
+import msgspec
 
 from harstream.editing.result import Result
 from harstream.errors import HarstreamError
-from harstream.jobs.pipe import Advance, Failure, Pipe, Prepare, Task
-from harstream.protocol.requests import Frame
+from harstream.protocol.messages import Problem
+from harstream.protocol.requests import Change, Frame
+from harstream_models.model import ModelMetadata
+from harstream_models.recipe import Recipe
 from harstream_models.report import Progress
+
+_LENGTH = struct.Struct("<Q")
+
+
+class Prepare(msgspec.Struct, tag=True):
+    metadata: ModelMetadata | None
+    method: str | None
+
+
+class Task(msgspec.Struct, tag=True):
+    request: Change
+    folder: str
+    base: int
+    recipe: Recipe
+
+
+class ProgressReport(msgspec.Struct, tag=True):
+    progress: float
+
+
+class Failure(msgspec.Struct, tag=True):
+    problem: Problem
+
+
+WorkerMessage = Prepare | Task | ProgressReport | Failure | Result
+_DECODER = msgspec.msgpack.Decoder(WorkerMessage)
+
+
+class Pipe:
+    """Carries a message and its frames. Frames bypass the encoder, whose copying would hold the GIL."""
+
+    def __init__(self, connection: socket.socket) -> None:
+        self._connection, self._incoming = connection, connection.makefile("rb")
+
+    def send(self, message: WorkerMessage, frames: Sequence[Frame] = ()) -> None:
+        if isinstance(message, Result):  # Its files travel as frames, so they are taken out of it.
+            frames = [content for bundle in message.bundles for content in bundle.files.values()]
+            for bundle in message.bundles:
+                bundle.files.update(dict.fromkeys(bundle.files, b""))
+        self._connection.sendall(_LENGTH.pack(1 + len(frames)))
+        for frame in (msgspec.msgpack.encode(message), *frames):
+            self._connection.sendall(_LENGTH.pack(len(frame)))
+            self._connection.sendall(frame)
+
+    def receive(self) -> tuple[WorkerMessage, list[bytes]]:
+        head, *frames = (self._read(self._number()) for _ in range(self._number()))
+        message: WorkerMessage = _DECODER.decode(head)
+        if isinstance(message, Result):
+            places = [(bundle.files, name) for bundle in message.bundles for name in bundle.files]
+            for (files, name), frame in zip(places, frames, strict=True):
+                files[name] = frame
+        return message, frames
+
+    def close(self) -> None:
+        self._incoming.close()
+        self._connection.close()
+
+    def _number(self) -> Any:
+        return _LENGTH.unpack(self._read(_LENGTH.size))[0]
+
+    def _read(self, size: int) -> bytes:
+        if len(data := self._incoming.read(size)) < size:
+            raise EOFError
+        return data
 
 
 class WorkerProcess:
     def __init__(self, patience_s: float) -> None:
-        """A worker that says nothing for `patience_s` during a task is taken to be hung."""
+        """A worker that sends nothing for `patience_s` during a task is taken to be hung."""
         self._patience_s = patience_s
         ours, theirs = socket.socketpair()
         with theirs:
@@ -32,7 +102,7 @@ class WorkerProcess:
             )
         ours.settimeout(patience_s)
         self._pipe = Pipe(ours)
-        with suppress(OSError):  # Low, but not idle: on a box with other jobs, an idle worker would never finish.
+        with suppress(OSError):  # The priority is low but not idle, because on a busy box idle work never finishes.
             os.sched_setscheduler(self._process.pid, os.SCHED_BATCH, os.sched_param(0))
             os.setpriority(os.PRIO_PROCESS, self._process.pid, 10)
         with suppress(OSError):  # When memory runs out, the kernel should take the worker and leave the daemon.
@@ -42,16 +112,16 @@ class WorkerProcess:
     def alive(self) -> bool:
         return self._process.poll() is None
 
-    def prepare(self, letter: Prepare) -> None:
+    def prepare(self, message: Prepare) -> None:
         with suppress(OSError):  # A dead worker is noticed when it is needed.
-            self._pipe.send(letter)
+            self._pipe.send(message)
 
     def perform(self, task: Task, frames: Sequence[Frame], progress: Progress) -> Result:
         try:
             self._pipe.send(task, frames)
             while True:
                 match self._pipe.receive()[0]:
-                    case Advance(share):
+                    case ProgressReport(share):
                         progress(share)
                     case Failure(problem):
                         raise HarstreamError(problem.code, problem.message)

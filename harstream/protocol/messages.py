@@ -1,13 +1,16 @@
 """What the daemon says: on its topics, and in control replies."""
 
+import logging
 from collections.abc import Callable
 from typing import ClassVar, Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from harstream.errors import Code
+from harstream.errors import Code, explained
 from harstream_models.report import Report
+
+log = logging.getLogger(__name__)
 
 JobState = Literal["capturing", "queued", "training", "done", "rejected", "failed", "cancelled"]
 StreamState = Literal["up", "degraded", "down"]
@@ -17,6 +20,14 @@ OUTCOMES: tuple[JobState, ...] = ("done", "rejected", "failed", "cancelled")
 class Problem(Struct, frozen=True):
     code: Code
     message: str
+
+    @classmethod
+    def of(cls, error: Exception) -> "Problem":
+        """Any error, as a client is told of it. A fault in harstream is also logged, with its traceback."""
+        if known := explained(error):
+            return cls(known.code, known.message)
+        log.error("harstream has met a fault of its own", exc_info=error)
+        return cls("failed", f"internal error: {error!r}")
 
 
 class JobStatus(Struct, frozen=True, kw_only=True):
@@ -111,13 +122,13 @@ class Forgetting(Struct, kw_only=True):
 
     model: str
     label: str
-    other_names: tuple[str, ...] = ()  # Which it had in some version.
+    other_names: tuple[str, ...] = ()  # Names that it had in other versions.
     rewritten: tuple[int, ...] = ()
-    emptied: tuple[int, ...] = ()  # Those of them that are left with no label.
+    emptied: tuple[int, ...] = ()  # The rewritten versions that are left with no label.
     deleted: tuple[int, ...] = ()  # Damaged versions that may hold it.
-    streams: tuple[str, ...] = ()  # All that share the model.
+    streams: tuple[str, ...] = ()  # All the streams that share the model.
     lessons: tuple[str, ...] = ()  # Open jobs that are teaching it.
-    summary: tuple[str, ...] = ()  # The same in sentences.
+    summary: tuple[str, ...] = ()  # The fields above, as sentences.
 
     def summarised(self) -> "Forgetting":
         facts = {
@@ -128,5 +139,5 @@ class Forgetting(Struct, kw_only=True):
             "These streams use the model, and will no longer recognise it: {}.": self.streams,
             "It is dropped from the lessons under way: {}.": self.lessons,
         }
-        said = (sentence.format(", ".join(map(str, items))) for sentence, items in facts.items() if items)
-        return replace(self, summary=(*said, "No rollback brings it back."))
+        sentences = (sentence.format(", ".join(map(str, items))) for sentence, items in facts.items() if items)
+        return replace(self, summary=(*sentences, "No rollback brings it back."))

@@ -13,7 +13,7 @@ from harstream_models.recipe import Recipe, load_recipe
 
 log = logging.getLogger(__name__)
 
-UNREADABLE = -1  # For the version of a folder that does not tell it.
+UNREADABLE = -1  # The version number of a model whose folder cannot be read.
 
 
 class Slot:
@@ -53,7 +53,7 @@ class Slot:
             self.fault_code = cause.code
             cure = "`import` needs no restart, and a restore needs a reload" if self.locked else "then reload"
             fault = f"the model {self.name} cannot be served: {cause}; {cure}"
-            recipe = manifest.metadata.recipe if manifest else recipe or load_recipe("imu")  # No window is cut by it.
+            recipe = manifest.metadata.recipe if manifest else recipe or load_recipe("imu")  # It is never used.
             model = LoadedModel(number, recipe, warning=fault, fault=fault)
         if model.warning:
             log.error("%s", model.warning)

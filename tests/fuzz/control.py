@@ -67,4 +67,7 @@ def checker(folder):
 
 class NoLearner:
     def __init__(self, *_):
-        self.expect = self.submit = self.abort = self.close = lambda *_: None
+        self.expect = self.submit = self.abort = lambda *_: None
+
+    async def close(self):
+        pass

@@ -81,7 +81,7 @@ def test_each_limit_of_the_control_socket(capped):
 def test_open_jobs_share_one_allowance_of_bytes(monkeypatch):
     monkeypatch.setattr(limits, "PAYLOAD_BYTES", 2 * limits.MEGABYTE)
     monkeypatch.setattr(jobs, "Learner", Mock())
-    queue = jobs.Jobs(lambda _: None, 1)
+    queue = jobs.JobQueue(lambda _: None, 1)
     for _ in range(2):
         queue.submit(Job(requests.Import(), Mock(), [bytes(limits.MEGABYTE)], set()))
     with pytest.raises(HarstreamError, match="open jobs hold at most 2 MB"):

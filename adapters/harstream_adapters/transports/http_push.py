@@ -18,6 +18,7 @@ from harstream_adapters.samples import SensorError
 from harstream_adapters.settings import SourceSettings
 from harstream_adapters.transports import sockets
 from harstream_adapters.transports.connection import Connection
+from harstream_adapters.transports.intake import Waiting
 from harstream_adapters.transports.peers import Admission
 from harstream_common.addresses import is_loopback
 from harstream_common.http_server import Request, Response, serving
@@ -44,7 +45,7 @@ def serve(address: str, connection: Connection) -> Awaitable[None]:
     """The port is bound before the first await, so that one in use fails the stream's start."""
     check(address, connection.settings, Path())
     listener = connection.resources.enter_context(sockets.listen(address, "http", socket.SOCK_STREAM))
-    connection.problem = f"nothing has been pushed to http:{address}"
+    connection.problem = Waiting(f"nothing has been pushed to http:{address}")
     return _accept(listener, connection)
 
 

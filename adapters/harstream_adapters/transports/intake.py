@@ -28,6 +28,10 @@ _WRONG_FACTOR = 1.3  # A rate that is off by this factor is wrong.
 _SAME_FACTOR = 1.15  # Two rates within this factor count as the same, so that the complaint does not flicker.
 
 
+class Waiting(str):
+    """A problem that says only that no samples have come yet. Any other is a fault that somebody has to mend."""
+
+
 class Intake:
     def __init__(
         self, settings: SourceSettings, on_samples: Consumer, new_reader: Callable[[SourceSettings], Reader]
@@ -114,7 +118,7 @@ class Intake:
         cause = self._cause_of_no_samples()
         if cause and self._arrival and time.time() - self._arrival > SILENCE_S:
             # A source that has never worked would most likely fail in the same way again.
-            return None if self.latest else f"the sensor is silent now; before that: {cause}"
+            return None if self.latest else Waiting(f"the sensor is silent now; before that: {cause}")
         return cause
 
     def _cause_of_no_samples(self) -> str | None:
@@ -122,12 +126,11 @@ class Intake:
         if self._refusal or self.holding or self._bytes_since_samples < (_UNDECODABLE_BYTES if self.latest else 1):
             return self._refusal
         if not self.reader.format:
-            return "data arrives, but in no format known so far"
+            return Waiting("data arrives, but in no format known so far")
         if self.settings.mac and (others := [sender for sender in stats.senders if sender != stats.following]):
             return f"no packets come from `mac` {self.settings.mac}; heard: {', '.join(others[:8])}"
-        return f"{self.reader.format} data arrives, but gives no samples" + (
-            f": {stats.first_fault}" if stats.first_fault not in (None, self._old_fault) else ""
-        )
+        cause = f": {stats.first_fault}" if stats.first_fault not in (None, self._old_fault) else ""
+        return Waiting(f"{self.reader.format} data arrives, but gives no samples{cause}")  # A header alone does so.
 
     def _decode(self, data: bytes, arrival: float | None, boundary: bool, *, may_hold: bool) -> bool:
         self._arrival = arrival

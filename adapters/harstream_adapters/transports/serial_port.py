@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from harstream_adapters.settings import SourceSettings
 from harstream_adapters.transports.coalescing import pump
 from harstream_adapters.transports.connection import Connection
-from harstream_adapters.transports.intake import RETRY_S, absolute
+from harstream_adapters.transports.intake import RETRY_S, Waiting, absolute
 
 # Sketches, ESP32 CSI firmware and WitMotion first. Never 1200, which sends many Arduinos to their boot loader.
 BAUD_RATES = (
@@ -139,7 +139,8 @@ class _Line:
                     "`baud` looks wrong: set it to the sensor's rate, or leave it out"
                 )
             else:
-                connection.problem = f"{port.port} {'gives noise' if heard else 'is silent'}; trying other baud rates"
+                problem = f"{port.port} {'gives noise' if heard else 'is silent'}; trying other baud rates"
+                connection.problem = problem if heard else Waiting(problem)
                 searching, failed_trials = True, 0
                 with suppress(OSError, ValueError, termios.error):  # Not every adapter has every rate.
                     port.baudrate = next(rates)

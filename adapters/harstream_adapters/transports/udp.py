@@ -15,6 +15,7 @@ from harstream_adapters.settings import SourceSettings
 from harstream_adapters.transports import sockets
 from harstream_adapters.transports.coalescing import READ_BYTES, ReadWatcher
 from harstream_adapters.transports.connection import Connection
+from harstream_adapters.transports.intake import Waiting
 from harstream_adapters.transports.peers import Admission, Endpoint
 from harstream_adapters.transports.senders import SenderSelector
 
@@ -45,9 +46,10 @@ def check(address: str, settings: SourceSettings, base: Path) -> str:
 def serve(address: str, connection: Connection) -> asyncio.Future[None]:
     sock = connection.resources.enter_context(sockets.listen(address, "udp", socket.SOCK_DGRAM))
     connection.resources.callback(_Port(sock, connection).watcher.close)
-    connection.problem = f"nothing has arrived on udp:{address} for this stream"
+    problem = f"nothing has arrived on udp:{address} for this stream"
     if sock.getsockname()[1] == NEXMON_PORT and (warning := _reverse_path_warning()):
-        connection.problem += f"; {warning}"
+        problem += f"; {warning}"
+    connection.problem = Waiting(problem)
     return asyncio.get_running_loop().create_future()
 
 
