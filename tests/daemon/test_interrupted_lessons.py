@@ -5,6 +5,7 @@ import pytest
 
 from harness import KNOWN, Daemon, Sensor, eventually, recording
 from harstream import HarstreamError
+from harstream.demo.wearer import HEADER
 
 QUICK = {"method": "closed-form"}
 
@@ -56,6 +57,17 @@ def test_a_source_that_reports_a_problem_is_refused_at_once(tmp_path, model):
         eventually(lambda: "unplugged" in daemon.client.status().streams["wrist"].reason)
         with pytest.raises(HarstreamError, match=r"unplugged.*teach again once"):
             daemon.client.learn("waving")
+
+
+def test_a_fault_is_told_from_silence_whatever_its_words(tmp_path, model, sensor):
+    silent = {"source": f"serial:{tmp_path}/nothing has come, it is silent", "model": model}
+    with Daemon(tmp_path, {"unplugged": silent, "wrist": {"source": f"udp:127.0.0.1:{sensor.port}", "model": model}}) as daemon:
+        eventually(lambda: "it is silent" in daemon.client.status().streams["unplugged"].reason)
+        with pytest.raises(HarstreamError, match="cannot be taught from"):
+            daemon.client.learn("waving", stream="unplugged")
+        sensor.send(HEADER)
+        eventually(lambda: "data arrives" in daemon.client.status().streams["wrist"].reason)
+        assert daemon.client.job(daemon.client.learn("waving", stream="wrist", **QUICK)).state == "capturing"
 
 
 @pytest.mark.parametrize("label", ["running", "waving"], ids=["known", "new"])

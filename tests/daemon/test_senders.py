@@ -1,13 +1,14 @@
 """A model remembers the CSI senders that taught it, and a lesson keeps to one."""
 
 import shutil
-from itertools import count
+import time
+from itertools import count, islice
 
 import numpy as np
 import pytest
 
 from adapters.formats.csi.simulated import esp32
-from harness import Daemon, eventually, harstream
+from harness import Daemon, Sensor, eventually, harstream
 from harstream.store.folder import ModelFolder
 
 A, B, C, D = (f"02:00:00:00:00:0{letter}" for letter in "abcd")
@@ -74,6 +75,47 @@ def test_a_lesson_ends_when_another_sender_takes_over(tmp_path, hall):
         ended = client.wait(job)
     assert (ended.state, ended.report.accepted, senders(hall)) == ("done", False, (A,))
     assert f"changed from the sender {A} to {D}" in ended.report.reasons[0]
+
+
+def test_a_lesson_ends_when_another_receiver_of_the_same_sender_takes_over(tmp_path, hall):
+    first, second, clock = Sensor(), Sensor(), count(1)
+    second.port = first.port
+
+    def forward(receiver):
+        receiver.send(b"".join(packets(A, 1, clock)))
+        time.sleep(0.02)
+
+    with Daemon(tmp_path, {"hall": {"source": f"udp:127.0.0.1:{first.port}", "model": hall}}) as daemon:
+        client = daemon.client
+        job = client.learn("pacing", seconds=1800, method="closed-form")
+        eventually(lambda: client.job(job).progress > 0.005, while_doing=lambda: forward(first))
+        eventually(lambda: client.job(job).state != "capturing", while_doing=lambda: forward(second))
+        ended = client.wait(job)
+        assert (ended.state, client.status().streams["hall"].sender) == ("rejected", A)
+    assert "changed from the device 127.0.0.1:" in ended.report.reasons[0]
+
+
+def test_a_live_lesson_on_a_fused_stream_remembers_its_csi_senders(tmp_path):
+    radio, arm, clock = Sensor(), Sensor(), count(1)
+    sources = {
+        "room": {"source": f"udp:127.0.0.1:{radio.port}"},
+        "arm": {"source": f"udp:127.0.0.1:{arm.port}", "columns": arm.stream("")["columns"]},
+    }
+    start, sent = time.monotonic(), count(1)
+
+    def both():
+        """At life's pace, because sources are aligned by their arrival."""
+        radio.send(b"".join(islice(packets(B, 1, clock), 5)))
+        arm.send(arm.wearer.lines("walking", 0.1))
+        time.sleep(max(0, start + next(sent) / 10 - time.monotonic()))
+
+    with Daemon(tmp_path, {"both": {"sources": sources, "recipe": "imu", "model": tmp_path / "both"}}) as daemon:
+        client, start = daemon.client, time.monotonic()
+        eventually(lambda: client.status().streams["both"].state == "up", while_doing=both)
+        job = client.learn("walking", seconds=5, method="closed-form", force=True)
+        eventually(lambda: client.job(job).state != "capturing", while_doing=both)
+        assert client.wait(job).state == "done"
+    assert senders(tmp_path / "both") == (B,)
 
 
 def send(wire, mac, seconds, clock):

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from adapters.formats.csi.simulated import esp32
-from harness import Daemon, eventually
+from harness import Daemon, Sensor, eventually
 
 
 class Board:
@@ -97,6 +97,23 @@ def test_csi_that_is_frozen_while_its_rssi_varies_is_a_stuck_sensor(site):
     assert (stream.state, stream.reason) == ("degraded", "the sensor is stuck: it repeats one value")
     windows_from(2)
     assert daemon.client.status().streams["hall"].state == "up"
+
+
+def test_a_taught_imu_that_changes_its_address_comes_up_again_by_itself(daemon, sensor):
+    def stream():
+        return daemon.client.status().streams["wrist"]
+
+    def walk():
+        moved.show("walking", 0.5)
+        time.sleep(0.1)
+
+    assert daemon.teach(sensor, "waving", method="closed-form").state == "done"
+    before, moved = stream().sender, Sensor()
+    moved.port, moved.wearer = sensor.port, sensor.wearer
+    moved._socket.bind(("127.0.0.2", 0))
+    eventually(lambda: stream().sender != before, while_doing=walk)
+    eventually(lambda: (stream().state, stream().label) == ("up", "walking"), while_doing=walk)
+    assert stream().sender.startswith("127.0.0.2")
 
 
 def test_a_table_without_a_clock_is_judged_by_how_its_rows_arrive(tmp_path, sensor):
