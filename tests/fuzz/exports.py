@@ -10,6 +10,7 @@ import onnx
 from google.protobuf.message import DecodeError
 from msgspec import Raw, json
 
+from editing.graphs import graph
 from harstream import HarstreamError
 from harstream.editing import graph_rules
 from harstream.editing.validation import check_metadata
@@ -18,8 +19,7 @@ from harstream.store.bundle import MANIFEST, SERVING, Manifest, pack, seal
 from harstream_models.head.statistics import ClassStatistics
 from harstream_models.model import Model, ModelMetadata
 from harstream_models.recipe import load_recipe
-from safety.folders import with_files, zipped
-from safety.graphs import graph
+from store.folders import with_files, zipped
 
 PARTS = ("zip", MANIFEST, *SERVING)
 

@@ -18,7 +18,8 @@ from harstream.streams.slot import Slot
 
 
 @pytest.mark.parametrize(
-    ("owner", "step", "outcome", "version"), [(learner, "load_classifier", "cancelled", 1), (Result, "store", "done", 2)]
+    ("owner", "step", "outcome", "version"),
+    [(learner, "load_classifier", "cancelled", 1), (Result, "store", "done", 2)],
 )
 def test_a_cancel_wins_until_storing_begins(model, monkeypatch, owner, step, outcome, version):
     reached, released, real = threading.Event(), threading.Event(), getattr(owner, step)

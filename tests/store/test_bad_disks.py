@@ -11,8 +11,8 @@ from harness import KNOWN, Daemon, harstream
 from harstream.protocol.requests import Rename
 from harstream.store.bundle import GRAPH
 from harstream.store.folder import ModelFolder
-from safety.folders import change, contents, flip, leftovers
-from safety.wrapping import wrap
+from store.folders import change, contents, flip, leftovers
+from wrapping import wrap
 
 
 def fails_and_serves_on(daemon, sensor, reason):

@@ -9,6 +9,7 @@ import numpy as np
 import onnx
 import pytest
 
+from editing.graphs import graph, number
 from harness import eventually
 from harstream import HarstreamError, limits
 from harstream.editing import graph_rules
@@ -18,8 +19,7 @@ from harstream.store.bundle import GRAPH, MANIFEST, pack, seal
 from harstream.store.folder import ModelFolder
 from harstream_models.classifier import GraphRunner
 from harstream_models.recipe import BUILT_IN, load_recipe
-from safety.folders import contents, with_files, zipped
-from safety.graphs import graph, number
+from store.folders import contents, with_files, zipped
 
 WHOLE = "whole = Cast <to = 7> (x)\n flat = Constant <value = int64[1] {-1}> ()\n size = Reshape (whole, flat)\n"
 SUM_OF_BIG = "big = ConstantOfShape (size)\n y = ReduceSum <keepdims = 0> (big)"

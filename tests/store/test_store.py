@@ -21,7 +21,7 @@ from harstream.store.archive import from_archive, to_archive
 from harstream.store.bundle import GRAPH, MANIFEST, MEMORY, SERVING, seal
 from harstream.store.folder import ModelFolder
 from harstream.store.writer import ModelWriter, Purge, writing
-from safety.folders import contents, flip, leftovers, shrunk, with_files
+from store.folders import contents, flip, leftovers, shrunk, with_files
 
 
 @pytest.fixture(scope="module")

@@ -16,8 +16,8 @@ from harstream.store import disk
 from harstream.store.archive import to_archive
 from harstream.store.folder import ModelFolder
 from harstream.store.writer import ModelWriter, Purge
-from safety.folders import change, contents, leftovers, lesson, shrunk
-from safety.simulated_disk import Killed, SimulatedDisk, full, restore
+from store.folders import change, contents, leftovers, lesson, shrunk
+from store.simulated_disk import Killed, SimulatedDisk, full, restore
 
 COMMANDS = ("train", "learn", "adapt", "rename", "rollback", "import", "forget")
 KEEP = 3  # So that most of them also prune.

@@ -17,7 +17,7 @@ from harness import EXECUTABLE, PATIENCE_S, Daemon, eventually
 from harstream.config.file import load_config
 from harstream.daemon import systemd
 from harstream.demo.wearer import COLUMNS, Wearer
-from safety.wrapping import wrap
+from wrapping import wrap
 
 FOLDER = Path(__file__).parents[2] / "systemd"
 UNIT = defaultdict(list)

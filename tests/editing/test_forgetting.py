@@ -13,7 +13,7 @@ from harstream.protocol.requests import Adapt, Forget, Import, Rename, Rollback
 from harstream.store.archive import to_archive
 from harstream.store.bundle import GRAPH, MANIFEST
 from harstream.store.folder import ModelFolder
-from safety.folders import change, contents, flip, lesson
+from store.folders import change, contents, flip, lesson
 
 SECRET = "Großmutter stürzt"
 

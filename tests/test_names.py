@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from harness import Daemon, eventually, harstream, json_from, recording
 from harstream import HarstreamError, names
 from harstream.protocol.requests import Rename
-from safety.folders import change, contents
+from store.folders import change, contents
 
 STREAM = "客厅 \"%s\" 'é' $(x) [red]"
 LABELS = {"resting": "../../نوم\u200cن", "walking": '=1+1,"走"; [/b] %d {0} \\', "running": "👩\u200d🦽 दौड़ना"}

@@ -12,7 +12,7 @@ import pytest
 from harness import PATIENCE_S, Daemon, eventually, recording
 from harstream.protocol.messages import OUTCOMES
 from harstream.store.folder import ModelFolder
-from safety.folders import leftovers
+from store.folders import leftovers
 
 COMMANDS = ("learn", "rollback", "rename", "forget", "import")
 MOMENTS = ("writing", "swapping", "working", "done", "writing", "swapping", "writing")

@@ -61,7 +61,9 @@ def test_a_source_that_reports_a_problem_is_refused_at_once(tmp_path, model):
 
 def test_a_fault_is_told_from_silence_whatever_its_words(tmp_path, model, sensor):
     silent = {"source": f"serial:{tmp_path}/nothing has come, it is silent", "model": model}
-    with Daemon(tmp_path, {"unplugged": silent, "wrist": {"source": f"udp:127.0.0.1:{sensor.port}", "model": model}}) as daemon:
+    with Daemon(
+        tmp_path, {"unplugged": silent, "wrist": {"source": f"udp:127.0.0.1:{sensor.port}", "model": model}}
+    ) as daemon:
         eventually(lambda: "it is silent" in daemon.client.status().streams["unplugged"].reason)
         with pytest.raises(HarstreamError, match="cannot be taught from"):
             daemon.client.learn("waving", stream="unplugged")
