@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from typing import Literal
 
 Code = Literal["bad_request", "bad_input", "not_found", "limit", "busy", "storage", "unreachable", "failed"]
-USERS_OWN: frozenset[Code] = frozenset({"bad_request", "bad_input", "not_found", "limit"})
+USERS_OWN: frozenset[Code] = frozenset({"bad_request", "bad_input", "not_found", "limit"})  # Caused by the user.
 _NO_MEMORY = ("allocate memory", "failed to map segment", "bad_alloc")  # As torch, the loader and C++ say it.
 
 
@@ -18,7 +18,7 @@ class HarstreamError(Exception):
 
 @contextmanager
 def storing(place: str) -> Iterator[None]:
-    """A failure of the disk inside is told as `place`, and then its cause."""
+    """Turns a failure of the disk into a `storage` error, which gives `place` and then the cause."""
     try:
         yield
     except OSError as error:

@@ -1,4 +1,4 @@
-"""Where things are when nobody says: right for a user at a shell, and under systemd."""
+"""The default folders and addresses, for a user at a shell and under systemd."""
 
 import os
 import socket

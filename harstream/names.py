@@ -27,7 +27,7 @@ def topic_name(text: str) -> str:
 def label(text: str, known: Iterable[str] = ()) -> str:
     """A checked label. One that differs from a known label only in case or in its accents' encoding is that label."""
     tidy = text.strip()
-    if len(tidy) <= 4 * limits.NAME_LENGTH:  # Composing cannot save a longer one, and takes quadratic time.
+    if len(tidy) <= 4 * limits.NAME_LENGTH:  # A longer label stays too long, and NFC would take quadratic time.
         tidy = unicodedata.normalize("NFC", tidy)
     _checked(tidy, "label")
     if tidy.casefold() == UNKNOWN:

@@ -80,7 +80,7 @@ def files_for(config: Path, needs: Needs) -> dict[str, str]:
 
 @contextmanager
 def _as_the_service() -> Iterator[None]:
-    """Its default folders and its `~` are not those of whoever installs it."""
+    """Use the service's default folders and `~`, which are not those of whoever installs it."""
     before = dict(os.environ)
     os.environ.update(HOME=_STATE, STATE_DIRECTORY=_STATE, RUNTIME_DIRECTORY=_RUNTIME)
     try:

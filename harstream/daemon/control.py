@@ -1,19 +1,150 @@
-"""The control socket."""
+"""The control socket, and what the daemon does for each request."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+import secrets
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
-from typing import Any
+from typing import Any, TypeVar
 
+import msgspec
 import zmq
 import zmq.asyncio
 
-from harstream import limits
-from harstream.daemon.commands import Commands
+from harstream import limits, names
 from harstream.daemon.runtime import Runtime
+from harstream.editing import forgetting
+from harstream.errors import HarstreamError
+from harstream.jobs.capture import Tap, check_teachable
+from harstream.jobs.job import Job
 from harstream.outputs.zeromq import bound
+from harstream.protocol import requests
+from harstream.protocol.messages import Forgetting, Problem
+from harstream.protocol.requests import Frame
+from harstream.store.archive import to_archive
+from harstream.streams.slot import Slot
+from harstream.streams.stream import Stream
+from harstream_models import ModelError, methods
 
+T = TypeVar("T")
+Reply = tuple[msgspec.Struct | dict[str, Any], Frame | None]
+_DECODER = msgspec.json.Decoder(requests.AnyRequest)
 LONGEST_ENVELOPE = 3  # The peer, a REQ socket's request number, and the empty frame.
+
+
+class Commands:
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+
+    async def answer(self, frames: Sequence[Frame]) -> list[Frame]:
+        """The reply's frames. Never raises."""
+        try:
+            fields, attached = await self._dispatch(_parse(frames[0]), list(frames[1:]))
+            reply = {"ok": True} | (fields if isinstance(fields, dict) else msgspec.structs.asdict(fields))
+            return [msgspec.json.encode(reply), *([] if attached is None else [attached])]
+        except Exception as error:
+            problem = Problem.of(error)
+            problem = Problem(problem.code, names.printable(problem.message[:2000]))
+            return [msgspec.json.encode({"ok": False, "error": problem})]
+
+    async def _dispatch(self, request: requests.AnyRequest, frames: list[Frame]) -> Reply:
+        jobs = self._runtime.jobs
+        expected = 1 if isinstance(request, requests.Import) else 0
+        if isinstance(request, requests.Teach):
+            expected = len(request.recordings)
+        if len(frames) != expected:
+            raise HarstreamError("bad_request", f"this request takes {expected} further frames, not {len(frames)}")
+        match request:
+            case requests.GetStatus():
+                return self._runtime.status(), None
+            case requests.GetJob() | requests.Finish() | requests.Cancel():
+                job = jobs.find(request.id)
+                if isinstance(request, requests.Finish):
+                    jobs.finish(job)
+                elif isinstance(request, requests.Cancel):
+                    jobs.cancel(job)
+                return job.status(), None
+            case requests.Versions():
+                slot = self._slot(request)
+                return {"versions": await asyncio.to_thread(slot.writer.summaries, slot.current.number)}, None
+            case requests.Export():
+                slot = self._taught(request)
+                bundle = await asyncio.to_thread(slot.writer.load, slot.current.number)
+                return {}, await asyncio.to_thread(to_archive, bundle, memory=request.memory)
+            case requests.Forget(dry_run=True):
+                return await self._preview(request), None
+            case requests.Tap():
+                return self._tap(request)
+            case _:
+                return {"job": self._start(request, frames).id}, None
+
+    async def _preview(self, request: requests.Forget) -> Forgetting:
+        slot, label = self._slot(request), names.label(request.label)
+        lessons = tuple(job.id for job in self._runtime.jobs.teaching(slot, label))
+        known = await asyncio.to_thread(forgetting.kept_labels, slot.writer)
+        if lessons and names.label(label, known) not in known:
+            preview = Forgetting(model=slot.name, label=label)
+        else:
+            preview = (await asyncio.to_thread(forgetting.plan, slot.writer, slot.current.number, label)).told(
+                slot.name
+            )
+        preview.streams = tuple(name for name, stream in self._runtime.streams.items() if stream.slot is slot)
+        preview.lessons = lessons
+        return preview.summarised()
+
+    def _start(self, request: requests.Change, frames: list[Frame]) -> Job:
+        slot = self._slot(request)
+        in_lesson = isinstance(request, requests.Rename | requests.Forget) and self._runtime.jobs.teaching(
+            slot, request.label
+        )
+        if not (in_lesson or isinstance(request, requests.Learn | requests.Import)):
+            self._taught(request)
+        streams = self._runtime.streams.values()
+        stream_channels = {stream.channels for stream in streams if stream.slot is slot and stream.whole}
+        job = Job(request, slot, frames, stream_channels)
+        if isinstance(request, requests.Learn):
+            _check_method(request.method)
+        if not isinstance(request, requests.Teach):
+            self._runtime.jobs.submit(job)
+            return job
+        shown = request.labels if request.label is None else (request.label, *request.labels)
+        if bool(shown) == bool(frames) or not all(about.label or about.spans for about in request.recordings):
+            raise HarstreamError("bad_request", "give either a `label` to capture, or `recordings` that have labels")
+        # The labels are checked now, so that nobody demonstrates in vain.
+        check = names.label if isinstance(request, requests.Learn) else names.known_label
+        labels = [check(label, slot.current.labels) for label in shown]
+        if len({*labels, *slot.current.labels}) > limits.LABELS:
+            raise HarstreamError("limit", f"a model holds at most {limits.LABELS} labels")
+        if labels:
+            stream = self._stream(request.stream, slot)
+            check_teachable(stream)
+            self._runtime.jobs.capture(job, stream, labels)
+        else:
+            self._runtime.jobs.submit(job)
+        return job
+
+    def _tap(self, request: requests.Tap) -> Reply:
+        taps, id = self._runtime.taps, request.id or secrets.token_hex(4)
+        if request.id is None:
+            if len(taps) >= limits.TAPS:
+                raise HarstreamError("limit", f"{limits.TAPS} clients are tapping streams already")
+            taps[id] = Tap(self._stream(request.stream))
+        if id not in taps or taps[id].full:
+            raise HarstreamError("not_found", "the tap was closed: its stream stopped, or it was not read in time")
+        return {"id": id, "stream": taps[id].stream.name}, taps[id].collect()
+
+    def _slot(self, request: requests.AboutModel) -> Slot:
+        if request.model is None and request.stream is not None:
+            return self._stream(request.stream).slot
+        return _choose("model", request.model, {slot.name: slot for slot in self._runtime.slots.values()})
+
+    def _taught(self, request: requests.AboutModel) -> Slot:
+        if not (slot := self._slot(request)).current.number:
+            raise HarstreamError("not_found", f"the model {slot.name} has not been taught anything yet")
+        return slot
+
+    def _stream(self, name: str | None, slot: Slot | None = None) -> Stream:
+        streams = self._runtime.streams.values()
+        return _choose("stream", name, {stream.name: stream for stream in streams if slot in (None, stream.slot)})
 
 
 @asynccontextmanager
@@ -43,3 +174,33 @@ async def _answer_one(socket: zmq.asyncio.Socket, commands: Commands) -> None:
     body = next((place + 1 for place, frame in enumerate(frames[:LONGEST_ENVELOPE]) if not frame), 1)
     reply = await commands.answer(frames[body:] or [b""])
     await socket.send_multipart([*frames[:body], *reply], copy=False)  # A ROUTER drops what it cannot deliver.
+
+
+def _parse(frame: Frame) -> requests.AnyRequest:
+    if len(frame) > limits.REQUEST_BYTES:
+        raise HarstreamError("limit", f"a request's JSON holds at most {limits.REQUEST_BYTES >> 20} MB")
+    try:
+        request: requests.AnyRequest = _DECODER.decode(frame)
+    except RecursionError:
+        raise HarstreamError("limit", "the request is nested too deeply") from None
+    except ValueError as error:
+        hint = f"; the commands are {', '.join(requests.COMMANDS)}" if "command`" in str(error) else ""
+        raise HarstreamError("bad_request", f"{error}{hint}") from None
+    return request
+
+
+def _check_method(name: str | None) -> None:
+    try:
+        if name is not None:
+            methods.check(name, "learn")
+    except ModelError as error:
+        raise HarstreamError("bad_request", str(error)) from None
+
+
+def _choose(what: str, name: str | None, choices: Mapping[str, T]) -> T:
+    if name is None and len(choices) == 1:
+        return next(iter(choices.values()))
+    if name is None or name not in choices:
+        cause = f"name a {what}" if name is None else f"there is no {what} {name!r}"
+        raise HarstreamError("not_found", f"{cause}; choose from: {', '.join(choices)}")
+    return choices[name]

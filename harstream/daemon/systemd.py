@@ -1,4 +1,4 @@
-"""What systemd hears from the daemon: its state, and one log line for each event."""
+"""What the daemon reports to systemd: its state, and one log line for each event."""
 
 import logging
 import os
@@ -9,7 +9,7 @@ from contextlib import suppress
 from harstream.names import printable
 
 SYSLOG_PRIORITY = {logging.DEBUG: 7, logging.INFO: 6, logging.WARNING: 4, logging.ERROR: 3, logging.CRITICAL: 2}
-BURST, BURST_S = 20, 60  # Lines of one level from one place in the code.
+BURST, BURST_S = 20, 60  # One place in the code may log this many lines of a level in this time.
 
 
 def notify(state: str) -> None:
@@ -33,7 +33,8 @@ def _to_journal() -> bool:
 
 class _OneLine(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        return f"<{SYSLOG_PRIORITY.get(record.levelno, 6)}>" * _to_journal() + printable(super().format(record))
+        priority = f"<{SYSLOG_PRIORITY.get(record.levelno, 6)}>" if _to_journal() else ""
+        return priority + printable(super().format(record))
 
 
 class _RateLimit(logging.Filter):

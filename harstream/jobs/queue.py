@@ -27,7 +27,7 @@ DURATION_BUCKETS_S = (0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
 class JobQueue:
     def __init__(self, publish: Publish, patience_s: float) -> None:
         self.outcomes: Counter[JobState] = Counter()
-        self.durations = Histogram.empty(DURATION_BUCKETS_S)
+        self.durations = Histogram(DURATION_BUCKETS_S)
         self._publish = publish
         self._jobs: dict[str, Job] = {}
         self._learner = Learner(patience_s, self._set_state)

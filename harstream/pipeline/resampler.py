@@ -79,7 +79,7 @@ class Resampler:
             offsets = position[first:stop] - float((self._made - self._lag) * STEPS)
             resampled = _weights(offsets.tobytes(), end - self._made).dot(rows)
             ends_window = end == self._window_end
-            self._made, self._window_end = end, self._window_end + ends_window * self._hop
+            self._made, self._window_end = end, self._window_end + self._hop if ends_window else self._window_end
             first = max(0, int(position.searchsorted((end - 1.0 - self._lag) * STEPS, "right")) - 1)
             blocks.append(Block(resampled, end, ends_window))
         self._times, self._values, self._waiting = [time[first:]], [values[first:]], len(time) - first

@@ -1,4 +1,4 @@
-"""Measures out so many seconds of sensor time."""
+"""Cuts a capture off after a given length of sensor time."""
 
 from dataclasses import replace
 

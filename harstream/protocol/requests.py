@@ -35,7 +35,7 @@ class Attachment(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=
     label: str | None = None
     spans: tuple[Span, ...] = ()
     name: str = "the recording"  # For messages only.
-    senders: tuple[Annotated[str, Meta(pattern=MAC)], ...] = ()  # Of CSI in a format that does not name them.
+    senders: tuple[Annotated[str, Meta(pattern=MAC)], ...] = ()  # For CSI whose format names none.
 
 
 class Teach(AboutModel, kw_only=True):

@@ -16,15 +16,15 @@ def make_folder(path: Path) -> None:
     if not path.is_dir():
         make_folder(path.parent)
         path.mkdir(FOLDER_MODE, exist_ok=True)
-        _hand_over(path)
+        _give_to_folder_owner(path)
         sync_folder(path.parent)
 
 
 @contextmanager
 def create(path: Path, mode: int = FILE_MODE) -> Iterator[BinaryIO]:
-    """A new file. One that exists is refused, since it could be a link, or readable by others."""
+    """A new file. An existing one is refused, since it could be a link, or readable by others."""
     with open(path, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-        _hand_over(path)
+        _give_to_folder_owner(path)
         yield file
         file.flush()
         os.fsync(file.fileno())
@@ -88,7 +88,7 @@ def lock(path: Path) -> int | None:
     return descriptor
 
 
-def _hand_over(path: Path) -> None:
+def _give_to_folder_owner(path: Path) -> None:
     """What root makes goes to the folder's owner, or one `sudo` would lock the service out of its own files."""
     if os.geteuid() == 0:
         own, folder = path.lstat(), path.parent.stat()

@@ -28,7 +28,7 @@ class Index(msgspec.Struct, frozen=True, kw_only=True):
     current: int = 0  # 0 for a model with no version yet.
     versions: tuple[int, ...] = ()
     damaged: tuple[int, ...] = ()  # Kept, untouched, for whoever wants to rescue them.
-    keep: int = KEPT_VERSIONS  # The daemon's setting, so that a command on the folder prunes no more than it would.
+    keep: int = KEPT_VERSIONS  # The daemon's setting, so that a command prunes no more than the daemon would.
 
     @property
     def newest(self) -> int:
@@ -38,7 +38,7 @@ class Index(msgspec.Struct, frozen=True, kw_only=True):
 class Stored(NamedTuple):
     number: int
     bundle: Bundle
-    warning: str | None = None  # What is amiss with the folder, such as that this version stands in for a damaged one.
+    warning: str | None = None  # What is wrong with the folder, such as that this version replaces a damaged one.
 
 
 class ModelFolder:
@@ -111,7 +111,7 @@ class ModelFolder:
         return stored
 
     def manifests(self) -> dict[int, Manifest | None]:
-        """Of every kept version. None where it cannot be read."""
+        """The manifest of every kept version, or None where it cannot be read."""
         index = self.index()
         return {number: self.manifest(number) for number in sorted({*index.versions, *index.damaged})}
 
@@ -150,7 +150,7 @@ class ModelFolder:
         return self.overlay(max(self._numbers(), default=0))
 
     def _read(self, path: Path, overlay: Path) -> bytes | None:
-        """In this order, because a file leaves the overlay only once it is in its place."""
+        """The overlay is read first, because a file leaves it only once the file is in its place."""
         content = _read(overlay / path.relative_to(self.path))
         return _read(path) if content is None else content
 
@@ -161,6 +161,6 @@ def _read(path: Path) -> bytes | None:
     except (FileNotFoundError, NotADirectoryError):
         return None
     except OSError as error:
-        if error.errno in MEDIUM_FAULTS:  # A worn card, as opposed to a lack of permission or of descriptors.
+        if error.errno in MEDIUM_FAULTS:  # A worn SD card, as opposed to a lack of permission or of descriptors.
             raise DamagedError(f"{path.name} cannot be read: {error.strerror}") from None
         raise

@@ -49,10 +49,10 @@ class ModelWriter(ModelFolder):
     def commit(self, bundle: Bundle, purge: Purge | None = None) -> int:
         """Store a version and make it current. A purge happens in the same step, and nothing is pruned with it."""
         with self._changing() as index:
-            # Above any leftover too, so that nothing of one can end up in the new version.
+            # The number is above those of unfinished versions too, so none of their files can end up in the new one.
             number = max((index.newest, *self._entries().values())) + 1
             deleted = purge.deleted if purge else ()
-            # The version that was current goes last: a rollback or a fallback will want it.
+            # The version that was current is pruned last, because a rollback or a fallback will want it.
             kept = [*sorted(set(index.versions) - set(deleted), key=lambda one: (one == index.current, one)), number]
             kept = sorted(kept if purge else kept[-index.keep :])
             damaged = tuple(other for other in index.damaged if other not in deleted)
@@ -104,7 +104,7 @@ class ModelWriter(ModelFolder):
             self._sweep()
 
     def _begin(self, index: Index) -> None:
-        """The index comes before any version, so that versions without one always mean damage."""
+        """Write the index before any version, so that versions without an index always mean damage."""
         for parent in self.path.resolve().parents:  # Whoever made the folder may not have synced it.
             with suppress(PermissionError):
                 disk.sync_folder(parent)

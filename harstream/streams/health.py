@@ -29,7 +29,7 @@ class StreamHealth:
     def __init__(self, now: float) -> None:
         self.samples = 0
         self.dropped: Counter[str] = Counter()
-        self.latency = Histogram.empty(LATENCY_BUCKETS_S)
+        self.latency = Histogram(LATENCY_BUCKETS_S)
         self.rate_hz = self.drift = 0.0
         self.drifted = self.stuck = False
         self.model_fault: str | None = None  # Why there is no model to serve.

@@ -17,7 +17,7 @@ UNREADABLE = -1  # The version number of a model whose folder cannot be read.
 
 
 class Slot:
-    """`current` is replaced whole, and a window reads it once. That is all that a swap needs."""
+    """A swap replaces `current` whole, and a window reads it once, so each window is answered by one version."""
 
     def __init__(self, path: Path, keep: int | None, recipe: Recipe | None) -> None:
         """A folder that cannot be served raises nothing: `current.fault` says why."""

@@ -11,6 +11,7 @@ import pytest
 
 from harness import PATIENCE_S, Daemon, eventually, free_port, harstream
 from harstream.demo.wearer import HEADER, Wearer
+from harstream_models.recipe import load_recipe
 
 
 @pytest.fixture
@@ -38,6 +39,7 @@ def phone():
 @pytest.mark.parametrize("device", ["board", "phone"])
 def test_streams_come_and_go_on_one_device_and_the_one_that_stays_loses_nothing(request, tmp_path, model, device):
     source, settings, send = request.getfixturevalue(device)
+    recipe = load_recipe("imu")
     wearer, stream = Wearer(1), {"source": source, "model": model} | settings
     with Daemon(tmp_path, {"stays": stream, "leaves": stream}) as daemon:
 
@@ -61,7 +63,9 @@ def test_streams_come_and_go_on_one_device_and_the_one_that_stays_loses_nothing(
         reload({"stays": stream, "comes": stream})
         walk("stays", "comes")
         eventually(lambda: daemon.client.status().streams["stays"].samples == 900)
-        assert daemon.client.status().streams["stays"].windows == 1 + (900 - 100) // 25
+        assert (
+            daemon.client.status().streams["stays"].windows == 1 + (900 - recipe.window_samples) // recipe.hop_samples
+        )
         assert [event["kind"] for event in daemon.heard("event/stays/")] == ["start"]
 
 
@@ -72,7 +76,7 @@ def test_streams_come_and_go_on_one_device_and_the_one_that_stays_loses_nothing(
         ({"source": "http:127.0.0.1:8000"}, {"source": "http:127.0.0.1:8000"}, None),
         ({"source": "serial:/dev/ttyUSB7", "baud": 9600}, {"source": "/dev/ttyUSB7"}, "the same `baud`"),
         ({"source": "http:127.0.0.1:8000", "token": "a" * 16}, {"source": "http:127.0.0.1:8000"}, "the same `token`"),
-        ({"source": "http:127.0.0.1:8000"}, {"source": "http:0.0.0.0:8000"}, "write the same host"),
+        ({"source": "udp:127.0.0.1:8000"}, {"source": "udp:0.0.0.0:8000"}, "write the same host"),
         ({"source": "-"}, {"source": "-"}, "standard input"),
     ],
 )

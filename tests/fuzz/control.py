@@ -8,7 +8,7 @@ from unittest import mock
 from fuzz.exports import small_bundle
 from harness import Sensor, toml
 from harstream.config.file import load_config
-from harstream.daemon.commands import Commands
+from harstream.daemon.control import Commands
 from harstream.daemon.runtime import Runtime
 from harstream.jobs import queue as jobs
 from harstream.store.writer import ModelWriter
