@@ -36,7 +36,7 @@ class OutputError(ValueError):
     pass
 
 
-_BUILT_IN = {name: f"harstream.outputs.{name}" for name in ("zeromq", "metrics", "web", "mqtt")}
+_BUILT_IN = {name: f"harstream.outputs.{name}:" for name in ("zeromq", "metrics", "web", "mqtt")}
 OUTPUTS = Registry("output", "harstream.outputs", _BUILT_IN, OutputError)
 
 
