@@ -3,16 +3,18 @@
 # Every command passes through this file before it can catch Ctrl-C, so nothing is imported until it is asked for.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from harstream.api import Recognizer
     from harstream.client import Client
     from harstream.errors import HarstreamError
 else:
 
     def __getattr__(name: str) -> object:
-        if name not in __all__:
+        from importlib import import_module
+
+        if name not in _MODULES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        from harstream import client
-
-        return getattr(client, name)
+        return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
 
 
-__all__ = ["Client", "HarstreamError"]
+_MODULES = {"Client": "client", "HarstreamError": "errors", "Recognizer": "api"}
+__all__ = ["Client", "HarstreamError", "Recognizer"]

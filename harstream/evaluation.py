@@ -1,18 +1,24 @@
-"""Scores a model's windows against their labels, and its events against the episodes of continuous recordings."""
+"""Scores a model's windows and events on labelled recordings, and a method by leaving out each domain in turn."""
 
 from bisect import bisect_left, bisect_right
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import pairwise, product
 from statistics import fmean, median
 
 from msgspec import Struct
 
 from harstream import names
-from harstream.datasets.prediction import WindowVerdict
+from harstream.api import Recognizer
+from harstream.datasets.prediction import Predictor, WindowVerdict
+from harstream.datasets.recordings import Decoded, Recording, naming, samples_of
+from harstream.errors import HarstreamError
 from harstream.protocol.requests import Attachment, Span
-from harstream_models import UNKNOWN
+from harstream_adapters import SourceSettings
+from harstream_models import UNKNOWN, methods
 from harstream_models.model import ModelMetadata
+from harstream_models.recipe import Recipe
+from harstream_models.report import Progress, stage
 
 
 class Events(Struct):
@@ -28,7 +34,7 @@ class Unscored(Struct):
     """A label's recordings and episodes that no window was found for."""
 
     count: int
-    of: int  # If that is all of them, the label is in no other figure of windows.
+    of: int  # If `count` equals this, the label is missing from the other figures.
     fix: str
 
 
@@ -46,6 +52,22 @@ class Scores(Struct, kw_only=True):
     confusion: dict[str, dict[str, int]]  # True label, then answer.
     events: Events | None = None
     domains: dict[str, "Scores"] = {}
+
+
+class MethodScores(Struct, kw_only=True):
+    """One method's folds. Each fold counts equally in a mean, however many windows it has."""
+
+    accuracy: float
+    top_accuracy: float | None
+    worst: str  # The domain of the fold with the lowest accuracy.
+    worst_accuracy: float
+    folds: dict[str, Scores]  # By the domain that was left out.
+
+
+class LeaveOneOut(Struct, kw_only=True):
+    recipe: str
+    methods: dict[str, MethodScores]
+    notes: list[str]
 
 
 class Scorer:
@@ -83,7 +105,8 @@ class Scorer:
             proper = truth if truth in self._labels else UNKNOWN
             expected[proper] += count
             said[answer] += count
-            right[proper] += count * (answer == proper)
+            if answer == proper:
+                right[proper] += count
         answers = (*self._labels, UNKNOWN)
         fix = f"give it {self._enough_s:g} s or more of unbroken signal, or train a recipe with a shorter `window_s`"
         return Scores(
@@ -119,10 +142,10 @@ class Scorer:
                 recent = [span for span in spans if span.start <= at and at - 2 * self._window_s <= span.end]
                 if fresh := [span for span in recent if span.label == label and span not in announced]:
                     announced.add(fresh[-1])
+                elif any(at <= span.end for span in recent):
+                    self._false += 1
                 else:
-                    labelled = any(at <= span.end for span in recent)
-                    self._false += labelled
-                    self._unlabelled += not labelled
+                    self._unlabelled += 1
 
     def _events(self) -> Events:
         delays = [delay for delay in self._delays if delay is not None]
@@ -134,6 +157,76 @@ class Scorer:
             false_events_per_hour=round(3600 * self._false / self._labelled_s, 2),
             unlabelled_events=self._unlabelled,
         )
+
+
+def evaluate(predictor: Predictor, recordings: Sequence[Recording], progress: Progress) -> Scores:
+    """The scores of all recordings together, and those of each domain that they name."""
+    overall, by_domain = Scorer(predictor.metadata), defaultdict[str, Scorer](lambda: Scorer(predictor.metadata))
+    for number, (about, content, domain) in enumerate(recordings):
+        progress(number / len(recordings))
+        with naming(about.name):
+            verdicts = list(predictor.windows(about.name, content))
+        overall.add(about, verdicts)
+        if domain:
+            by_domain[domain].add(about, verdicts)
+    scores = overall.scores()
+    scores.domains = {domain: scorer.scores() for domain, scorer in by_domain.items()}
+    return scores
+
+
+def leave_one_out(
+    recordings: Sequence[Recording],
+    recipe: Recipe,
+    method_names: Sequence[str],
+    settings: SourceSettings,
+    progress: Progress,
+    unlabelled: Sequence[Recording] = (),
+) -> LeaveOneOut:
+    """For each domain and method, trains on the other domains and scores that one. The data is held in memory."""
+    domains = list(dict.fromkeys(one.domain for one in recordings))
+    if len(domains) < 2:
+        raise HarstreamError("bad_input", f"leaving one out needs two or more people or rooms, not only {domains[0]}")
+    recordings, unlabelled = ([_decoded(one, settings) for one in part] for part in (recordings, unlabelled))
+    folds: dict[str, dict[str, Scores]] = {name: {} for name in method_names}
+    runs, notes = list(product(domains, folds)), list[str]()
+    for number, (domain, name) in enumerate(runs):
+        taught = [one for one in recordings if one.domain != domain]
+        recognizer, advance = Recognizer(recipe), stage(progress, number / len(runs), (number + 1) / len(runs))
+        method = methods.for_first_lesson(name) or name
+        if not recognizer.teach("train", taught, method=method, unlabelled=unlabelled, progress=advance):
+            cause = "; ".join(recognizer.omissions_ or recognizer.report_.reasons)
+            raise HarstreamError("bad_input", f"nothing can be trained without {domain}: {cause}")
+        left_out = [one._replace(domain="") for one in recordings if one.domain == domain]
+        scores = evaluate(recognizer.predictor, left_out, lambda _share: None)
+        if not scores.windows:
+            notes.append(f"{domain} is not scored: none of its recordings fills half a window")
+            continue
+        folds[name][domain] = scores
+        if scores.untaught:
+            notes.append(f"no other domain taught {', '.join(scores.untaught)}, so `unknown` is right for {domain}'s")
+        if scores.unscored:
+            notes.append(f"{domain} has recordings or episodes too short to score, of {', '.join(scores.unscored)}")
+    if not all(folds.values()):
+        raise HarstreamError("bad_input", "no labelled stretch holds a window; try a shorter --window")
+    summaries = {name: _summary(own) for name, own in folds.items()}
+    return LeaveOneOut(recipe=recipe.name, methods=summaries, notes=list(dict.fromkeys(notes)))
+
+
+def _decoded(recording: Recording, settings: SourceSettings) -> Recording:
+    with naming(recording.about.name):
+        return recording._replace(content=Decoded(list(samples_of(recording.content, settings))))
+
+
+def _summary(folds: dict[str, Scores]) -> MethodScores:
+    worst = min(folds, key=lambda domain: folds[domain].accuracy)
+    tops = [one.top_accuracy for one in folds.values() if one.top_accuracy is not None]
+    return MethodScores(
+        accuracy=fmean(one.accuracy for one in folds.values()),
+        top_accuracy=fmean(tops) if tops else None,
+        worst=worst,
+        worst_accuracy=folds[worst].accuracy,
+        folds=folds,
+    )
 
 
 def _ending(verdicts: Sequence[WindowVerdict], earliest: float, latest: float) -> Sequence[WindowVerdict]:

@@ -1,4 +1,4 @@
-"""How commands speak. Results go to standard output, and progress and complaints to standard error."""
+"""The terminal. Results go to standard output, and progress, warnings and questions to standard error."""
 
 import select
 import sys
@@ -51,7 +51,7 @@ def percent(share: float | None) -> str | None:
 def say_report(report: Report) -> None:
     if report.estimates:
         rows = [
-            (one.label, "yes" * one.taught, percent(one.before), percent(one.after), one.confused_with or "")
+            (one.label, "yes" if one.taught else "", percent(one.before), percent(one.after), one.confused_with or "")
             for one in report.estimates
         ]
         say_table(("label", "shown", "estimate before", "after", "confused with"), rows)

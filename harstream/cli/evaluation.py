@@ -1,8 +1,11 @@
-"""Commands that run a stored model over recordings."""
+"""Commands that classify recordings, and score a model or a method on them."""
 
-from collections import defaultdict
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Group, Parameter
 
 from harstream.cli.display import complain, percent, progress_bar, say, say_json, say_table
 from harstream.cli.jobs import current
@@ -12,7 +15,29 @@ from harstream.names import printable
 
 if TYPE_CHECKING:
     from harstream.datasets.prediction import Predictor
-    from harstream.evaluation import Scores
+    from harstream.evaluation import LeaveOneOut, Scores
+
+
+@Parameter(name="*", group=Group("Leave one out", sort_key=1))
+@dataclass(frozen=True, kw_only=True)
+class Folds:
+    leave_one_out: bool = False
+    """For each person or room, train on the others and score that one. Needs --domains and --recipe."""
+    recipe: str | None = None
+    """imu, imu-gesture, csi, csi-gesture, table, or the path of your own."""
+    method: tuple[str, ...] = ()
+    """A method of `train`. Repeat it to compare several."""
+    window: float | None = None
+    """Seconds in a window, instead of the recipe's."""
+    hop: float | None = None
+    """Seconds between windows, instead of the recipe's."""
+    seed: int | None = None
+    """For everything random in training."""
+    unlabelled: Path | None = None
+    """A folder of recordings with no labels, which every fold learns from."""
+
+
+FOLDS = Folds()
 
 
 def predict(*paths: Path, model: ModelDir, windows: bool = False, sensor: Sensor = SENSOR, json: Json = False) -> int:
@@ -44,50 +69,81 @@ def evaluate(
     data: Path,
     /,
     *,
-    model: ModelDir,
+    model: Annotated[Path | None, Parameter(help="The model's folder. Needed unless --leave-one-out.")] = None,
     domains: Domains = False,
     plot: Path | None = None,
+    folds: Folds = FOLDS,
     sensor: Sensor = SENSOR,
     json: Json = False,
 ) -> None:
-    """Score a model on labelled recordings.
+    """Score a model on labelled recordings, or score methods by leaving out each person or room in turn.
 
     Args:
         data: Laid out as `DATA/<label>/<recording>`, or continuous recordings with their labels files.
-        plot: Draw the confusion matrix into this PNG, SVG or PDF file.
+        plot: Draw the confusion matrix, or each fold's accuracy, into this PNG, SVG or PDF file.
     """
     from harstream.cli import pictures
-    from harstream.datasets.folders import empty_labels, labelled
-    from harstream.datasets.recordings import naming
-    from harstream.evaluation import Scorer, Unscored
 
     pictures.check(plot)
+    if folds.leave_one_out:
+        if model or not domains or not folds.recipe:
+            raise HarstreamError(
+                "bad_request", "--leave-one-out trains its own models: give --domains and --recipe, and no --model"
+            )
+        found = _leave_one_out(data, folds, folds.recipe, sensor)
+        say_json(found) if json else _say_folds(found)
+        if plot:
+            pictures.folds(found, plot)
+    elif model and folds == FOLDS:
+        scores = _score(data, model, sensor, domains=domains)
+        say_json(scores) if json else _say_scores(scores)
+        if plot:
+            pictures.confusion(scores, plot)
+    else:
+        raise HarstreamError(
+            "bad_request",
+            "give --model to score a model, or --leave-one-out with --recipe to train and score each fold",
+        )
+
+
+def _score(data: Path, model: Path, sensor: Sensor, *, domains: bool) -> "Scores":
+    from harstream import evaluation
+    from harstream.datasets.folders import empty_labels, labelled
+
     predictor, recordings = _predictor(model, sensor), labelled(data, domains=domains)
-    overall, by_domain = Scorer(predictor.metadata), defaultdict[str, Scorer](lambda: Scorer(predictor.metadata))
     with progress_bar() as advance:
-        for number, (about, content, domain) in enumerate(recordings):
-            advance("evaluate", number / len(recordings))
-            with naming(about.name):
-                verdicts = list(predictor.windows(about.name, content))
-            for scorer in (overall, by_domain[domain]) if domains else (overall,):
-                scorer.add(about, verdicts)
-    scores = overall.scores()
+        scores = evaluation.evaluate(predictor, recordings, partial(advance, "evaluate"))
     if not scores.windows:
         labels = ", ".join(scores.unscored)
         raise HarstreamError("bad_input", f"no labelled stretch in {data} fills half a window; too short are: {labels}")
     for label in empty_labels(data, recordings, domains=domains):
-        scores.unscored[label] = Unscored(0, 0, "put recordings into its folder")
-    scores.domains = {domain: scorer.scores() for domain, scorer in by_domain.items()}
-    say_json(scores) if json else _say_scores(scores)
-    if plot:
-        pictures.confusion(scores, plot)
+        scores.unscored[label] = evaluation.Unscored(0, 0, "put recordings into its folder")
+    return scores
+
+
+def _leave_one_out(data: Path, folds: Folds, recipe: str, sensor: Sensor) -> "LeaveOneOut":
+    from harstream.datasets.folders import labelled, unlabelled_in
+    from harstream.evaluation import leave_one_out
+    from harstream_models import methods
+    from harstream_models.recipe import load_recipe
+
+    chosen = load_recipe(recipe, window_s=folds.window, hop_s=folds.hop, seed=folds.seed)
+    spare = unlabelled_in(folds.unlabelled) if folds.unlabelled else []
+    names = folds.method or (methods.default_to_train(chosen, unlabelled=bool(spare))[0],)
+    if "cosmo" in names and not spare:
+        raise HarstreamError("bad_request", "cosmo needs --unlabelled DIR")
+    for name in names:  # A wrong method is refused before any fold is trained.
+        methods.load(methods.for_first_lesson(name) or name, "train")
+    recordings = labelled(data, domains=True, besides=folds.unlabelled)
+    with progress_bar() as advance:
+        return leave_one_out(recordings, chosen, names, sensor.settings(), partial(advance, "train and score"), spare)
 
 
 def _predictor(model: Path, sensor: Sensor) -> "Predictor":
-    from harstream.datasets.prediction import Predictor
+    from harstream.api import Recognizer
     from harstream.store.folder import ModelFolder
 
-    return Predictor(current(ModelFolder(model)).bundle, sensor.settings())
+    return Recognizer.from_bundle(current(ModelFolder(model)).bundle, sensor.settings()).predictor
 
 
 def _say_verdicts(predictor: "Predictor", path: Path, *, windows: bool, json: bool) -> None:
@@ -100,6 +156,28 @@ def _say_verdicts(predictor: "Predictor", path: Path, *, windows: bool, json: bo
         verdict = predictor.file(name, path)
         detail = verdict.reason or f"top: {verdict.top}, {verdict.confidence:.0%}"
         say_json(verdict) if json else say(f"{name}  {verdict.label}  ({detail})")
+
+
+def _say_folds(found: "LeaveOneOut") -> None:
+    def cells(accuracy: float, top_accuracy: float | None) -> str:
+        return f"{percent(accuracy)} ({percent(top_accuracy) or '-'})"
+
+    columns = found.methods.values()
+    rows: list[tuple[object, ...]] = [
+        (
+            domain,
+            scores.windows,
+            *(cells(one.folds[domain].accuracy, one.folds[domain].top_accuracy) for one in columns),
+        )
+        for domain, scores in next(iter(columns)).folds.items()
+    ]
+    rows.append(("mean", "", *(cells(one.accuracy, one.top_accuracy) for one in columns)))
+    rows.append(("worst", "", *(f"{percent(one.worst_accuracy)}: {one.worst}" for one in columns)))
+    say("Accuracy on the windows of each domain that was left out. In brackets, that of the best known label.")
+    say()
+    say_table(("left out", "windows", *found.methods), rows)
+    for note in found.notes:
+        say(f"note: {note}")
 
 
 def _say_scores(scores: "Scores") -> None:

@@ -58,7 +58,7 @@ def on_folder(
         try:
             base = current(writer).number if writer.index().versions else 0
         except DamagedError:
-            if command != "import":  # Which is the cure.
+            if command != "import":  # An import is how a damaged folder is repaired.
                 raise
             base = 0
         result = work(Editor(writer, base, partial(advance, command), recipe, settings))
@@ -91,19 +91,19 @@ def conclude(job: JobStatus, *, json: bool) -> int:
 def _frames(request: requests.Change, files: Sequence[Path | bytes], sensor: Sensor, advance: Advance) -> list[bytes]:
     """Recordings are decoded here, where the sensor's options are known and an error can name the file.
 
-    The form in which they travel names no sender, so their senders are added to the request.
+    The .hsr format that they are sent in names no CSI sender, so their senders are added to the request.
     """
     frames, size = list[bytes](), 0
     for number, path in enumerate(files):
         if isinstance(path, bytes):
             frames.append(path)
             continue
-        from harstream.datasets.recordings import csi_senders, read_noting_senders
+        from harstream.datasets.recordings import csi_senders, samples_of
         from harstream_adapters.formats.hsr import Encoder
 
         advance("reading", len(frames) / len(files))
         frame, senders = bytearray(), list[str]()
-        for piece in map(Encoder().encode, read_noting_senders(path, sensor.settings(), senders.append)):
+        for piece in map(Encoder().encode, samples_of(path, sensor.settings(), senders.append)):
             frame += piece
             if (size := size + len(piece)) > limits.PAYLOAD_BYTES:
                 fix = "teach fewer labels at a time, or use --model"
@@ -121,13 +121,15 @@ def _follow(client: Client, id: str, advance: Advance) -> JobStatus:
 
     def show(job: JobStatus) -> None:
         cue = f"get ready to show {job.label}" if job.starts_in_s else f"show {job.label} now"
-        if job.label and cue not in cued and not sys.stderr.isatty():  # There is no bar to say it.
+        if (
+            job.label and cue not in cued and not sys.stderr.isatty()
+        ):  # Without a terminal, no progress bar shows the cue.
             cued.add(cue)
             complain(cue)
         if job.waiting and job.waiting not in cued:
             cued.add(job.waiting)
             complain(job.waiting)
-        enter = enter_pressed()  # Read in every state, or one pressed too late would end the next capture.
+        enter = enter_pressed()  # Input is read in every state, or a late Enter would end the next capture.
         if job.state != "capturing":
             advance(job.state, job.progress)
         elif job.starts_in_s:
@@ -135,7 +137,7 @@ def _follow(client: Client, id: str, advance: Advance) -> JobStatus:
         else:
             advance(f"{'waiting for the sensor' if job.waiting else cue} (Enter ends it)", job.progress)
             if enter:
-                with suppress(HarstreamError):  # It may just have ended by itself.
+                with suppress(HarstreamError):  # The capture may just have ended by itself.
                     client.finish(id)
 
     try:

@@ -140,13 +140,14 @@ def pretrain(
     cosmo: Any = methods.load("cosmo", "train")  # Loaded by name, because this package must not import torch.
     device, settings = cosmo.accelerator() if gpu else "cpu", layout.settings(rate=source_rate or rate)
     with progress_bar() as advance:
-        lesson, notes = read_lesson([], chosen, settings, partial(advance, "read"), recordings)
+        lesson, notes = read_lesson(recordings, chosen, settings, partial(advance, "read"))
         result = cosmo.pretrain(lesson, chosen, partial(advance, "pretrain"), device)
     result.arrays["head"] = {}  # Every archive has one.
     content = to_archive(pack(result, Manifest(metadata=result.metadata, change="pretrain", created=time.time())))
     with storing(f"cannot write {out}"):
         disk.replace(out, content)
-    notes += ["torch finds no GPU, so the CPU did the work"] * (gpu and device == "cpu")
+    if gpu and device == "cpu":
+        notes.append("torch finds no GPU, so the CPU did the work")
     if json:
         say_json({"file": str(out), "bytes": len(content), "device": device, "notes": notes})
         return
@@ -256,7 +257,7 @@ def _teach(
 
         recordings = labelled(data, domains=domains)
         request = msgspec.structs.replace(request, recordings=tuple(recording.about for recording in recordings))
-        files = [recording.content for recording in recordings]
+        files = [content for _, content, _ in recordings if isinstance(content, Path)]
     return change(request, target, files, sensor, json=json)
 
 

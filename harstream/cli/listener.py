@@ -1,4 +1,4 @@
-"""Hears a source, or a running daemon's stream, from an ordinary command."""
+"""Reads a source, or taps a running daemon's stream, for commands that have no event loop."""
 
 import asyncio
 import time
@@ -18,7 +18,7 @@ from harstream_adapters.source import FusedSource
 TICK_S = 0.05
 BAUD_SEARCH_S = 12
 
-Heard = list[tuple[str, Samples]]  # Each with the name of its source in a fused stream, or else with "".
+Batch = list[tuple[str, Samples]]  # Each with the name of its source in a fused stream, or else with "".
 
 
 class Listener:
@@ -29,23 +29,23 @@ class Listener:
         self.live = settings is None or bool(settings.sources) or transports.find(settings.source)[0].live
         self.problem: str | None = None
 
-    def batches(self) -> Generator[Heard, None, None]:
+    def batches(self) -> Generator[Batch, None, None]:
         if self._settings is None:
             yield from self._tapped()
         elif path := _path_of(self._settings):
             yield from ([("", samples)] for samples in read_samples(path, self._settings))
         else:
-            yield from self._heard(self._settings)
+            yield from self._received(self._settings)
 
-    def _tapped(self) -> Generator[Heard, None, None]:
+    def _tapped(self) -> Generator[Batch, None, None]:
         reader = Reader(SourceSettings(format="harstream"))
         with self._where.client() as client:
             for piece in client.tap(self._where.stream):
                 yield [("", samples) for samples in reader.feed(piece)]
                 time.sleep(TICK_S)
 
-    def _heard(self, settings: SourceSettings) -> Generator[Heard, None, None]:
-        arrived: Heard = []
+    def _received(self, settings: SourceSettings) -> Generator[Batch, None, None]:
+        arrived: Batch = []
         source: Source | FusedSource
         if settings.sources:
             source = FusedSource(
@@ -103,7 +103,7 @@ def _survey_stream(where: Streaming, seconds: float) -> Survey:
     found = surveyor.report(SourceSettings(source=f"stream {name}"), after.format, stats, problem)
     if found.good and after.state != "up":
         found.good, found.verdict = False, f"Data comes, but the stream is {after.state}: {after.reason}."
-    return msgspec.structs.replace(found, config="")  # It is configured already.
+    return msgspec.structs.replace(found, config="")  # A running stream needs no suggested configuration.
 
 
 def _path_of(settings: SourceSettings) -> Path | None:

@@ -1,4 +1,4 @@
-"""Options that several commands share."""
+"""Options that several commands share: which daemon or folder to use, and how to read a sensor."""
 
 import math
 import re
@@ -140,7 +140,7 @@ def positive(seconds: float) -> float:
 def chosen_source(
     sources: tuple[str, ...], config: Path | None, where: Streaming, sensor: LiveSensor
 ) -> "SourceSettings | None":
-    """None stands for a running daemon's stream."""
+    """The settings of the source to open, or None to tap a running daemon's stream."""
     if sources and (where.stream or config):
         raise HarstreamError("bad_request", "give a SOURCE, or --stream to tap a running daemon, not both")
     if sources:

@@ -1,8 +1,9 @@
-"""Pictures of a signal and of a confusion matrix."""
+"""Pictures of a signal, a confusion matrix, and the folds of an evaluation."""
 
 import re
 import warnings
 from importlib.util import find_spec
+from itertools import cycle
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,7 +16,7 @@ from harstream_models.extras import how_to_install
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from harstream.evaluation import Scores
+    from harstream.evaluation import LeaveOneOut, Scores
     from harstream_adapters.diagnostics.survey import Survey
 
 SUFFIXES = (".png", ".svg", ".pdf")
@@ -46,6 +47,28 @@ def confusion(scores: "Scores", path: Path) -> None:
     _save(figure, path)
 
 
+def folds(found: "LeaveOneOut", path: Path) -> None:
+    """A row for each domain, with the worst at the top."""
+    methods = found.methods
+    domains = list(next(iter(methods.values())).folds)
+    domains.sort(key=lambda domain: min(one.folds[domain].accuracy for one in methods.values()))
+    figure = _figure(7, 1.6 + 0.25 * len(methods) + (0.2 + 0.06 * len(methods)) * len(domains))
+    axes = figure.subplots()
+    for number, ((name, scores), marker) in enumerate(zip(methods.items(), cycle("osD^v"))):
+        rows = np.arange(len(domains)) + 0.6 * (number - (len(methods) - 1) / 2) / len(methods)
+        label = f"{name}: mean {scores.accuracy:.1%}, worst {scores.worst_accuracy:.1%} ({scores.worst})"
+        shares = [100 * scores.folds[domain].accuracy for domain in domains]
+        axes.plot(shares, rows, marker, color=f"C{number}", label=label, clip_on=False)
+        axes.axvline(100 * scores.accuracy, color=f"C{number}", linestyle="--", linewidth=1)
+    axes.set_yticks(range(len(domains)), domains)
+    axes.set(xlabel="windows right, % (dashed: the mean)", ylabel="left out", ylim=(len(domains) - 0.5, -0.5))
+    axes.set_xlim(min(axes.get_xlim()[0], 80), 100)
+    axes.set_title(f"Leave one out, recipe {found.recipe}")
+    axes.grid(axis="y", alpha=0.3)
+    figure.legend(loc="outside lower center", frameon=False)
+    _save(figure, path)
+
+
 def signal(survey: "Survey", path: Path) -> None:
     if not survey.excerpt:
         raise HarstreamError("failed", "there are no samples to draw")
@@ -68,7 +91,7 @@ def signal(survey: "Survey", path: Path) -> None:
             edges = np.append(time, time[-1] + 1e-3), range(len(columns) + 1)
             mesh = axes.pcolormesh(*edges, change.T, cmap="RdBu_r", vmin=-edge, vmax=edge, rasterized=True)
             figure.colorbar(mesh, axes.inset_axes((1.01, 0, 0.015, 1)), label="dB from mean")
-            axes.set_ylabel("antenna, tone")
+            axes.set_ylabel("antenna, subcarrier")
         else:
             lines = axes.plot(time, values[:, columns], linewidth=0.8)
             labels = [survey.channels[column].partition(" (")[0] for column in columns[:MOST_NAMED]]

@@ -67,7 +67,10 @@ def inspect(
 def say_survey(found: "Survey") -> None:
     from harstream.pipeline.channels import listed
 
-    senders = [f"{name} ({count}{', followed' * (name == found.following)})" for name, count in found.senders.items()]
+    senders = [
+        f"{name} ({count}, followed)" if name == found.following else f"{name} ({count})"
+        for name, count in found.senders.items()
+    ]
     facts = {
         "format": found.format,
         "packets": f"{found.packets}, giving {found.samples} samples"
@@ -75,7 +78,7 @@ def say_survey(found: "Survey") -> None:
         "rate": f"{found.rate_hz:.2f} Hz" if found.rate_hz else "not known",
         "jitter": None if found.jitter_ms is None else f"{found.jitter_ms:.2f} ms",
         "channels": listed(found.channels),
-        "senders": ", ".join(senders[:5]) + ", ..." * (len(senders) > 5),
+        "senders": ", ".join(senders if len(senders) <= 5 else [*senders[:5], "..."]),
         "gaps": f"{found.gaps}, the longest {found.longest_gap_s:.2f} s" if found.gaps else "none",
         "restarts": found.restarts,
         "dropped": ", ".join(f"{count} {reason}" for reason, count in found.dropped.items()) or "none",
@@ -122,7 +125,8 @@ def record(
     listener, recorder = Listener(settings, where), Recorder(out, positive(seconds), settings)
     if delay is not None and not 0 <= delay < math.inf:
         raise HarstreamError("bad_request", "--delay must be a number, 0 or more")
-    delay = COUNTDOWN_S * os.isatty(0) if delay is None else delay
+    if delay is None:
+        delay = COUNTDOWN_S if os.isatty(0) else 0
     try:
         with suppress(KeyboardInterrupt), closing(recorder):
             _capture(listener, recorder, delay if listener.live else 0)
@@ -141,7 +145,7 @@ def _capture(listener: "Listener", recorder: "Recorder", delay: float) -> None:
     heard = starts = time.monotonic() + delay
     with closing(listener.batches()) as batches, progress_bar() as advance:
         for batch in batches:
-            enter = listener.live and enter_pressed()  # One pressed in the countdown is dropped.
+            enter = listener.live and enter_pressed()  # An Enter during the countdown is read here and ignored.
             if (wait := starts - time.monotonic()) > 0:
                 advance(f"get ready: {math.ceil(wait)}", 0)
                 continue

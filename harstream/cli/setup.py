@@ -77,7 +77,7 @@ def init(
 
 
 def serial_ports() -> dict[str, str]:
-    """USB serial ports, under names that outlast unplugging where there are such, with what each says it is."""
+    """USB serial ports and their descriptions. A name under /dev/serial/by-id is preferred: it outlasts unplugging."""
     from serial.tools.list_ports import comports
 
     lasting = {str(link.resolve()): str(link) for link in Path("/dev/serial/by-id").glob("*")}
@@ -127,7 +127,7 @@ def _choose_source(asking: bool) -> str:
 
 
 def _listen(settings: "SourceSettings", seconds: float, wait: float, asking: bool) -> tuple["SourceSettings", "Survey"]:
-    """Opens the source twice, so that what is judged is what a daemon will get, with no search."""
+    """Opens the source twice: first to find its baud rate and format, then with those fixed, as a daemon will."""
     from harstream.cli.listener import survey
 
     if settings.source == "-":
@@ -135,13 +135,13 @@ def _listen(settings: "SourceSettings", seconds: float, wait: float, asking: boo
     complain(f"Listening to {settings.source or ', '.join(settings.sources)} ...")
     found = survey(settings, STREAMING, min(seconds, GLANCE_S), wait)
     if found.samples:
-        settings, first = _settled(settings, found), found
+        settings, first = _with_detected(settings, found), found
         found = survey(settings, STREAMING, seconds, wait)
         if found.unnamed and not first.unnamed and len(found.columns) == len(first.columns):
-            settings = msgspec.structs.replace(settings, columns=first.columns)  # It names them only as it starts.
+            settings = msgspec.structs.replace(settings, columns=first.columns)  # The header comes only once.
             found = survey(settings, STREAMING, seconds, wait)
     while asking and found.samples and all(re.fullmatch(r"column_\d+", channel) for channel in found.channels):
-        width = int(found.channels[-1].removeprefix("column_"))  # A counter before them is no channel.
+        width = int(found.channels[-1].removeprefix("column_"))  # A leading counter is no channel.
         example = "time (ms), acc_x (g), acc_y (g), acc_z (g)"
         if not (answer := _ask(f"Name the {width} values on a line, as in {example}; or press Enter")):
             break
@@ -155,9 +155,9 @@ def _listen(settings: "SourceSettings", seconds: float, wait: float, asking: boo
     return settings, found
 
 
-def _settled(settings: "SourceSettings", found: "Survey") -> "SourceSettings":
+def _with_detected(settings: "SourceSettings", found: "Survey") -> "SourceSettings":
     if settings.sources:
-        each = {name: _settled(one, found.sources[name]) for name, one in settings.sources.items()}
+        each = {name: _with_detected(one, found.sources[name]) for name, one in settings.sources.items()}
         return msgspec.structs.replace(settings, sources=each)
     return msgspec.structs.replace(settings, baud=found.baud, format=None if found.sources else found.format)
 
@@ -183,7 +183,7 @@ def _table(
 
 
 def _write(path: Path, text: str, *, secret: bool) -> None:
-    """Only what the daemon would accept replaces anything."""
+    """The file is replaced only by a configuration that the daemon accepts."""
     from harstream.config.file import parse_config
     from harstream.store import disk
 
@@ -193,7 +193,7 @@ def _write(path: Path, text: str, *, secret: bool) -> None:
     old = path.stat() if path.exists() else None
     disk.replace(path, text.encode())
     path.chmod((old.st_mode if old else PUBLIC_MODE) & (disk.FILE_MODE if secret else 0o777))
-    if old:  # The service may read it through its group.
+    if old:  # The owner is kept, because the service may read the file through its group.
         with suppress(PermissionError):
             os.chown(path, old.st_uid, old.st_gid)
 

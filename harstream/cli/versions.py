@@ -1,4 +1,4 @@
-"""Commands for living with a model."""
+"""Commands that list, edit, export and import a model's versions."""
 
 import sys
 from datetime import datetime
@@ -10,6 +10,7 @@ from harstream.cli.jobs import change, current
 from harstream.cli.options import TARGET, Json, Target
 from harstream.errors import HarstreamError, storing
 from harstream.protocol import requests
+from harstream.protocol.messages import VersionSummary
 
 
 def versions(*, target: Target = TARGET, json: Json = False) -> None:
@@ -27,7 +28,7 @@ def versions(*, target: Target = TARGET, json: Json = False) -> None:
     rows = [
         (
             one.version,
-            "current" if one.current else "damaged" * one.damaged,
+            _state(one),
             one.created and f"{datetime.fromtimestamp(one.created):%Y-%m-%d %H:%M:%S}",
             one.change,
             ", ".join(one.labels),
@@ -65,16 +66,19 @@ def forget(
         from harstream.store.folder import ModelFolder
 
         folder = ModelFolder(target.model)
-        told = plan(folder, folder.required().number, label).told(target.model.name).summarised()
+        preview = plan(folder, folder.required().number, label).told(target.model.name).summarised()
     else:
         with target.client() as client:
-            told = client.preview_forget(label, stream=target.stream)
+            preview = client.preview_forget(label, stream=target.stream)
     if dry_run and json:
-        say_json(told)
+        say_json(preview)
         return 0
-    # A question must be seen with its facts, wherever the output goes.
+    # The facts go to the terminal with the question, even if standard output is redirected.
     asking = sys.stdin.isatty() and sys.stderr.isatty() and not (yes or dry_run)
-    for line in (f"Forgetting '{told.label}' in the model {told.model}:", *(f"  {one}" for one in told.summary)):
+    for line in (
+        f"Forgetting '{preview.label}' in the model {preview.model}:",
+        *(f"  {one}" for one in preview.summary),
+    ):
         (complain if json or asking else say)(line)
     if dry_run:
         return 0
@@ -113,6 +117,12 @@ def import_(file: Path, /, *, target: Target = TARGET, json: Json = False) -> in
     if file.stat().st_size > limits.PAYLOAD_BYTES:
         raise HarstreamError("limit", f"{file}: an export holds at most {limits.PAYLOAD_BYTES >> 20} MB")
     return change(requests.Import(), target, [file.read_bytes()], json=json)
+
+
+def _state(version: VersionSummary) -> str:
+    if version.current:
+        return "current"
+    return "damaged" if version.damaged else ""
 
 
 def _is_export(file: Path) -> bool:

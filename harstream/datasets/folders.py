@@ -15,7 +15,7 @@ from harstream_adapters import SensorError, is_recording_folder, is_stray, read_
 log = logging.getLogger(__name__)
 
 LABELS_SUFFIX = ".labels.csv"
-# Also the workbook that it was saved from, and the second ending that a spreadsheet may add.
+# This also matches the workbook that a labels file was saved from, and a second ending that a spreadsheet may add.
 _LABELS_FILE = re.compile(r"(?P<stem>[^.~].*)\.labels\.(?:(?P<text>csv(?:\.csv|\.txt)?|tsv|txt)|xlsx?|ods|numbers)")
 
 
@@ -28,12 +28,12 @@ def recordings_in(paths: Iterable[Path], above: frozenset[Path] = frozenset()) -
             yield from recordings_in(_entries(path), above | {path.resolve()})
 
 
-def unlabelled_in(folder: Path) -> list[Path]:
+def unlabelled_in(folder: Path) -> list[Recording]:
     if not folder.exists():
         raise HarstreamError("bad_input", f"{folder} does not exist")
     if not (found := list(recordings_in([folder]))):
         raise HarstreamError("bad_input", f"{folder} holds no recordings; `record` collects them")
-    return found
+    return [Recording(Attachment(name=names.printable(str(path))), path) for path in found]
 
 
 def labelled(data: Path, *, domains: bool = False, besides: Path | None = None) -> list[Recording]:
@@ -69,9 +69,9 @@ def empty_labels(data: Path, found: list[Recording], *, domains: bool, besides: 
 
 
 def _recordings(entry: Path, labels: Path | None, domain: str) -> Iterator[Recording]:
-    """Of a label's folder, or of a recording that has a labels file."""
+    """The recordings in a label's folder, or the one recording that has this labels file."""
     if not labels and not entry.is_dir():
-        if _is_readable(entry):  # Anything else that lies beside the labels' folders is the user's own business.
+        if _is_readable(entry):  # Other files beside the labels' folders, such as a README, are ignored.
             fix = f"move it into a folder named after its activity, or add {entry.stem}{LABELS_SUFFIX}"
             raise HarstreamError("bad_input", f"{entry} has no label; {fix}")
         return
@@ -95,15 +95,15 @@ def _label_of(folder: Path) -> str:
 
 
 def _labels_files(folder: Path, *, strict: bool = True) -> dict[Path, Path | None]:
-    """Each entry of the folder, and its labels file. If one were overlooked, the folder's name would be taught."""
+    """Each entry of the folder, and its labels file. A stray labels file is an error, lest a wrong label be taught."""
     matches = {path: match for path in _listing(folder) if (match := _LABELS_FILE.fullmatch(path.name.casefold()))}
     by_stem = {match["stem"]: path for path, match in reversed(matches.items()) if match["text"]}
     found = {
         entry: next((by_stem[stem] for stem in _stems(entry) if stem in by_stem), None) for entry in _entries(folder)
     }
     used = {stem for entry, labels in found.items() if labels for stem in _stems(entry)}
-    for path, match in matches.items() if strict else ():
-        if match["stem"] not in used:
+    for path, match in matches.items():
+        if strict and match["stem"] not in used:
             cause = "is beside no recording of that name" if match["text"] else "is a workbook; save it as CSV too"
             raise HarstreamError("bad_input", f"the labels file {path} {cause}")
     return found

@@ -1,22 +1,21 @@
 """Reads labelled recordings into a lesson, in memory that stops growing once there is more than a model can use."""
 
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 
 from harstream import limits, names
-from harstream.datasets.recordings import Recording, naming, read_noting_senders
+from harstream.datasets.recordings import OnSender, Recording, channels_of, naming, resampled
 from harstream.datasets.reservoir import Reservoir
 from harstream.errors import HarstreamError
-from harstream.pipeline.resampler import Block, Start, walk
+from harstream.pipeline.resampler import Block, Start
 from harstream.protocol.requests import Attachment, Span
-from harstream_adapters import SourceSettings, read_samples
+from harstream_adapters import SourceSettings
 from harstream_models import UNKNOWN
 from harstream_models.model import ModelMetadata
-from harstream_models.recipe import Recipe
+from harstream_models.recipe import MIN_WINDOW_SAMPLES, Recipe
 from harstream_models.report import Progress
 from harstream_models.training.dataset import Lesson, Take
 
@@ -32,87 +31,84 @@ def read_lesson(
     model: ModelMetadata | Recipe,
     settings: SourceSettings,
     progress: Progress,
-    unlabelled: Sequence[Path] = (),
-    on_sender: Callable[[str], None] = lambda _sender: None,
+    on_sender: OnSender = lambda _sender: None,
 ) -> tuple[Lesson, list[str]]:
     """The lesson, and notes on what was left out. A new model takes the channels of the first recording.
 
-    `on_sender` hears of the CSI senders of each recording that is taught from.
+    A recording with no label is unlabelled data. `on_sender` gets the CSI senders of those that are taught from.
     """
-    recipe, channels, labels = (
-        (model.recipe, model.channels, [*model.labels]) if isinstance(model, ModelMetadata) else (model, (), [])
+    recipe, channels, known = (
+        (model.recipe, model.channels, model.labels) if isinstance(model, ModelMetadata) else (model, (), ())
     )
-    # What is labelled `unknown` is there for `evaluate`.
-    everything = [one for one in recordings if _labels(one.about) != {UNKNOWN}]
-    unknowns = len(recordings) - len(everything)
-    everything += [Recording(Attachment(name=names.printable(str(path))), path) for path in unlabelled]
+    usable = [one for one in recordings if set(_labels(one.about)) != {UNKNOWN}]  # Those serve `evaluate`.
+    spelling = _spellings(usable, known)
     taught, spare = (
         Reservoir[Origin](ROOM_BYTES, PIECE_WINDOWS * recipe.window_samples, recipe.seed) for _ in range(2)
     )
-    skipped, overrun, shown = list[str](), list[str](), dict[str, str]()
-    senders = [list(one.about.senders) for one in everything]
+    skipped, overrun, longest = list[str](), list[str](), Counter[str]()
+    senders = [list(one.about.senders) for one in usable]
 
     def begin(reservoir: Reservoir[Origin], number: int, domain: str, span: Span) -> int:
-        label = shown.get(span.label, "")
+        label = spelling.get(span.label, "")
         return reservoir.begin((label, domain), (label, number, domain))
 
-    for number, (about, content, domain) in enumerate(everything):
-        for given in (about.label, *(span.label for span in about.spans)):
-            if given is not None and given != UNKNOWN and given not in shown:
-                labels.append(shown.setdefault(given, names.label(given, labels)))
-                if len(set(labels)) > limits.LABELS:
-                    raise HarstreamError("limit", f"a model holds at most {limits.LABELS} labels")
-        reservoir = taught if about.spans or about.label is not None else spare
+    for number, (about, content, domain) in enumerate(usable):
+        reservoir = taught if _labels(about) else spare
         spans = [span for span in about.spans if span.label != UNKNOWN] or [Span(0, FOR_EVER_S, about.label or "")]
         cutter = Cutter(spans, recipe.rate_hz, reservoir, partial(begin, reservoir, number, domain))
         with naming(about.name):
-            whole = (run.channels for run in read_samples(content, settings) if not run.absent)
-            channels = channels or next(whole, ())
-            samples = read_noting_senders(content, settings, senders[number].append)
-            cutter.cut(walk(samples, recipe, channels) if channels else ())
-        skipped += [about.name] * (2 * cutter.longest < recipe.window_samples)
-        overrun += [about.name] * bool(about.spans and cutter.ahead)
-        progress((number + 1) / len(everything))
+            if channels := channels or channels_of(content, settings):
+                cutter.cut(resampled(content, settings, recipe, channels, senders[number].append))
+        for label, rows in cutter.longest.items():
+            longest |= {spelling.get(label, ""): rows}
+        if 2 * max(cutter.longest.values(), default=0) < recipe.window_samples:
+            skipped.append(about.name)
+        if about.spans and cutter.ahead:
+            overrun.append(about.name)
+        progress((number + 1) / len(usable))
     least = recipe.window_samples / 2
-    takes = [Take(label, rows, at, domain) for (label, at, domain), rows in taught.empty() if len(rows) >= least]
+    takes = [Take(label, rows, at, domain) for (label, at, domain), rows in taught.drain() if len(rows) >= least]
     for number in sorted({take.recording for take in takes}):
         for sender in senders[number]:
             on_sender(sender)
-    lesson, notes = Lesson(channels, takes, [signal for _, signal in spare.empty() if len(signal) >= least]), []
+    lesson, notes = Lesson(channels, takes, [signal for _, signal in spare.drain() if len(signal) >= least]), []
     if skipped:
         notes.append(
-            f"skipped {len(skipped)} of {len(everything)} recordings, "
+            f"skipped {len(skipped)} of {len(usable)} recordings, "
             f"shorter than half a window or broken into such parts: {_some(skipped)}"
         )
-    if unknowns:
+    if unknowns := len(recordings) - len(usable):
         notes.append(f"left out {unknowns} recordings of `{UNKNOWN}`, which is whatever was not taught")
     if overrun:
         notes.append(f"some labels start after their recording ends; times count from its start: {_some(overrun)}")
     for reservoir, kind in ((taught, "labelled"), (spare, "unlabelled")):
         if reservoir.kept_share < 1:
             notes.append(f"learned from {reservoir.kept_share:.0%} of the {kind} data, drawn from all over it")
-    missing = [label for label in dict.fromkeys(shown.values()) if label not in lesson.labels]
-    return lesson, notes + [f"{label} was not taught: none of its recordings is long enough" for label in missing]
+    given = Counter(spelling[label] for one in usable for label in _labels(one.about) if label != UNKNOWN)
+    for label, count in given.items():
+        if label not in lesson.labels:
+            notes.append(_too_short(label, count, longest[label], recipe, new_model=isinstance(model, Recipe)))
+    return lesson, notes
 
 
 class Cutter:
-    """Shelves the part of one recording that lies in each span, as the recording passes."""
+    """Puts the part of a recording that lies in each span into the reservoir, block by block."""
 
     def __init__(
         self, spans: Iterable[Span], rate_hz: float, reservoir: Reservoir[Origin], begin: Callable[[Span], int]
     ) -> None:
         self.ahead = deque(sorted(set(spans), key=lambda span: (span.start, span.end, span.label)))
-        self.longest = 0  # Rows of the longest unbroken part.
+        self.longest = Counter[str]()  # For each label, the rows of its longest unbroken part.
         self._rate_hz, self._reservoir, self._begin = rate_hz, reservoir, begin
         self._current: list[Span] = []
-        self._open: dict[Span, tuple[int, int]] = {}  # The signal's number on the reservoir, and its rows so far.
+        self._open: dict[Span, tuple[int, int]] = {}  # The signal's number in the reservoir, and its rows so far.
 
     def cut(self, steps: Iterable[Start | Block]) -> None:
         zero = 0.0
         for step in steps:
             if isinstance(step, Start):
                 zero = step.elapsed
-            elif not np.isnan(step.values[0]).any():  # As where a source of a fused stream is absent.
+            elif not np.isnan(step.values[0]).any():  # NaN means that a source of a fused stream is absent.
                 self._take(step, zero)
                 continue
             self._close(list(self._open))
@@ -138,12 +134,36 @@ class Cutter:
         for span in spans:
             signal, length = self._open.pop(span)
             self._reservoir.end(signal)
-            self.longest = max(self.longest, length)
+            self.longest |= {span.label: length}
 
 
-def _labels(about: Attachment) -> set[str | None]:
-    return {span.label for span in about.spans} or {about.label}
+def _labels(about: Attachment) -> list[str]:
+    """The label of each of a recording's spans, or its one label. Empty for an unlabelled recording."""
+    return [span.label for span in about.spans] or ([] if about.label is None else [about.label])
+
+
+def _spellings(recordings: Sequence[Recording], known: tuple[str, ...]) -> dict[str, str]:
+    """Each label as it was given, and as the model spells it."""
+    spelling: dict[str, str] = {}
+    for given in dict.fromkeys(label for one in recordings for label in _labels(one.about) if label != UNKNOWN):
+        spelling[given] = names.label(given, (*known, *spelling.values()))
+        if len({*known, *spelling.values()}) > limits.LABELS:
+            raise HarstreamError("limit", f"a model holds at most {limits.LABELS} labels")
+    return spelling
+
+
+def _too_short(label: str, count: int, rows: int, recipe: Recipe, *, new_model: bool) -> str:
+    unit, longest = recipe.sensor.unit, rows / recipe.rate_hz
+    fix = "record it for longer, or train" if new_model else "record it for longer, or train a new model"
+    shorter = f" (--window {longest:.2g})" if rows >= MIN_WINDOW_SAMPLES else ""
+    fix += f" with a shorter window{shorter}"
+    if recipe.sensor.physical and not recipe.gesture:
+        fix += f"; for single movements, use the recipe {recipe.kind}-gesture"
+    return (
+        f"{label} was not taught: the longest of its {count} recordings or episodes holds {longest:.3g} {unit} of "
+        f"unbroken signal, and {recipe.window_s / 2:g} {unit} are needed, which is half a window; {fix}"
+    )
 
 
 def _some(recordings: list[str]) -> str:
-    return ", ".join(recordings[:3]) + ", ..." * (len(recordings) > 3)
+    return ", ".join(recordings if len(recordings) <= 3 else [*recordings[:3], "..."])

@@ -1,19 +1,19 @@
 """Runs a stored model over recordings."""
 
-from collections import Counter
-from collections.abc import Iterator
-from itertools import islice
-from pathlib import Path
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 from msgspec import Struct
 
+from harstream.datasets.recordings import Content, samples_of
 from harstream.pipeline.inference import LoadedModel, load_classifier
-from harstream.pipeline.pipeline import answers
-from harstream.pipeline.windows import Window, windows
+from harstream.pipeline.pipeline import answers, messages
+from harstream.pipeline.windows import windows
+from harstream.protocol.messages import Activity, Event
 from harstream.store.bundle import Bundle
-from harstream_adapters import SourceSettings, read_samples
+from harstream_adapters import Samples, SourceSettings
 from harstream_models import UNKNOWN
+from harstream_models.features.motion import motion_of
 from harstream_models.model import Floats
 
 BATCH = 16
@@ -42,43 +42,57 @@ class WindowVerdict(Struct):
 
 class Predictor:
     def __init__(self, bundle: Bundle, settings: SourceSettings) -> None:
-        self.metadata, self._classifier, self._settings = (
-            bundle.manifest.metadata,
-            load_classifier(bundle, patient=True),
-            settings,
-        )
+        self.metadata, self._settings = bundle.manifest.metadata, settings
+        self._classifier = load_classifier(bundle, patient=True)
+        self._model = LoadedModel.of(0, self._classifier)
 
-    def file(self, name: str, path: Path | bytes) -> FileVerdict:
-        seen: Counter[bool] = Counter()
-
-        def sound() -> Iterator[Floats]:
-            for batch, values in self._batches(path):
-                stuck = np.array([window.stuck for window in batch])
-                seen.update(stuck.tolist())
-                yield values[~stuck]
-
-        top, known, confidence = self._classifier.judge(sound())
+    def file(self, name: str, content: Content) -> FileVerdict:
+        """One verdict on a whole recording."""
+        stuck: list[bool] = []
+        top, known, confidence = self._classifier.judge(self._batches(content, stuck))
         if top is not None:
             return FileVerdict(name, top if known else UNKNOWN, top, confidence)
-        short = f"no unbroken stretch fills half of the {self.metadata.recipe.window_s:g} s window"
-        reason = "the model has no labels" if not self.metadata.labels else "the sensor is stuck" if seen else short
+        recipe = self.metadata.recipe
+        if not self.metadata.labels:
+            reason = "the model has no labels"
+        elif stuck:
+            reason = "the sensor is stuck"
+        else:
+            reason = f"no unbroken stretch fills half of the {recipe.window_s:g} s window"
         return FileVerdict(name, UNKNOWN, None, 0.0, reason)
 
-    def windows(self, name: str, path: Path | bytes) -> Iterator[WindowVerdict]:
-        for answer, activity in answers(LoadedModel.of(0, self._classifier), read_samples(path, self._settings)):
+    def probabilities(self, content: Content) -> Floats:
+        """Each label's probability for a whole recording. As in `file`, a gesture outweighs the pauses around it."""
+        recipe, votes, total = self.metadata.recipe, np.zeros(len(self.metadata.labels)), 0.0
+        for batch in filter(len, self._batches(content, [])):
+            shares, weights = self._classifier.classify(batch).probabilities, np.ones(len(batch))
+            if recipe.gesture:
+                weights *= motion_of(recipe, self.metadata.channels).level(batch) + 1e-6
+            votes += weights @ shares
+            total += weights.sum()
+        return votes / total if total else votes
+
+    def windows(self, name: str, content: Content) -> Iterator[WindowVerdict]:
+        for answer, activity in answers(self._model, samples_of(content, self._settings)):
             end, known = answer.window.end, answer.novelty <= 1 and not answer.window.stuck
             times = round(max(0.0, end - self.metadata.recipe.window_s), 3), round(end, 3)
-            shares = activity.top, activity.confidence, activity.probabilities
-            yield WindowVerdict(name, *times, answer.moving, activity.label, known, answer.novelty, *shares)
+            best = activity.top, activity.confidence
+            yield WindowVerdict(
+                name, *times, answer.moving, activity.label, known, answer.novelty, *best, activity.probabilities
+            )
 
-    def _batches(self, path: Path | bytes) -> Iterator[tuple[list[Window], Floats]]:
-        found = windows(read_samples(path, self._settings), self.metadata.recipe, self.metadata.channels)
-        values = np.empty((BATCH, self.metadata.recipe.window_samples, len(self.metadata.channels)), np.float32)
-        while True:
-            batch = []
-            for row, window in enumerate(islice(found, BATCH)):
-                values[row] = window.values
-                batch.append(window)
-            if not batch:
-                return
-            yield batch, values[: len(batch)]
+    def messages(self, stream: str, samples: Iterable[Samples]) -> Iterator[Activity | Event]:
+        return messages(self._model, samples, stream)
+
+    def _batches(self, content: Content, stuck: list[bool]) -> Iterator[Floats]:
+        """The windows in which the sensor works. `stuck` gets a flag for every window."""
+        recipe, channels = self.metadata.recipe, self.metadata.channels
+        batch, size = np.empty((BATCH, recipe.window_samples, len(channels)), np.float32), 0
+        for window in windows(samples_of(content, self._settings), recipe, channels):
+            stuck.append(window.stuck)
+            if not window.stuck:
+                batch[size], size = window.values, size + 1
+            if size == BATCH:
+                yield batch
+                size = 0
+        yield batch[:size]

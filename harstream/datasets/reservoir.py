@@ -10,7 +10,7 @@ import numpy as np
 
 from harstream_models.model import Floats
 
-FEWEST_PIECES = 4  # Of a group, whatever the bound.
+FEWEST_PIECES = 4  # Each group keeps this many, even past the bound.
 
 Tag = TypeVar("Tag")
 
@@ -20,7 +20,8 @@ class Reservoir(Generic[Tag]):
         self._room, self._piece_rows, self._random = room_bytes, piece_rows, random.Random(seed)
         self._tags: list[Tag] = []
         self._open: dict[int, tuple[Hashable, int, list[Floats]]] = {}  # By signal: group, first row, blocks.
-        self._pieces = defaultdict[Hashable, list[tuple[float, int, int, Floats]]](list)  # Lot, signal, first row.
+        # For each group, a heap of pieces: a random key, the signal's number, the first row, and the rows.
+        self._pieces = defaultdict[Hashable, list[tuple[float, int, int, Floats]]](list)
         self._bytes = defaultdict[Hashable, int](int)
         self._offered = self._kept = 0
 
@@ -39,14 +40,14 @@ class Reservoir(Generic[Tag]):
             blocks = self._open[signal][2]
             blocks.append(rows[start : start + self._piece_rows])
             if sum(map(len, blocks)) >= self._piece_rows:
-                self._shelve(signal)
+                self._store(signal)
 
     def end(self, signal: int) -> None:
-        self._shelve(signal)
+        self._store(signal)
         del self._open[signal]
 
-    def empty(self) -> Iterator[tuple[Tag, Floats]]:
-        """The signals in the order of their beginning. One that lost pieces comes in parts."""
+    def drain(self) -> Iterator[tuple[Tag, Floats]]:
+        """Gives up the signals, in the order in which they began. One that lost pieces comes in parts."""
         pieces = sorted((piece[1:] for heap in self._pieces.values() for piece in heap), key=lambda p: p[:2])[::-1]
         self._pieces.clear()
         while pieces:
@@ -57,7 +58,7 @@ class Reservoir(Generic[Tag]):
                 following += len(run[-1])
             yield self._tags[signal], np.concatenate(run)
 
-    def _shelve(self, signal: int) -> None:
+    def _store(self, signal: int) -> None:
         group, first, blocks = self._open[signal]
         if not blocks:
             return

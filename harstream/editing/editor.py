@@ -1,33 +1,28 @@
 """What each command does to a model. The daemon's worker and the offline CLI both come here; nothing here writes."""
 
-import secrets
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from pathlib import Path
+from typing import Any
 
-import msgspec
+from msgspec import structs
 
 from harstream import names
-from harstream.datasets.lessons import read_lesson
-from harstream.datasets.recordings import Recording, csi_senders
+from harstream.api import Command, Recognizer, new_version
+from harstream.datasets.recordings import Recording
 from harstream.editing import forgetting
 from harstream.editing.result import Result
-from harstream.editing.validation import validate
 from harstream.errors import HarstreamError
 from harstream.protocol import requests
 from harstream.store.archive import from_archive
-from harstream.store.bundle import Bundle, DamagedError, Manifest, pack
+from harstream.store.bundle import Bundle, DamagedError, pack
 from harstream.store.folder import ModelFolder
 from harstream.store.writer import Purge
 from harstream_adapters import SourceSettings
-from harstream_models import methods, teaching
+from harstream_models import teaching
 from harstream_models.model import Model, without_plugins
 from harstream_models.recipe import Recipe
-from harstream_models.report import Outcome, Progress
-
-READING_SHARE = 0.2  # Of a progress bar.
+from harstream_models.report import Progress
 
 
 @dataclass(frozen=True)
@@ -40,8 +35,11 @@ class Editor:
 
     def perform(self, request: requests.Change, payload: Sequence[Path | bytes] = ()) -> Result:
         match request:
-            case requests.Teach():
-                return self._teach(request, list(map(Recording, request.recordings, payload)))
+            case requests.Learn():
+                recordings = list(map(Recording, request.recordings, payload))
+                return self._teach("learn", recordings, method=request.method, force=request.force)
+            case requests.Adapt():
+                return self._teach("adapt", list(map(Recording, request.recordings, payload)), force=request.force)
             case requests.Rename():
                 return self._rename(request.label, request.to)
             case requests.Forget():
@@ -50,79 +48,63 @@ class Editor:
                 return self._rollback(request.version)
             case requests.Import():
                 assert isinstance(payload[0], bytes)
-                validate(payload[0])
-                bundle = from_archive(payload[0])
-                version = bundle.version()
-                version = replace(version, metadata=without_plugins(version.metadata))
-                return Result(bundle=self._pack(version, "import", bundle.manifest.lineage))
+                return self._import(payload[0])
 
     def train(
         self,
         recordings: Sequence[Recording],
         method: str | None,
-        unlabelled: Sequence[Path] = (),
+        unlabelled: Sequence[Recording] = (),
         pretrained: Model | None = None,
     ) -> Result:
         """A first version. The gate only advises."""
-        assert self.recipe
         if self.base:
             raise HarstreamError(
                 "bad_input", f"{self.folder.path} holds a model; `learn` adds to it, or name a new folder"
             )
-        start = pretrained.metadata if pretrained else self.recipe
-        senders: list[str] = []
-        lesson, notes = read_lesson(recordings, start, self.settings, self._reading, unlabelled, senders.append)
-        outcome = teaching.train(lesson, self.recipe, method=method, pretrained=pretrained, progress=self._training)
-        return self._judged("train", outcome, notes, senders, force=True)
+        return self._teach("train", recordings, method=method, unlabelled=unlabelled, pretrained=pretrained)
 
-    def _teach(self, request: requests.Learn | requests.Adapt, recordings: list[Recording]) -> Result:
-        senders: list[str] = []
-        if isinstance(request, requests.Learn) and self.recipe and not self.base:
-            lesson, notes = read_lesson(recordings, self.recipe, self.settings, self._reading, (), senders.append)
-            method = methods.for_first_lesson(request.method)
-            outcome = teaching.train(lesson, self.recipe, method=method, progress=self._training)
+    def _teach(self, command: Command, recordings: Sequence[Recording], **options: Any) -> Result:
+        if self.recipe and not self.base and command != "adapt":
+            recognizer = Recognizer(self.recipe, settings=self.settings)
         else:
-            base = self._base()
-            senders += base.metadata.senders
-            lesson, notes = read_lesson(recordings, base.metadata, self.settings, self._reading, (), senders.append)
-            teach = (
-                partial(teaching.learn, method=request.method)
-                if isinstance(request, requests.Learn)
-                else teaching.adapt
-            )
-            outcome = teach(base, lesson, force=request.force, progress=self._training)
-        return self._judged(requests.command(request), outcome, notes, senders, force=request.force)
+            recognizer = Recognizer.from_bundle(self._base(), self.settings)
+        if not recognizer.teach(command, recordings, progress=self.progress, **options):
+            return Result(report=recognizer.report_)
+        return Result(bundle=self._descendant(recognizer.bundle_), report=recognizer.report_)
 
-    def _judged(self, change: str, outcome: Outcome, notes: list[str], senders: list[str], *, force: bool) -> Result:
-        report = msgspec.structs.replace(outcome.report, notes=notes + outcome.report.notes)
-        if (version := outcome.model) and (report.accepted or force):
-            version = replace(
-                version, metadata=msgspec.structs.replace(version.metadata, senders=csi_senders(*senders))
-            )
-            return Result(bundle=self._pack(version, change, self._lineage()), report=report)
-        return Result(report=report)
+    def _import(self, archive: bytes) -> Result:
+        from harstream.editing.validation import validate  # It imports onnx, which a lesson should not wait for.
+
+        validate(archive)
+        bundle = from_archive(archive)
+        model = bundle.version()
+        model = replace(model, metadata=without_plugins(model.metadata))
+        return Result(bundle=self._descendant(new_version(model, "import", bundle.manifest.lineage)))
 
     def _rename(self, label: str, to: str) -> Result:
         base = self._base()
-        old = names.known_label(label, base.metadata.labels)
-        others = set(base.metadata.labels) - {old}
+        old = names.known_label(label, base.manifest.metadata.labels)
+        others = set(base.manifest.metadata.labels) - {old}
         if (new := names.label(to, others)) in others:
             raise HarstreamError("bad_input", f"the model already has a label {new!r}")
-        lineage = {new if name == old else name: origin for name, origin in self._lineage().items()}
-        return Result(bundle=self._pack(teaching.rename(base, old, new), "rename", lineage), renamed={old: new})
+        lineage = {new if name == old else name: origin for name, origin in base.manifest.lineage.items()}
+        bundle = new_version(teaching.rename(base.version(), old, new), "rename", lineage)
+        return Result(bundle=self._descendant(bundle), renamed={old: new})
 
     def _forget(self, label: str) -> Result:
-        version, lineage = self._base(), self._lineage()
+        base = self._base()
         plan = forgetting.plan(self.folder, self.base, label)
         rewritten = {number: self._rewritten(number, edits) for number, edits in plan.edits.items()}
-        bundle = self._pack(_edited(version, plan.edits.get(self.base, {})), "forget", lineage, sorted(plan.origins))
+        model = _edited(base.version(), plan.edits.get(self.base, {}))
+        bundle = self._descendant(new_version(model, "forget", base.manifest.lineage), sorted(plan.origins))
         return Result(bundle=bundle, purge=Purge(rewritten, plan.deleted), renamed=dict.fromkeys(plan.names))
 
     def _rewritten(self, number: int, edits: dict[str, str | None]) -> Bundle:
         old = self.folder.load(number)
         version = _edited(old.version(), edits)
         lineage = {new: origin for name, origin in old.manifest.lineage.items() if (new := edits.get(name, name))}
-        bundle = pack(version, msgspec.structs.replace(old.manifest, metadata=version.metadata, lineage=lineage))
+        bundle = pack(version, structs.replace(old.manifest, metadata=version.metadata, lineage=lineage))
         return Bundle(bundle.manifest, {name: new for name, new in bundle.files.items() if new != old.files.get(name)})
 
     def _rollback(self, number: int | None) -> Result:
@@ -137,31 +119,17 @@ class Editor:
             raise HarstreamError("not_found", f"there is {which}; kept are: {', '.join(map(str, kept)) or 'none'}")
         return Result(bundle=self.folder.load(number), existing=number)
 
-    def _base(self) -> Model:
+    def _base(self) -> Bundle:
         if not self.base:
             raise HarstreamError("not_found", f"{self.folder.path} holds no model yet; `train` one, or teach a label")
         try:
-            return self.folder.load(self.base).version()
-        except DamagedError as error:  # Since the daemon loaded it.
+            return self.folder.load(self.base)
+        except DamagedError as error:  # The version was sound when the daemon loaded it.
             raise DamagedError(f"{error}; `rollback` to a sound version, or `import` a model") from None
 
-    def _lineage(self) -> dict[str, int]:
-        manifest = self.folder.manifest(self.base)
-        return manifest.lineage if manifest else {}
-
-    def _pack(self, version: Model, change: str, inherited: dict[str, int], forgot: Sequence[int] = ()) -> Bundle:
-        metadata, parent = version.metadata, self.base or None
-        lineage = {label: inherited.get(label, secrets.randbits(48)) for label in metadata.labels}
-        manifest = Manifest(
-            metadata=metadata, change=change, created=time.time(), parent=parent, lineage=lineage, forgot=tuple(forgot)
-        )
-        return pack(version, manifest)
-
-    def _reading(self, share: float) -> None:
-        self.progress(READING_SHARE * share)
-
-    def _training(self, share: float) -> None:
-        self.progress(READING_SHARE + (1 - READING_SHARE) * share)
+    def _descendant(self, bundle: Bundle, forgot: Sequence[int] = ()) -> Bundle:
+        """The bundle, with the base version recorded as its parent."""
+        return Bundle(structs.replace(bundle.manifest, parent=self.base or None, forgot=tuple(forgot)), bundle.files)
 
 
 def _edited(version: Model, edits: dict[str, str | None]) -> Model:

@@ -1,4 +1,4 @@
-"""What forgetting a label comes to in each kept version."""
+"""Plans how each kept version changes when a label is forgotten."""
 
 from dataclasses import dataclass
 from itertools import chain
@@ -14,8 +14,8 @@ from harstream.store.folder import ModelFolder
 class Plan:
     label: str
     origins: frozenset[int]  # Its numbers in the manifests' `lineage`.
-    names: tuple[str, ...]  # All that it was called, except what the current version calls another label.
-    # For each sound version, the labels that go (None), and other labels that give up the name for their later one.
+    names: tuple[str, ...]  # Every name that it has had, except those that another label has now.
+    # For each sound version: None for a label that goes, or the later name of another label that once had this name.
     edits: dict[int, dict[str, str | None]]
     emptied: tuple[int, ...]
     deleted: tuple[int, ...]  # Too damaged to be rewritten, and not known to be free of the label.
@@ -32,7 +32,7 @@ class Plan:
 
 
 def kept_labels(folder: ModelFolder) -> list[str]:
-    """Of every kept version: after a rollback or an import, the current one may not know them all."""
+    """The labels of every kept version: after a rollback or an import, the current one may not know them all."""
     return list(dict.fromkeys(chain(*(one.metadata.labels for one in folder.manifests().values() if one))))
 
 

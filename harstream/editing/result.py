@@ -1,4 +1,4 @@
-"""What a change came to, before it is stored."""
+"""The result of a change to a model, before it is stored."""
 
 from collections.abc import Callable
 
@@ -21,7 +21,7 @@ class Result(msgspec.Struct, frozen=True, kw_only=True, tag=True):
         return [bundle for bundle in (self.bundle, *(self.purge.rewritten.values() if self.purge else ())) if bundle]
 
     def store(self, writer: ModelWriter, on_current: Callable[[int], None] = lambda _number: None) -> int:
-        """`on_current` hears of the version as soon as it is durable, even if the purge then fails."""
+        """`on_current` is called with the version as soon as it is durable, even if the purge then fails."""
         assert self.bundle
         number = writer.point_at(self.existing) if self.existing else writer.commit(self.bundle, self.purge)
         on_current(number)

@@ -106,7 +106,7 @@ def check_metadata(metadata: ModelMetadata) -> None:
 
 
 def _check_graph(version: Model) -> None:
-    """Unoptimised, every node runs under the cap: also one that loading would compute and then throw away."""
+    """Runs the graph unoptimised, so that every node runs under the caps, also those that loading would fold away."""
     _step("loading its graph")
     graph, made_by = graph_rules.check(version.graph)
     options = onnxruntime.SessionOptions()
@@ -115,7 +115,7 @@ def _check_graph(version: Model) -> None:
     options.enable_cpu_mem_arena = False
     session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"], enable_fallback=0)
     for output in session.get_outputs():
-        # Text costs by its length, and a whole number divided by zero kills the process.
+        # The cost of text depends on its length, and a whole number divided by zero kills the process.
         if "string" in output.type or (made_by.get(output.name) in ("Div", "Mod") and output.type not in REAL):
             raise ValueError("its graph turns the sensor's values into text, or divides them as whole numbers")
     _step("running its graph")
@@ -139,7 +139,7 @@ def _check_answers(version: Model) -> None:
 
 
 def _check_every_batch(version: Model) -> None:
-    """The rules leave a graph one thing to base its cost on: the number of windows."""
+    """Under the graph rules, cost can depend only on the number of windows, so each number is tried."""
     _step("loading its graph")
     extract = GraphRunner(version.graph)
     noise = _noise(version.metadata, extract.batch)

@@ -125,7 +125,7 @@ def test_a_graph_cannot_hide_behind_the_way_it_is_read():
 
 
 def test_every_operator_in_the_rules_is_a_standard_one():
-    assert all(onnx.defs.has(name.decode()) for name in (*graph_rules.DATA_INPUTS, *graph_rules.RECURRENT))
+    assert all(onnx.defs.has(name) for name in (*graph_rules.DATA_INPUTS, *graph_rules.RECURRENT))
 
 
 HOSTILE_GRAPHS = {

@@ -116,7 +116,7 @@ def test_a_full_shelf_keeps_small_groups_whole_and_samples_all_of_a_large_one():
     for name, count in (("rare", 420), ("common", 50_000)):
         shelf.extend(number := shelf.begin(name, name), rows[:count])
         shelf.end(number)
-    (_, rare), *common = shelf.empty()
+    (_, rare), *common = shelf.drain()
     kept = np.concatenate([signal for _, signal in common])
     assert np.array_equal(rare, rows[:420]) and 2500 <= len(kept) <= 2580
     assert all((np.diff(signal[:, 0]) == 1).all() for _, signal in common)

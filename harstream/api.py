@@ -1,0 +1,408 @@
+"""`Recognizer`: a model that learns from arrays or recordings. The command line and the daemon's worker use it too."""
+
+import inspect
+import os
+import secrets
+import time
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import msgspec
+import numpy as np
+import safetensors.numpy
+from msgspec import structs
+from numpy.typing import NDArray
+
+from harstream import names
+from harstream.datasets.arrays import ArrayLayout, ArrayReader, as_signals, label_names, label_values
+from harstream.datasets.lessons import read_lesson
+from harstream.datasets.prediction import FileVerdict, Predictor
+from harstream.datasets.recordings import Decoded, Recording, csi_senders, naming
+from harstream.errors import USERS_OWN, HarstreamError
+from harstream.protocol.messages import Activity, Event
+from harstream.protocol.requests import Attachment
+from harstream.store.bundle import ARRAYS, Bundle, Manifest, pack
+from harstream.store.folder import ModelFolder
+from harstream.store.writer import Purge, writing
+from harstream_adapters import SourceSettings
+from harstream_adapters.formats.imu.units import check_units
+from harstream_common.schema import schema_of
+from harstream_models import UNKNOWN, methods, teaching
+from harstream_models.model import Floats, Model
+from harstream_models.recipe import Recipe, load_recipe
+from harstream_models.report import Progress, Report, stage
+
+LAYOUT_PART = "array_layout"
+READING_SHARE = 0.2  # Of a lesson's progress.
+
+Command = Literal["train", "learn", "adapt"]
+
+
+class InputError(HarstreamError, ValueError):
+    """Bad input is a ValueError too, as scikit-learn's users expect."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """So that it can leave one of scikit-learn's worker processes."""
+        return type(self), (self.code, self.message)
+
+
+class NotFittedError(InputError, AttributeError):
+    """It is an AttributeError too, so that `hasattr(recognizer, "classes_")` is false before `fit`."""
+
+
+class Recognizer:
+    """Recognises activities in signals: arrays [time, channel] of any lengths, data frames, or paths of recordings.
+
+    It follows scikit-learn's conventions. After a lesson, `classes_` has the labels and `report_` the gate's verdict.
+
+    Args:
+        recipe: imu, imu-gesture, csi, csi-gesture, table, or the path of your own.
+        channels: The columns' names, as in a file's header: "acc_x (g)". Stated units are converted.
+        rate: The arrays' samples a second. Not needed if a column holds the time.
+        method: The learning method. Otherwise the default of `harstream train` and `harstream learn`.
+        window: Seconds in a window, instead of the recipe's.
+        hop: Seconds between windows, instead of the recipe's.
+        seed: For everything random in training.
+        open_set: Whether `predict` may answer `unknown_`. Otherwise it gives the best of `classes_`.
+        settings: How to read recordings that are given as paths.
+    """
+
+    _estimator_type = "classifier"  # For scikit-learn before 1.6, which has no tags.
+    report_: Report
+    omissions_: list[str]  # The notes in `report_` that tell of data left out.
+    _bundle: Bundle
+
+    def __init__(
+        self,
+        recipe: str | os.PathLike[str] | Recipe = "imu",
+        channels: Sequence[str] | None = None,
+        rate: float | None = None,
+        *,
+        method: str | None = None,
+        window: float | None = None,
+        hop: float | None = None,
+        seed: int | None = None,
+        open_set: bool = True,
+        settings: SourceSettings | None = None,
+    ) -> None:
+        self.recipe, self.channels, self.rate, self.method = recipe, channels, rate, method
+        self.window, self.hop, self.seed, self.open_set, self.settings = window, hop, seed, open_set, settings
+
+    def fit(self, signals: Any, labels: Any, *, domains: Any = None, unlabelled: Any = ()) -> Self:
+        """Learn a new model. `domains` names each signal's person or room. The gate only advises, with a warning."""
+        return self._teach_signals("train", signals, labels, domains=domains, unlabelled=unlabelled)
+
+    def partial_fit(self, signals: Any, labels: Any, classes: Any = None, *, force: bool = False) -> Self:
+        """Add labels, or improve known ones. A lesson that the gate rejects warns and changes nothing, unless forced.
+
+        `classes` is scikit-learn's argument, and is not needed.
+        """
+        return self._teach_signals("learn", signals, labels, force=force)
+
+    def adapt(self, signals: Any, labels: Any, *, force: bool = False) -> Self:
+        """Fit known labels to a new person, a moved sensor or a changed room. The gate acts as in `partial_fit`."""
+        return self._teach_signals("adapt", signals, labels, force=force)
+
+    def predict(self, signals: Any) -> NDArray[Any]:
+        """One label for each signal. It is `unknown_` for one that is unlike all that was taught."""
+        known = dict(zip(self._labels, self._label_values.tolist(), strict=True))
+        found = [known.get(name, self.unknown_) for name in self._answers(signals)]
+        return np.array(found) if found else self.classes_[:0]
+
+    def predict_proba(self, signals: Any) -> Floats:
+        """Probabilities [signal, class], in the order of `classes_`. A signal that holds no window gets zeros."""
+        rows = []
+        with _as_input_errors():
+            for about, content, _ in self._to_predict(signals):
+                with naming(about.name):
+                    rows.append(self.predictor.probabilities(content))
+        return np.reshape(rows, (len(rows), len(self._labels)))[:, np.argsort(self._label_values)]
+
+    def score(self, signals: Any, labels: Any) -> float:
+        """The share of right answers. For a label that was not taught, `unknown_` is right."""
+        answers, known = self._answers(signals), self._labels
+        with _as_input_errors():
+            truths = [names.answer(name, known) for name in label_names(labels, len(answers))[0]]
+            if not truths:
+                raise HarstreamError("bad_input", "there are no signals to score")
+        return float(np.mean(np.array(answers) == [truth if truth in known else UNKNOWN for truth in truths]))
+
+    def stream(self, chunks: Iterable[Any], name: str = "stream") -> Iterator[Activity | Event]:
+        """The messages that a daemon would publish for consecutive chunks [time, channel] of one signal.
+
+        Each comes as soon as its chunk does, and its `time` counts seconds from the first sample.
+        """
+        with _as_input_errors():
+            yield from self.predictor.messages(name, self._reader().stream(chunks))
+
+    def save(self, path: str | os.PathLike[str]) -> int:
+        """Store the model as the current version of a folder, and return its number. No version is pruned for it."""
+        bundle = self.bundle_
+        with _as_input_errors(), writing(Path(path)) as writer:
+            manifest = structs.replace(bundle.manifest, parent=writer.index().current or None)
+            return writer.commit(Bundle(manifest, bundle.files), Purge())  # A commit with a purge prunes nothing.
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], **parameters: Any) -> Self:
+        """The current version of a model folder, also while a daemon serves it. Keywords go to `set_params`.
+
+        It takes arrays as the one that was saved did. A model from recordings takes its own channels at its own rate.
+        """
+        with _as_input_errors():
+            stored = ModelFolder(Path(path)).required()
+            if stored.warning:
+                warnings.warn(stored.warning, stacklevel=2)
+            metadata, layout = stored.bundle.manifest.metadata, _stored_layout(stored.bundle)
+        own: dict[str, Any]
+        if layout and layout.channels:
+            own = {"channels": layout.channels, "rate": layout.rate, "settings": SourceSettings(units=layout.units)}
+        else:
+            own = {"channels": metadata.channels, "rate": metadata.recipe.rate_hz}
+        return cls.from_bundle(stored.bundle).set_params(**own | parameters)
+
+    @classmethod
+    def from_bundle(cls, bundle: Bundle, settings: SourceSettings | None = None) -> Self:
+        recognizer = cls(bundle.manifest.metadata.recipe, settings=settings)
+        recognizer._bundle = bundle
+        return recognizer
+
+    def teach(
+        self,
+        command: Command,
+        recordings: Sequence[Recording],
+        *,
+        method: str | None = None,
+        force: bool = False,
+        unlabelled: Sequence[Recording] = (),
+        pretrained: Model | None = None,
+        layout: ArrayLayout | None = None,
+        progress: Progress = lambda _share: None,
+    ) -> bool:
+        """The one way in which a model learns. Returns whether it changed; `report_` says why not."""
+        base = None if self._starts_anew(command) else self.bundle_
+        model, recipe = base.version() if base else None, self._recipe_for(command)
+        start, senders = model or pretrained, list(model.metadata.senders if model else ())
+        reading, training = stage(progress, 0, READING_SHARE), stage(progress, READING_SHARE, 1)
+        lesson, notes = read_lesson(
+            [*recordings, *unlabelled], start.metadata if start else recipe, self._settings, reading, senders.append
+        )
+        if model is None:
+            method = methods.for_first_lesson(method) if command == "learn" else method
+            outcome = teaching.train(lesson, recipe, method=method, pretrained=pretrained, progress=training)
+        elif command == "learn":
+            outcome = teaching.learn(model, lesson, method=method, force=force, progress=training)
+        else:
+            outcome = teaching.adapt(model, lesson, force=force, progress=training)
+        self.report_, self.omissions_ = structs.replace(outcome.report, notes=notes + outcome.report.notes), notes
+        if outcome.model is None or not (outcome.report.accepted or force or command == "train"):
+            return False
+        model = replace(outcome.model, metadata=structs.replace(outcome.model.metadata, senders=csi_senders(*senders)))
+        if layout:
+            model = replace(model, arrays=model.arrays | {LAYOUT_PART: layout.to_part()})
+        self._bundle = new_version(model, command, base.manifest.lineage if base else {})
+        self._drop_predictor()
+        return True
+
+    @property
+    def bundle_(self) -> Bundle:
+        """The model, as the files of one version."""
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError("not_found", "this Recognizer has no model yet; call `fit` or `Recognizer.load` first")
+        return self._bundle
+
+    @property
+    def classes_(self) -> NDArray[Any]:
+        return np.sort(self._label_values)
+
+    @property
+    def unknown_(self) -> Any:
+        """The answer for what was not taught: "unknown", or among numbers -1, unless that is taken."""
+        classes = self.classes_
+        if classes.dtype.kind == "U":
+            return UNKNOWN
+        return classes.min().item() - 1 if -1 in classes else -1
+
+    @cached_property
+    def predictor(self) -> Predictor:
+        """Gives the verdicts on whole recordings, and on each of their windows."""
+        return Predictor(self.bundle_, self._settings)
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
+
+    def set_params(self, **parameters: Any) -> Self:
+        if wrong := parameters.keys() - (known := self.get_params()):
+            raise InputError("bad_request", f"there is no parameter {min(wrong)!r}; choose from {', '.join(known)}")
+        vars(self).update(parameters)
+        self._drop_predictor()
+        return self
+
+    def __repr__(self) -> str:
+        given = {name: value for name, value in self.get_params().items() if value is not None}
+        given["recipe"] = self.recipe.name if isinstance(self.recipe, Recipe) else self.recipe
+        return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in given.items())})"
+
+    def __getstate__(self) -> dict[str, Any]:
+        """ONNX Runtime's session cannot be copied to another process, so it is made again there."""
+        return {name: value for name, value in vars(self).items() if name != "predictor"}
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_bundle" in vars(self)
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import ClassifierTags, InputTags, Tags, TargetTags  # Only scikit-learn calls this.
+
+        inputs = InputTags(two_d_array=False, three_d_array=True, allow_nan=True)
+        return Tags("classifier", TargetTags(required=True), classifier_tags=ClassifierTags(), input_tags=inputs)
+
+    def _teach_signals(
+        self,
+        command: Command,
+        signals: Any,
+        labels: Any,
+        *,
+        domains: Any = None,
+        unlabelled: Any = (),
+        force: bool = False,
+    ) -> Self:
+        with _as_input_errors():
+            recipe, anew = self._recipe_for(command), self._starts_anew(command)
+            reader = ArrayReader(layout := self._layout(anew=anew), recipe)
+            found = _recordings(signals, reader, "signal")
+            if not found:
+                raise HarstreamError("bad_input", "there are no signals to learn from")
+            taught, label_type = label_names(labels, len(found))
+            groups = [""] * len(found) if domains is None else label_names(domains, len(found))[0]
+            found = [
+                Recording(structs.replace(one.about, label=names.answer(label)), one.content, group)
+                for one, label, group in zip(found, taught, groups, strict=True)
+            ]
+            spare = _recordings(unlabelled, reader, "unlabelled signal")
+            if anew:
+                _require_full_features(recipe, reader.signal_channels)
+            layout = structs.replace(
+                layout, channels=reader.channels, label_type=label_type if anew else layout.label_type
+            )
+            changed = self.teach(
+                command, found, method=self._method_for(command), force=force, unlabelled=spare, layout=layout
+            )
+            report = self.report_
+            if not report.windows:
+                raise HarstreamError("bad_input", "; ".join(self.omissions_ or report.reasons))
+        concerns = list(self.omissions_)
+        if dropped := reader.stats.damaged:
+            concerns.append(f"{dropped} rows were left out: {reader.stats.first_fault}")
+        if report.reasons:
+            verdict = "advises against this lesson" if changed else "rejected this lesson, so nothing changed"
+            concerns.append(f"the gate {verdict}: {'; '.join(report.reasons)}")
+        for warning in concerns:
+            warnings.warn(warning, stacklevel=3)
+        return self
+
+    def _answers(self, signals: Any) -> list[str]:
+        verdicts: list[FileVerdict] = []
+        with _as_input_errors():
+            for about, content, _ in self._to_predict(signals):
+                with naming(about.name):
+                    verdicts.append(self.predictor.file(about.name, content))
+        if unjudged := [verdict for verdict in verdicts if verdict.reason]:
+            first = unjudged[0]
+            warnings.warn(f"{len(unjudged)} signals cannot be judged; {first.file}: {first.reason}", stacklevel=3)
+        return [verdict.label if self.open_set else verdict.top or UNKNOWN for verdict in verdicts]
+
+    def _to_predict(self, signals: Any) -> list[Recording]:
+        return _recordings(signals, self._reader(), "signal")
+
+    def _reader(self) -> ArrayReader:
+        return ArrayReader(self._layout(anew=False), self.bundle_.manifest.metadata.recipe)
+
+    def _layout(self, *, anew: bool) -> ArrayLayout:
+        """What the parameters leave open is as in earlier lessons, such as names that a data frame gave."""
+        stored = (None if anew else _stored_layout(self.bundle_)) or ArrayLayout()
+        if isinstance(self.channels, str):
+            raise HarstreamError("bad_input", '`channels` is a list of names, as in ["acc_x", "acc_y", "acc_z"]')
+        check_units(self._settings.units)
+        given = {
+            "channels": stored.channels if self.channels is None else tuple(map(str, self.channels)),
+            "rate": self.rate.item() if isinstance(self.rate, np.generic) else self.rate,
+            "units": self._settings.units,
+            "label_type": stored.label_type,
+        }
+        return msgspec.convert(given, ArrayLayout)
+
+    def _starts_anew(self, command: Command) -> bool:
+        return command == "train" or (command == "learn" and not self.__sklearn_is_fitted__())
+
+    def _recipe_for(self, command: Command) -> Recipe:
+        if not self._starts_anew(command):
+            return self.bundle_.manifest.metadata.recipe
+        given = {"window_s": self.window, "hop_s": self.hop, "seed": self.seed}
+        # A grid of parameters often holds numpy's numbers, which a recipe does not take.
+        overrides = {key: np.asarray(value).item() for key, value in given.items() if value is not None}
+        if isinstance(self.recipe, Recipe):
+            return msgspec.convert(msgspec.to_builtins(self.recipe) | overrides, Recipe)
+        return load_recipe(os.fspath(self.recipe), **overrides)
+
+    def _method_for(self, command: Command) -> str | None:
+        """`method` names one way to learn for the model's whole life, though most cover only some of its lessons."""
+        if self._starts_anew(command):
+            return methods.for_first_lesson(self.method) or self.method
+        return self.method if self.method in methods.COMMANDS["learn"] else None
+
+    def _drop_predictor(self) -> None:
+        vars(self).pop("predictor", None)
+
+    @property
+    def _settings(self) -> SourceSettings:
+        settings = self.settings or SourceSettings()
+        return structs.replace(settings, rate=settings.rate or self.rate)
+
+    @property
+    def _labels(self) -> tuple[str, ...]:
+        return self.bundle_.manifest.metadata.labels
+
+    @property
+    def _label_values(self) -> NDArray[Any]:
+        return label_values(self._labels, (_stored_layout(self.bundle_) or ArrayLayout()).label_type)
+
+
+def new_version(model: Model, change: str, lineage: Mapping[str, int]) -> Bundle:
+    """The model as files. A label that `lineage` lacks gets a new number."""
+    lineage = {label: lineage.get(label, secrets.randbits(48)) for label in model.metadata.labels}
+    return pack(model, Manifest(metadata=model.metadata, change=change, created=time.time(), lineage=lineage))
+
+
+def _recordings(signals: Any, reader: ArrayReader, noun: str) -> list[Recording]:
+    found = []
+    for number, signal in enumerate(as_signals(signals)):
+        if isinstance(signal, str | os.PathLike):
+            found.append(Recording(Attachment(name=names.printable(str(signal))), Path(signal)))
+        else:
+            with naming(name := f"{noun} {number}"):
+                found.append(Recording(Attachment(name=name), Decoded(reader.read(signal))))
+    return found
+
+
+def _require_full_features(recipe: Recipe, channels: tuple[str, ...]) -> None:
+    if channels and recipe.features is msgspec.UNSET and (shortfall := recipe.sensor.shortfall(schema_of(channels))):
+        raise HarstreamError("bad_input", shortfall)
+
+
+def _stored_layout(bundle: Bundle) -> ArrayLayout | None:
+    part = bundle.files.get(LAYOUT_PART + ARRAYS)
+    return None if part is None else ArrayLayout.from_part(safetensors.numpy.load(part))
+
+
+@contextmanager
+def _as_input_errors() -> Iterator[None]:
+    try:
+        yield
+    except HarstreamError as error:
+        if isinstance(error, InputError) or error.code not in USERS_OWN:
+            raise
+        raise InputError(error.code, error.message) from None
