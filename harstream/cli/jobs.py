@@ -135,7 +135,7 @@ def _follow(client: Client, id: str, advance: Advance) -> JobStatus:
         elif job.starts_in_s:
             advance(f"{cue}: {math.ceil(job.starts_in_s)}", 0)
         else:
-            advance(f"{'waiting for the sensor' if job.waiting else cue} (Enter ends it)", job.progress)
+            advance(f"{cue} ({'waiting for the sensor' if job.waiting else 'Enter ends it'})", job.progress)
             if enter:
                 with suppress(HarstreamError):  # The capture may just have ended by itself.
                     client.finish(id)
