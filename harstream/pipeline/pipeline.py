@@ -63,7 +63,7 @@ class Pipeline:
 
     def push(self, samples: Samples) -> float | None:
         """Returns the sensor time before which no window can end, if known. Raises if the samples cannot be used."""
-        if not self.model.metadata and samples.channels != self._channels:  # An untaught model takes any channels.
+        if self.model.metadata is None and samples.channels != self._channels:  # An untaught model takes any channels.
             self.interrupt()
             self._channels = samples.channels
         stages = self._stages or self._new_stages()

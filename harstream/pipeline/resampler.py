@@ -114,11 +114,7 @@ class Timeline:
         self._columns: NDArray[np.intp] | None = None
         self._resampler: Resampler | None = None
         self._zero = self._last = -1.0
-
-    @property
-    def due(self) -> float | None:
-        """The sensor time before which no sample can complete a window."""
-        return self._resampler.due if self._resampler and self._clocked else None
+        self.due: float | None = None  # The sensor time before which no sample can complete a window.
 
     def push(self, samples: Samples) -> Sequence[Start | Block]:
         time = samples.time if self._clocked and samples.time is not None else self._row_numbers(samples)
@@ -128,12 +124,17 @@ class Timeline:
         values = samples.values if self._columns is None else samples.values.take(self._columns, axis=1)
         if self._absent:
             values = np.where(self._columns == ABSENT, np.float32("nan"), values)
+        steps: Sequence[Start | Block]
         before, last = self._last, time.item(-1)
         self._last = last
         # Nearly every packet continues its stretch, and is only buffered until a block is due.
         if self._resampler and not broken and last - before <= self._max_gap_s and time.item(0) >= before:
-            return self._resampler.push(time, values, last)
-        return self._split(time, values, before, broken=broken, restart=samples.restart)
+            if not (steps := self._resampler.push(time, values, last)):
+                return ()
+        else:
+            steps = self._split(time, values, before, broken=broken, restart=samples.restart)
+        self.due = self._resampler.due if self._resampler and self._clocked else None
+        return steps
 
     def finish(self) -> list[Block]:
         resampler, self._resampler = self._resampler, None

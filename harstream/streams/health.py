@@ -57,14 +57,14 @@ class StreamHealth:
         count = len(samples.values)
         self._received_at, self.samples = now, self.samples + count
         self._since_window += count
-        clock = now if samples.time is None else float(samples.time[-1])
+        clock = now if samples.time is None else samples.time.item(-1)
         marked, since = self._mark
         if samples.restart or self.samples == count or clock < since:
             self._mark = (self.samples, clock)
         elif clock - since >= RATE_SPAN_S:
             rate_hz, self._mark = (self.samples - marked) / (clock - since), (self.samples, clock)
             self._spans_hz = (*self._spans_hz[-1:], rate_hz)
-            if samples.time is not None and clock - samples.time[0] >= RATE_SPAN_S:
+            if samples.time is not None and clock - samples.time.item(0) >= RATE_SPAN_S:
                 # A batch as long as a span confirms its own rate, once its longest gap is taken out.
                 steps = np.diff(samples.time)
                 if (covered_s := float(steps.sum() - steps.max())) >= RATE_SPAN_S:
