@@ -1,1 +1,1 @@
-"""Background work on a served model: capture, queue, worker process, swap."""
+"""Background work on a running model: capture, queue, worker process, swap."""

@@ -8,7 +8,7 @@ from harstream.protocol.messages import Activity, Event
 from harstream_models import UNKNOWN
 from harstream_models.recipe import Recipe
 
-FIDGET_NOVELTY = 6  # A window stranger than this shows a real movement.
+FIDGET_NOVELTY = 6  # A window with a higher novelty shows a real movement.
 
 Emit = Callable[[Activity | Event], None]
 
