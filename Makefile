@@ -4,14 +4,18 @@ DATA ?= ../shared/data
 PIP = .venv/bin/pip --quiet --disable-pip-version-check
 TORCH = torch==2.13.0
 
-.PHONY: demo test lint lowest bench
+.PHONY: demo test coverage lint lowest bench
 
 demo: .venv/has-learn
 	.venv/bin/harstream demo
 
 test: .venv/has-dev
 	sh tests/get-tools.sh
-	.venv/bin/pytest -n 2 --dist worksteal
+	.venv/bin/pytest -n 2 --dist worksteal --cov
+
+# The same, with the daemons, workers and commands that the tests start.
+coverage: export COVERAGE_PATCH = subprocess
+coverage: test
 
 lint: .venv/has-dev
 	.venv/bin/ruff check .

@@ -5,6 +5,7 @@ import os
 import pty
 import shutil
 import tty
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -45,6 +46,14 @@ def test_a_daemon_imports_serves_and_learns_with_every_output(tmp_path):
         assert "running" in daemon.cli("status").stdout
     os.close(wire)
     os.close(port)
+
+
+def test_a_daemon_learns_its_first_lesson_from_nothing(tmp_path, sensor):
+    with Daemon(tmp_path, {"wrist": sensor.stream("wrist")}) as daemon:
+        assert daemon.windows(sensor, "walking", 5)[-1]["top"] is None
+        job = daemon.teach(sensor, "walking")
+        assert (job.version, job.report.method) == (1, "supervised" if find_spec("torch") else "closed-form")
+        assert daemon.windows(sensor, "walking", 10)[-1]["label"] == "walking"
 
 
 def test_commands_explain_predict_and_draw(tmp_path):
