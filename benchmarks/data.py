@@ -3,28 +3,65 @@
 wiar/height90.tar.xz  Intel 5300 dumps csi_a<activity>_<take>.dat. Linlin Guo and colleagues, github.com/linteresa/WiAR
 esp32/JJ-1.csv.bz2    ESP32-CSI-Tool logs <activity>-<take>.csv.bz2, from github.com/thu4n/ESP32-WiFi-Sensing
 hapt/subjectNN.npz    Reyes-Ortiz, Anguita, Oneto and Parra's HAPT (UCI): `signal`, `label` and `recording`, a row each
+usc_had/, dsads/      Zhang and Sawchuk's, and Barshan and Altun's, likewise. Each dataset.json names channels and rate
 captures/             Sample captures, most from github.com/Gi-z/CSIKit and github.com/citysu/csiread
 """
 
+import bz2
 import io
+import json
 import tarfile
 from collections.abc import Container, Iterable
+from itertools import pairwise
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
+HAPT_TEST_PEOPLE = (2, 4, 9, 10, 12, 13, 18, 20, 24)
+UNITS = {"g": ("m/s^2", 9.80665), "deg/s": ("rad/s", np.pi / 180)}
 WIAR_RECORD = 215  # Bytes.
 Takes = dict[tuple[str, int], bytes]  # By label and number.
 
 
-def wiar(data: Path, activities: Container[int], last_take: int = 24) -> Takes:
+class Segment(NamedTuple):
+    """A run of one person's recording that has one label. The label is -1 where there is none."""
+
+    recording: int
+    label: int
+    signal: np.ndarray
+
+
+def wiar(data: Path, activities: Container[int] = range(1, 17), last_take: int = 24, height: int = 90) -> Takes:
     takes = {}
-    with tarfile.open(data / "wiar" / "height90.tar.xz") as archive:
+    with tarfile.open(data / "wiar" / f"height{height}.tar.xz") as archive:
         for member in archive:
             activity, take = map(int, Path(member.name).stem.removeprefix("csi_a").split("_"))
             if activity in activities and take <= last_take:
                 takes[f"a{activity}", take] = archive.extractfile(member).read()
     return dict(sorted(takes.items()))
+
+
+def esp32(data: Path, pattern: str = "*") -> Takes:
+    paths = sorted((data / "esp32").glob(f"{pattern}.csv.bz2"))
+    return {(path.name[:2], int(path.name[3])): bz2.decompress(path.read_bytes()) for path in paths}
+
+
+def about(data: Path, name: str) -> dict:
+    return json.loads((data / name / "dataset.json").read_text())
+
+
+def channels_of(data: Path, name: str) -> tuple[str, ...]:
+    """The names of an IMU set's channels, in the units of `segments`."""
+    return tuple(f"{one['name']} ({UNITS.get(one['unit'], [one['unit']])[0]})" for one in about(data, name)["channels"])
+
+
+def segments(data: Path, name: str, person: int) -> list[Segment]:
+    factors = np.float32([UNITS.get(one["unit"], ("", 1))[1] for one in about(data, name)["channels"]])
+    arrays = dict(np.load(data / name / f"subject{person:02}.npz"))
+    signal, label, recording = np.ascontiguousarray(arrays["signal"] * factors), arrays["label"], arrays["recording"]
+    edges = [0, *np.flatnonzero(np.diff(label) | np.diff(recording)) + 1, len(label)]
+    return [Segment(int(recording[start]), int(label[start]), signal[start:end]) for start, end in pairwise(edges)]
 
 
 def as_one_stream(dumps: Iterable[bytes]) -> np.ndarray:

@@ -22,8 +22,7 @@ from harstream.store.folder import ModelFolder
 from harstream_adapters import SourceSettings
 from harstream_models.settings import Smoothing
 
-TEST_PEOPLE = (2, 4, 9, 10, 12, 13, 18, 20, 24)
-OTHERS = [person for person in range(1, 31) if person not in TEST_PEOPLE]
+OTHERS = [person for person in range(1, 31) if person not in data.HAPT_TEST_PEOPLE]
 BASIC = ("walking", "upstairs", "downstairs", "sitting", "standing", "lying")
 STILL, RATE_HZ, FOLDS = BASIC[3:], 50, 3
 CANDIDATES = [
@@ -36,7 +35,7 @@ def rows(room: Room) -> Iterator[Row]:
     folds = [_train_and_run(room, f"fold{fold}", OTHERS[fold::FOLDS]) for fold in range(FOLDS)]
     for smoothing in CANDIDATES:
         yield _row(f"Held out: {smoothing}", folds, smoothing)
-    test = _train_and_run(room, "test", TEST_PEOPLE)
+    test = _train_and_run(room, "test", data.HAPT_TEST_PEOPLE)
     yield _row("The nine test people", [test], test[0].recipe.smoothing)
 
 
@@ -52,16 +51,16 @@ def _train_and_run(room: Room, name: str, people: list[int]) -> tuple:
 def _write(source: Path, folder: Path, people: list[int]) -> Path:
     folder.mkdir(parents=True)
     for person in people:
-        arrays = dict(np.load(source / "hapt" / f"subject{person:02}.npz"))
-        for number in np.unique(arrays["recording"]):
-            signal, label = (arrays[key][arrays["recording"] == number] for key in ("signal", "label"))
+        for number, group in groupby(data.segments(source, "hapt", person), lambda segment: segment.recording):
+            segments = list(group)
+            signal = np.concatenate([segment.signal for segment in segments])
             rows = np.column_stack([np.arange(len(signal)) / RATE_HZ, signal])
-            (folder / f"{number}.csv").write_bytes(data.as_csv(data.imu_header(), rows))
+            (folder / f"{number}.csv").write_bytes(data.as_csv(["time (s)", *data.channels_of(source, "hapt")], rows))
             lines, start = ["start,end,label"], 0
-            for kind, run in groupby(label):
-                end = start + len(list(run))
-                lines += [f"{start / RATE_HZ},{end / RATE_HZ},{BASIC[kind]}"] if 0 <= kind < len(BASIC) else []
-                start = end
+            for _, label, part in segments:
+                if 0 <= label < len(BASIC):
+                    lines.append(f"{start / RATE_HZ},{(start + len(part)) / RATE_HZ},{BASIC[label]}")
+                start += len(part)
             (folder / f"{number}.csv.labels.csv").write_text("\n".join(lines))
     return folder
 

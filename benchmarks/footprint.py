@@ -1,6 +1,5 @@
 """What the daemon costs a box that has other jobs: start-up, idle CPU, and the quick commands."""
 
-import bz2
 import os
 import pty
 import subprocess
@@ -19,7 +18,7 @@ CLOCK_COLUMN = 18  # ESP32-CSI-Tool's `local_timestamp`, in microseconds.
 
 
 def rows(room: Room) -> Iterator[Row]:
-    logs = {(label, 1): bz2.decompress((room.data / f"esp32/{label}-1.csv.bz2").read_bytes()) for label in ("JJ", "NA")}
+    logs = data.esp32(room.data, "JJ-1") | data.esp32(room.data, "NA-1")
     rig.harstream("train", data.lay_out(room.work / "esp32", logs), "--recipe=csi", "--model", room.work / "hall")
     board, port = pty.openpty()
     tty.setraw(port)

@@ -1,27 +1,20 @@
-"""The figures of docs/transfer.md and docs/replay.md: `python -m benchmarks.transfer DATA affar|days|cosmo|replay`.
-
-Beside what `benchmarks/data.py` lists, the folder holds usc_had/ (Zhang and Sawchuk) and dsads/ (Barshan and Altun),
-laid out as hapt/ is, each with a dataset.json that names its channels and rate.
-"""
+"""The figures of docs/transfer.md and docs/replay.md: `python -m benchmarks.transfer DATA affar|days|cosmo|replay`."""
 
 import argparse
-import bz2
-import json
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 from msgspec import structs
 
 from benchmarks.ablation_tasks import hapt
+from benchmarks.data import about, channels_of, esp32, segments
 from harstream.datasets.lessons import read_lesson
 from harstream.datasets.recordings import Recording
 from harstream.protocol.requests import Attachment
 from harstream_adapters import SourceSettings
-from harstream_common.schema import GRAVITY
 from harstream_models import teaching
 from harstream_models.classifier import Classifier
 from harstream_models.model import Model
@@ -37,7 +30,6 @@ SETS = {
     "hapt": (2.56, [(1, 3, 5, 6, 7, 8, 11), (14, 15, 16, 17, 19, 21, 22), (23, 25, 26, 27, 28, 29, 30)]),
     "dsads": (4, [(1, 2), (3, 4), (5, 6)]),
 }
-UNITS = {"g": ("m/s^2", GRAVITY), "deg/s": ("rad/s", np.pi / 180)}
 ALIGNMENTS = {
     "no alignment": Affar(alignment_weight=0),
     **{name: Affar(alignment=name) for name in ("mmd", "coral", "adversarial")},
@@ -47,18 +39,14 @@ Split = tuple[Recipe, Lesson, list[Take]]  # To train with, to train on, and to 
 
 def people(data: Path, name: str) -> list[Split]:
     """Each take's domain is its person."""
-    about, (window_s, groups) = json.loads((data / name / "dataset.json").read_text()), SETS[name]
-    units, factors = zip(*(UNITS.get(one["unit"], (one["unit"], 1)) for one in about["channels"]), strict=True)
-    channels = tuple(f"{one['name']} ({unit})" for one, unit in zip(about["channels"], units, strict=True))
-    thin = max(1, about["rate_hz"] // 50)
-    recipe, takes = load_recipe("imu", window_s=window_s, rate_hz=about["rate_hz"] / thin), []
+    (window_s, groups), rate_hz, channels = SETS[name], about(data, name)["rate_hz"], channels_of(data, name)
+    thin = max(1, rate_hz // 50)
+    recipe, takes = load_recipe("imu", window_s=window_s, rate_hz=rate_hz / thin), []
     for person in (person for group in groups for person in group):
-        arrays = dict(np.load(data / name / f"subject{person:02}.npz"))
-        signal, label = arrays["signal"] * np.float32(factors), arrays["label"]
-        for start, end in pairwise([0, *np.flatnonzero(np.diff(label) | np.diff(arrays["recording"])) + 1, len(label)]):
-            rows = signal[start : end - (end - start) % thin].reshape(-1, thin, len(channels)).mean(1)
-            if label[start] >= 0 and len(rows) >= recipe.window_samples:
-                takes.append(Take(str(label[start]), rows, len(takes), str(person)))
+        for _, label, signal in segments(data, name, person):
+            rows = signal[: len(signal) - len(signal) % thin].reshape(-1, thin, len(channels)).mean(1)
+            if label >= 0 and len(rows) >= recipe.window_samples:
+                takes.append(Take(str(label), rows, len(takes), str(person)))
     left_out = [[take for take in takes if int(take.domain) in group] for group in groups]
     return [(recipe, Lesson(channels, [take for take in takes if take not in out]), out) for out in left_out]
 
@@ -102,8 +90,8 @@ def affar(data: Path) -> None:
 
 def days(data: Path) -> None:
     """ESP32 takes 1-3 are of one day and 4-6 of another. Each take's number is its domain."""
-    recipe, paths = load_recipe("csi"), sorted((data / "esp32").glob("*.bz2"))
-    logs = [Recording(Attachment(label=p.name[:2]), bz2.decompress(p.read_bytes()), p.name[3]) for p in paths]
+    recipe = load_recipe("csi")
+    logs = [Recording(Attachment(label=label), log, str(take)) for (label, take), log in esp32(data).items()]
     lesson = read_lesson(logs, recipe, SourceSettings(), lambda _: None)[0]
 
     def split(tested: str, domain: Callable[[str], str]) -> Split:
