@@ -27,12 +27,12 @@ class Registry:
 
     def load(self, name: str) -> Any:
         if name in self.built_in:
-            return pkgutil.resolve_name(self.built_in[name])
+            return _resolve(self.built_in[name])
         if not (path := name if self.takes_paths and ":" in name else self.installed().get(name)):
             choices = ", ".join([*self.built_in, *self.installed()])
             raise self.error(f"there is no {self.noun} '{name}'; choose from {choices}, or install its package")
         with self.blaming(name):
-            return pkgutil.resolve_name(path)
+            return _resolve(path)
 
     @contextmanager
     def blaming(self, name: str) -> Iterator[None]:
@@ -44,3 +44,8 @@ class Registry:
                 raise
             cause = f"{type(error).__name__}: {error}"
             raise self.error(f"the {self.noun} '{name}' does not work: {cause}") from error
+
+
+def _resolve(path: str) -> Any:
+    """Without a colon, pkgutil would take a module that fails to import for a missing attribute."""
+    return pkgutil.resolve_name(path if ":" in path else f"{path}:")
