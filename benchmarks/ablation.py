@@ -24,9 +24,9 @@ from torch.nn import functional
 
 from benchmarks.ablation_tasks import Problem, hapt, wiar
 from harstream_models import teaching
-from harstream_models.classifier import ENDLESS_DOUBT, GraphRunner
+from harstream_models.classifier import GraphRunner
 from harstream_models.encoders.attention import OUTPUTS
-from harstream_models.head.statistics import ClassStatistics
+from harstream_models.head.statistics import ENDLESS_DOUBT, ClassStatistics
 from harstream_models.methods.descent import descend
 from harstream_models.model import Model
 from harstream_models.training.dataset import Lesson, choose

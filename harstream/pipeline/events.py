@@ -33,14 +33,15 @@ class Smoother:
         settings, sureness, known = self._settings, self._settings.sureness, novelty <= 1
         if self._label != UNKNOWN and self._label not in probabilities:  # A new version has removed the label.
             self.reset()
-        if not known:
-            probabilities = {}
-        if (share := probabilities.get(self._label, 0.0)) >= sureness:
+        # A window counts as taught or as not, so the evidence for a label is its share of all labels' probability.
+        total = sum(probabilities.values())
+        shares = {label: part / total for label, part in probabilities.items()} if known and total else {}
+        if (share := shares.get(self._label, 0.0)) >= sureness:
             return self._settle(self._label, moving)
         self._unmoved &= not moving
-        if known and top and top != self._challenger and probabilities[top] > sureness:
+        if top and top != self._challenger and shares.get(top, 0.0) > sureness:
             self._challenger, self._for = top, 0.0
-        lead = (probabilities.get(self._challenger, 0.0) - sureness) / (1 - sureness)
+        lead = (shares.get(self._challenger, 0.0) - sureness) / (1 - sureness)
         self._for = max(0.0, self._for + self._hop_s * lead)
         self._against = max(0.0, self._against + self._hop_s * (1 - 2 * share))
         if self._for > (settings.linger_s if self._unmoved else settings.hold_s):
@@ -69,10 +70,10 @@ class EventEmitter:
         model, window, time, shares, novelty, moving = answer
         probabilities = dict(zip(model.labels, shares, strict=True))
         top = max(probabilities, key=probabilities.__getitem__, default=None)
-        confidence = 0.0 if top is None else probabilities[top]
         if window.stuck:  # What a stuck sensor's signal resembles says nothing about the person.
             self.smoother.reset()
-            novelty = math.inf
+            novelty, probabilities = math.inf, dict.fromkeys(probabilities, 0.0)
+        confidence = 0.0 if top is None else probabilities[top]
         label = self.smoother.update(probabilities, top, novelty, moving)
         before = self.latest.label if self.latest else UNKNOWN
         self.count, self.sensor_time = self.count + 1, window.end

@@ -14,6 +14,7 @@ from harstream_models.classifier import BATCH_VALUES, Classifier, MarginalisingC
 from harstream_models.features.motion import moving
 from harstream_models.model import Floats, ModelMetadata
 from harstream_models.recipe import Recipe
+from harstream_models.upgrade import is_outdated
 
 NOT_FINITE = "the model gives no answer on this signal"
 
@@ -53,7 +54,9 @@ class LoadedModel:
 def load_classifier(bundle: Bundle, *, patient: bool = False) -> Classifier:
     """A classifier that has run once, because the first run allocates and is slow. Recordings want it `patient`."""
     rest = Bundle(bundle.manifest, {name: content for name, content in bundle.files.items() if name != MEMORY})
-    version = Bundle(bundle.manifest, {name: bundle.files[name] for name in SERVING}).version()
+    version = Bundle(bundle.manifest, {name: bundle.files[name] for name in SERVING}).stored()
+    if is_outdated(version.arrays["head"]):
+        version = rest.version()
     metadata = version.metadata
     classifier = MarginalisingClassifier(
         metadata, version.graph, version.arrays["head"], lambda: rest.version().arrays, patient=patient

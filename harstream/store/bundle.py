@@ -11,8 +11,9 @@ from safetensors import SafetensorError
 
 from harstream.errors import HarstreamError
 from harstream_models.model import Model, ModelMetadata
+from harstream_models.upgrade import upgraded
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST, GRAPH, ARRAYS = "manifest.json", "graph.onnx", ".safetensors"
 MEMORY = f"memory{ARRAYS}"
 SERVING = (GRAPH, f"head{ARRAYS}")
@@ -42,6 +43,10 @@ class Bundle(msgspec.Struct, frozen=True):
     files: dict[FileName, bytes]
 
     def version(self) -> Model:
+        """With today's arrays, whatever the format of the files."""
+        return upgraded(self.stored())
+
+    def stored(self) -> Model:
         try:
             parts = {name.removesuffix(ARRAYS): data for name, data in self.files.items() if name != GRAPH}
             arrays = {part: safetensors.numpy.load(data) for part, data in parts.items()}
@@ -56,6 +61,7 @@ class _Sealed(msgspec.Struct):
     format: Annotated[int, msgspec.Meta(ge=1)]
     sha256: str = ""
     content: msgspec.Raw = msgspec.Raw(b"null")
+    format_again: int = 1  # The checksum leaves the number out, and one flipped bit in it would look like a new format.
 
 
 def pack(version: Model, manifest: Manifest) -> Bundle:
@@ -85,7 +91,7 @@ def gather(read: Callable[[str], bytes | None]) -> Bundle:
 def seal(content: msgspec.Struct) -> bytes:
     """JSON with a format number and its own checksum: a flipped bit in a label or a number would still parse."""
     text = msgspec.json.encode(content)
-    return msgspec.json.encode(_Sealed(FORMAT, _digest(text), msgspec.Raw(text))) + b"\n"
+    return msgspec.json.encode(_Sealed(FORMAT, _digest(text), msgspec.Raw(text), FORMAT)) + b"\n"
 
 
 def unseal(text: bytes | None, kind: type[T], name: str) -> T:
@@ -93,6 +99,8 @@ def unseal(text: bytes | None, kind: type[T], name: str) -> T:
         raise DamagedError(f"{name} is missing")
     try:
         sealed = msgspec.json.decode(text, type=_Sealed)
+        if sealed.format != sealed.format_again and (sealed.format <= FORMAT or sealed.format_again > 1):
+            raise DamagedError(f"{name} states two formats")
         if sealed.format > FORMAT:
             message = f"the model has format {sealed.format}, and this harstream reads up to {FORMAT}; upgrade it"
             raise HarstreamError("bad_input", message)

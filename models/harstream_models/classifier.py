@@ -11,9 +11,8 @@ import onnxruntime
 
 from harstream_models import ModelError
 from harstream_models.features.motion import motion_of
-from harstream_models.head import Head
-from harstream_models.head.lda import LDA, softmax
-from harstream_models.head.statistics import ClassStatistics
+from harstream_models.head.open_set import Head, Verdict
+from harstream_models.head.statistics import ENDLESS_DOUBT, ClassStatistics
 from harstream_models.model import INPUT, OUTPUT, Arrays, Floats, Mask, ModelMetadata
 
 BATCH_VALUES = 2**16  # Larger batches fall out of the cache, and the runtime never returns their memory.
@@ -21,8 +20,9 @@ MOST_WINDOWS = 64
 # These optimisation passes take a quarter of the time to load, and gain nothing on such small graphs.
 IDLE_PASSES = ["ConstantSharing", "CommonSubexpressionElimination", "ReshapeFusion"]
 KEPT_HEADS = 32
-ENDLESS_DOUBT = 1e9  # A feature of endless variance tells nothing, which is the same as leaving it out.
 UNFAMILIAR = 2.0  # The novelty of a window that cannot be judged.
+# A recording also holds its start, its end and its pauses, so its novelty is this quantile of its windows'.
+FAMILIAR_SHARE = 0.25
 
 
 class GraphRunner:
@@ -53,7 +53,7 @@ class GraphRunner:
 
 
 class Verdicts(NamedTuple):
-    probabilities: Floats  # [windows, labels]
+    probabilities: Floats  # [windows, labels]. They fall short of 1 by the chance that this was never taught.
     known: Mask  # False means that the answer is `unknown`.
     moving: Mask
     novelty: Floats  # At most 1 for familiar windows.
@@ -65,38 +65,47 @@ class Classifier:
         self._extract = GraphRunner(graph)
         self._motion = motion_of(metadata.recipe, metadata.channels)
         try:
-            self._head: Head = LDA(**head)
+            self._head = Head(**head)
         except TypeError:
             raise ModelError("the model's head is damaged: it does not hold the arrays that a head needs") from None
 
     def classify(self, windows: Floats) -> Verdicts:
-        scores, novelty = self._assess(windows)
-        probabilities = softmax(scores) if self.metadata.labels else scores
+        if self.metadata.labels and len(windows):
+            verdicts = self._assess(windows)
+            probabilities = np.array([self._head.probabilities(verdict) for verdict in verdicts])
+            novelty = np.array([verdict.novelty for verdict in verdicts])
+        else:
+            probabilities, novelty = np.zeros((len(windows), len(self.metadata.labels))), np.full(len(windows), np.inf)
         return Verdicts(probabilities, novelty <= 1, self._motion.level(windows) > 1, novelty)
 
     def judge(self, batches: Iterable[Floats]) -> tuple[str | None, bool, float]:
         """One verdict over all of a recording's windows: the best label, whether it is known, and the confidence."""
-        if not self.metadata.labels:
+        if not (verdict := self.summarise(batches)):
             return None, False, 0.0
-        votes, strangeness, total = np.zeros(len(self.metadata.labels)), 0.0, 0.0
-        for windows in filter(len, batches):
-            scores, novelty = self._assess(windows)
-            # A gesture's recording is judged by the gesture, not by the pauses around it.
-            weights = self._motion.level(windows) + 1e-6 if self.metadata.recipe.gesture else np.ones(len(windows))
-            votes += weights @ softmax(scores)
-            strangeness += float(weights @ np.log(novelty + 1e-6))
-            total += float(weights.sum())
-        if not total:
-            return None, False, 0.0
-        return self.metadata.labels[votes.argmax()], strangeness <= 0, float(votes.max() / votes.sum())
+        return self.metadata.labels[verdict.best], verdict.novelty <= 1, self.probabilities(verdict)[verdict.best]
 
-    def _assess(self, windows: Floats) -> tuple[Floats, Floats]:
-        if not self.metadata.labels or not len(windows):
-            nothing = np.zeros((len(windows), len(self.metadata.labels)), np.float32)
-            return nothing, np.full(len(windows), np.inf, np.float32)
-        features = self._extract(windows)
-        scores = self._head.scores(features)
-        return scores, self._head.novelty(features, scores)
+    def summarise(self, batches: Iterable[Floats]) -> Verdict | None:
+        """All of a recording's windows as one, or None if there is no window or no label."""
+        if not self.metadata.labels:
+            return None
+        votes, novelties, weights = np.zeros(len(self.metadata.labels)), list[float](), list[float]()
+        for windows in filter(len, batches):
+            verdicts = self._assess(windows)
+            # A gesture's recording is judged by the gesture, not by the pauses around it.
+            weight = self._motion.level(windows) + 1e-6 if self.metadata.recipe.gesture else np.ones(len(windows))
+            votes += weight @ np.array([verdict.shares for verdict in verdicts])
+            novelties += (verdict.novelty for verdict in verdicts)
+            weights += weight.tolist()
+        if not novelties:
+            return None
+        novelty = np.quantile(novelties, FAMILIAR_SHARE, weights=weights, method="inverted_cdf")
+        return Verdict(int(votes.argmax()), (votes / votes.sum()).tolist(), float(novelty))
+
+    def probabilities(self, verdict: Verdict) -> list[float]:
+        return self._head.probabilities(verdict)
+
+    def _assess(self, windows: Floats) -> list[Verdict]:
+        return self._head.assess(self._extract(windows))
 
 
 class MarginalisingClassifier(Classifier):
@@ -123,20 +132,19 @@ class MarginalisingClassifier(Classifier):
         self._heads: dict[bytes, Future[Head | None]] = {}
         self._solver = ThreadPoolExecutor(1, "absence")
 
-    def _assess(self, windows: Floats) -> tuple[Floats, Floats]:
-        if not self.metadata.labels or not len(windows) or not math.isnan(windows.min()):
+    def _assess(self, windows: Floats) -> list[Verdict]:
+        if not math.isnan(windows.min()):
             return super()._assess(windows)
         absent = np.isnan(windows.min(axis=1))
         np.copyto(windows, 0, where=absent[:, None])
-        features = self._extract(windows)
-        scores = np.zeros((len(windows), len(self.metadata.labels)), np.float32)
-        novelty = np.full(len(windows), UNFAMILIAR, np.float32)
+        features, size = self._extract(windows), len(self.metadata.labels)
+        verdicts = [Verdict(0, [1 / size] * size, UNFAMILIAR)] * len(windows)
         for channels in np.unique(absent, axis=0):
             if head := self._head_without(channels):
-                rows = (absent == channels).all(axis=1)
-                scores[rows] = head.scores(features[rows])
-                novelty[rows] = head.novelty(features[rows], scores[rows])
-        return scores, novelty
+                rows = np.flatnonzero((absent == channels).all(axis=1))
+                for row, verdict in zip(rows, head.assess(features[rows]), strict=True):
+                    verdicts[row] = verdict
+        return verdicts
 
     def _head_without(self, channels: Mask) -> Head | None:
         if not channels.any():

@@ -93,6 +93,12 @@ class Recipe(Section, frozen=True, kw_only=True):
         return SENSORS[self.kind]
 
     @property
+    def leniency(self) -> float:
+        """How many times as far from a label as is standard a window may lie, and still be known."""
+        lasting, gesture = self.sensor.tolerances
+        return self.head.tolerance / (gesture if self.gesture else lasting)
+
+    @property
     def window_samples(self) -> int:
         return round(self.window_s * self.rate_hz)
 

@@ -21,6 +21,7 @@ class Sensor:
     level_misleads: bool = False
     # Whether the way into a moving activity is learned with it. It shows how much the signal depends on the place.
     learns_approach: bool = False
+    tolerances: tuple[float, float] = (5, 4)  # The standard `tolerance`, for lasting activities and for gestures.
     gesture_share: float = 0.25  # A window with less than this share of a gesture's motion is a pause.
     drift_novelty: float = 1.0  # Windows of more novelty than this count towards the drift alarm.
 
@@ -47,10 +48,11 @@ CSI = Sensor(
     exact_channels=True,  # More subcarriers mean another radio or bandwidth.
     level_misleads=True,
     learns_approach=True,
+    tolerances=(8, 3.4),
     gesture_share=0.6,  # A limb's trace in the channel varies less than its force does.
-    drift_novelty=0.4,  # A changed room costs accuracy long before its windows are refused.
+    drift_novelty=0.55,  # A changed room costs accuracy long before its windows are refused.
 )
-TABLE = Sensor(clocked=False, physical=False, needs_triads=False)
+TABLE = Sensor(clocked=False, physical=False, needs_triads=False, tolerances=(4, 4))
 SENSORS = {"imu": IMU, "csi": CSI, "table": TABLE}
 
 

@@ -38,7 +38,7 @@ class Augmentation(Section, frozen=True, kw_only=True):
 class HeadSettings(Section, frozen=True, kw_only=True):
     shrinkage: Annotated[float, Meta(ge=0.001, le=1)] = 0.2  # How far the covariance is pulled to its diagonal.
     temperature: Positive = 4.0  # Divides the scores, which are overconfident away from the lesson.
-    tolerance: Positive = 4.0  # A window this many times as far from a label as its own windows is `unknown`.
+    tolerance: Positive = 4.0  # Twice as much lets a window lie twice as far from a label and still be known.
     caution: NotNegative = 0.0  # A label with n takes gets caution / n of its variances on top.
 
 

@@ -129,9 +129,9 @@ def _run(method: str, function: Callable[[Examples, Progress], Step], examples: 
 def _pseudo_labelled(step: Step, examples: Examples) -> Step:
     extract = GraphRunner(step.graph)
     labelled = step.features or FeatureSet.of(examples, extract)
-    doubt = step.statistics.doubt if step.statistics else np.zeros(labelled.plain.shape[1])
-    unlabelled = Unlabelled.of(*runs(examples.lesson, examples.recipe, len(doubt)), extract, _quiet)
-    features, note = with_pseudo_labels(labelled, unlabelled, doubt)
+    empty = step.statistics or ClassStatistics.empty(np.zeros(labelled.plain.shape[1]))
+    unlabelled = Unlabelled.of(*runs(examples.lesson, examples.recipe, len(empty.doubt)), extract, _quiet)
+    features, note = with_pseudo_labels(labelled, unlabelled, empty)
     return replace(step, features=features, notes=[*step.notes, note])
 
 

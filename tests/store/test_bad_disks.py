@@ -72,7 +72,7 @@ def test_damage_under_a_running_daemon_is_not_built_on_and_a_rollback_cures_it(d
 
 @pytest.mark.parametrize("command", ["run", "check"])
 def test_a_daemon_does_not_start_on_a_newer_format(tmp_path, model, sensor, command):
-    (model / "index.json").write_text('{"format": 2}')
+    (model / "index.json").write_text('{"format": 99}')
     before, daemon = contents(model), Daemon(tmp_path, {"wrist": sensor.stream(model)})
     assert "upgrade" in harstream(command, "--config", daemon.config, status=2).stderr
     assert contents(model) == before

@@ -110,10 +110,10 @@ def test_with_no_sound_version_the_folder_is_refused_and_not_taken_for_empty(fol
 
 @pytest.mark.parametrize("file", ["index.json", "versions/000001/manifest.json", "versions/000003/manifest.json"])
 def test_a_newer_format_is_refused_untouched(folder, file):
-    (folder.path / file).write_bytes(b'{"format": 2, "laid out": "in some new way"}')
+    (folder.path / file).write_bytes(b'{"format": 99, "laid out": "in some new way"}')
     (folder.path / "versions/.000004.draft").write_bytes(b"what this format would sweep away")
     before = contents(folder.path)
-    with pytest.raises(HarstreamError, match=r"format 2, .* upgrade"):
+    with pytest.raises(HarstreamError, match=r"format 99, .* upgrade"):
         ModelWriter(folder.path)
     assert contents(folder.path) == before
 

@@ -18,6 +18,7 @@ from harstream_models.classifier import GraphRunner
 from harstream_models.encoders.base import Inputs
 from harstream_models.features.extractors import FeatureGraph, calibrated, compiled, extractor_for
 from harstream_models.features.graph import COUNT, OPSET, declared
+from harstream_models.head.traits import FeatureTraits
 from harstream_models.model import INPUT, OUTPUT, Arrays, Floats, Model, prefixed, under
 from harstream_models.plugins import ATTENTION, ENCODERS, NO_ENCODER
 from harstream_models.recipe import Recipe
@@ -36,6 +37,7 @@ class Network:
     encoder: nn.Module
     fixed: int  # So many of the graph's outputs are the encoder's inputs. 0 if the encoder reads samples.
     calibration: Arrays
+    traits: FeatureTraits | None = None  # Of the fixed features of a new network.
 
     @classmethod
     def new(cls, examples: Examples) -> Self:
@@ -52,7 +54,7 @@ class Network:
     def on(cls, features: FeatureGraph, recipe: Recipe) -> Self:
         with ENCODERS.blaming(recipe.network):
             encoder = _seeded(recipe, Inputs((features.size,), features.timeline))
-            return cls(recipe, joined(features, encoder), encoder, features.size, features.calibration)
+            return cls(recipe, joined(features, encoder), encoder, features.size, features.calibration, features.traits)
 
     @classmethod
     def restored(cls, model: Model) -> Self:

@@ -8,8 +8,10 @@ import math
 import numpy as np
 
 from harstream_common.schema import Schema
+from harstream_models.features.csi_traits import csi_traits
 from harstream_models.features.filters import averages, bands, fourier, segments
 from harstream_models.features.graph import Tensor, apply, concat, flattened
+from harstream_models.head.traits import FeatureTraits
 from harstream_models.model import Arrays, Floats
 from harstream_models.recipe import Recipe
 from harstream_models.sensors import required_links
@@ -52,6 +54,9 @@ class CsiFeatures:
 
     def calibrate(self, windows: Floats) -> Arrays:
         return {}
+
+    def traits(self, size: int) -> FeatureTraits:
+        return csi_traits(size, gesture=isinstance(self.describe, Gesture))
 
     def __call__(self, windows: Tensor, calibration: Arrays) -> Tensor:
         groups, rssi = self._grouped(windows)

@@ -9,6 +9,7 @@ import msgspec
 from harstream_common.schema import Schema, schema_of
 from harstream_models.classifier import GraphRunner
 from harstream_models.features.graph import Shape, Tensor, concat, serialised
+from harstream_models.head.traits import FeatureTraits
 from harstream_models.model import Arrays, Floats, prefixed, under
 from harstream_models.plugins import FEATURES
 from harstream_models.recipe import Recipe
@@ -28,8 +29,12 @@ class FeatureExtractor(Protocol):
     def __call__(self, windows: Tensor, calibration: Arrays) -> Tensor:
         """From [windows, samples, channels] to [windows, features], with values of order 1."""
 
+    def traits(self, size: int) -> FeatureTraits:
+        """What the `size` features are. By default nothing is known of them, and all count alike for novelty."""
+        return FeatureTraits.of(size)
 
-class SideBySide:
+
+class SideBySide(FeatureExtractor):
     """Several extractors' features, each from its own columns. The timeline is the first extractor's."""
 
     def __init__(self, parts: Sequence[tuple[FeatureExtractor, Sequence[int]]]) -> None:
@@ -85,6 +90,7 @@ class FeatureGraph(NamedTuple):
     size: int
     timeline: tuple[int, int]
     calibration: Arrays
+    traits: FeatureTraits
 
 
 def calibrated(recipe: Recipe, channels: tuple[str, ...], windows: Floats) -> FeatureGraph:
@@ -102,4 +108,17 @@ def compiled(extractor: FeatureExtractor, calibration: Arrays, window_shape: Sha
     features = extractor(windows, calibration)
     if len(features.shape) != 2 or features.shape[1] < math.prod(extractor.timeline):
         raise ValueError(f"it must give [windows, features] that hold its timeline, and gives {list(features.shape)}")
-    return FeatureGraph(serialised(windows, features), features.shape[1], extractor.timeline, calibration)
+    size, traits = features.shape[1], _traits(extractor, windows, calibration)
+    if len(traits.gravity) != size:
+        raise ValueError(f"it gives {size} features, and the traits of {len(traits.gravity)}")
+    return FeatureGraph(serialised(windows, features), size, extractor.timeline, calibration, traits)
+
+
+def _traits(extractor: FeatureExtractor, windows: Tensor, calibration: Arrays) -> FeatureTraits:
+    if not isinstance(extractor, SideBySide):
+        size = extractor(windows, calibration).shape[1]
+        return extractor.traits(size) if hasattr(extractor, "traits") else FeatureTraits.of(size)
+    parts = extractor.parts.items()
+    return FeatureTraits.joined(
+        [_traits(part, windows.take(columns, 2), under(prefix, calibration)) for prefix, (part, columns) in parts]
+    )

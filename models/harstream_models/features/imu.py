@@ -1,29 +1,21 @@
 """Features of worn motion sensors, and of any other numeric columns."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from harstream_common.schema import Schema, Triad
 from harstream_models.features.filters import averages, bands, fourier, segments
 from harstream_models.features.graph import Tensor, concat, flattened
-from harstream_models.model import Arrays, Floats, Mask
+from harstream_models.features.imu_layout import STEPS, ImuLayout
+from harstream_models.head.traits import FeatureTraits
+from harstream_models.model import Arrays, Floats
 from harstream_models.recipe import Recipe
 
 NOISE = 1e-3  # As a share of an everyday movement. Anything smaller is the sensor's own noise.
-FEW_SIGNALS = 24  # With more, each is described in less detail, which keeps the covariance small.
-MOST_ROLES = 4
-NEIGHBOURS = 8  # Columns that belong to no sensor are compared in groups of this size.
 LAGS_S = {"short lag": 0.12, "long lag": 0.4}  # About a quarter of a step, and most of one.
-PARTS = ("vertical", "length", "horizontal")
-SMOOTH_POINTS, STEPS, MOST_FREQUENCIES = 16, 6, 64
-
-
-class Signal(NamedTuple):
-    part: str  # "column", or one of PARTS.
-    sensor: str  # Empty for a column that belongs to no triad.
-    place: str
+PERIODS_S = (0.24, 1.5)  # From a fast clap to a slow stride.
+SMOOTH_POINTS, MOST_FREQUENCIES = 16, 64
 
 
 class ImuFeatures:
@@ -34,10 +26,10 @@ class ImuFeatures:
 
     def __init__(self, recipe: Recipe, schema: Schema) -> None:
         self.recipe, self.triads, self.columns = recipe, schema.triads, len(schema.channels)
-        self.signals = _signals(self.triads, self.columns)
-        self.detailed = sum(signal.sensor != "mag" for signal in self.signals) <= FEW_SIGNALS
+        self.layout = ImuLayout(self.triads, self.columns, gesture=recipe.gesture, rhythm=not recipe.gesture)
+        self.signals = self.layout.signals
         self.members = 3 * averages([triad.columns for triad in self.triads], self.columns)  # Sums a triad's axes.
-        self.roles = averages(_roles(self.signals), len(self.signals))
+        self.roles = averages(self.layout.roles, len(self.signals))
         self.average = segments(1, recipe.window_samples).T
         self.timeline = STEPS, 2 * len(self.roles)
 
@@ -53,17 +45,23 @@ class ImuFeatures:
         usual = self.members * np.quantile(windows.mean(1), 0.5, axis=0, method="lower") * scale
         upright = np.zeros((len(self.signals), self.columns))
         upright[self.columns :][: len(usual)] = usual / np.maximum(np.linalg.norm(usual, axis=1, keepdims=True), 1e-12)
-        return {
-            name: array.astype(np.float32) for name, array in [("zero", zero), ("scale", scale), ("upright", upright)]
-        }
+        calibration = {"zero": zero, "scale": scale, "upright": upright, "rhythm": np.ones(1)}
+        return {name: array.astype(np.float32) for name, array in calibration.items()}
 
     def __call__(self, windows: Tensor, calibration: Arrays) -> Tensor:
         signals = self._with_parts((windows.T - calibration["zero"][:, None]) * calibration["scale"][:, None])
         timeline, measures = self._measures(signals, calibration["upright"])
-        wanted = _wanted(self.signals, self.detailed, self.recipe.gesture)
-        kept = np.concatenate([np.broadcast_to(mask, measures[name].shape[1:]) for name, mask in wanted.items()], 1)
-        table = concat([measures[name] for name in wanted], 2)
-        return flattened(timeline.T, table.reshape(-1).take(np.flatnonzero(kept), 1))
+        table = concat([measures[name] for name in self.layout.wanted], 2).reshape(-1)
+        kept = table.take(np.flatnonzero(np.hstack(list(self.layout.wanted.values()))), 1)
+        # A pretrained file of format 1 was calibrated without rhythm, and its encoder reads the features that it had.
+        if self.layout.rhythmic and "rhythm" in calibration:
+            return flattened(timeline.T, kept, self._rhythm(signals))
+        return flattened(timeline.T, kept)
+
+    def traits(self, size: int) -> FeatureTraits:
+        if size == self.layout.size:
+            return self.layout.traits()
+        return ImuLayout(self.triads, self.columns, gesture=self.recipe.gesture, rhythm=False).traits()
 
     def _measures(self, signals: Tensor, upright: Floats) -> tuple[Tensor, dict[str, Tensor]]:
         """The timeline, and measures [windows, signals, values].
@@ -91,7 +89,7 @@ class ImuFeatures:
             "tilt": (4 * upright @ mean[:, : self.columns] - 1.8).tanh(),
             "log spread": spread.log(),
             "root spread": spread.sqrt(),
-            "bands": (spectrum.square() @ bands(8 if self.detailed else 4, frequencies).T + NOISE**2 / 100).log(),
+            "bands": (spectrum.square() @ bands(self.layout.bands, frequencies).T + NOISE**2 / 100).log(),
             "roughness": (step.square().mean(2) + NOISE**2).log(),
             "trends": trends,
             "drift": drift,
@@ -105,6 +103,31 @@ class ImuFeatures:
             lag = int(np.clip(seconds * self.recipe.rate_hz, least, size // 3))
             measures[name] = shape[:, :, lag:] @ shape[:, :, :-lag].T
         return concat(timeline, 1), measures
+
+    def _rhythm(self, signals: Tensor) -> Tensor:
+        """Of each sensor's whole vector, and of its parts along and across gravity, in the order of RHYTHM.
+
+        Those are the autocorrelation's maximum and minimum, the mean log frequency, and the log power of the signal
+        integrated over time. All four follow from sums over the power spectrum, which add up over a vector's axes.
+        """
+        size, rate_hz, sensors = self.recipe.window_samples, self.recipe.rate_hz, self.layout.rhythmic
+        axes = [column for at in sensors for column in self.triads[at].columns]
+        # Half the usual step in frequency is the same as padding with zeros, so the autocorrelation does not wrap.
+        steps = np.arange(1, min(size, MOST_FREQUENCIES) + 1)
+        angles, hertz = np.pi * np.outer(np.arange(size), steps) / size, steps * rate_hz / (2 * size)
+        waves = np.hstack([np.cos(angles), np.sin(angles)]) / size
+        spectrum = signals.take(axes + [self.columns + at for at in sensors], 1) @ (waves - waves.mean(0))
+        longest = max(2, min(round(PERIODS_S[1] * rate_hz), round(0.6 * size)))
+        lags = np.arange(min(max(1, round(PERIODS_S[0] * rate_hz)), longest - 1), longest)
+        autocorrelation = np.cos(np.pi * np.outer(steps, lags) / size) * size / (size - 0.7 * lags)
+        integrated = (2 * np.pi * np.maximum(hertz, hertz[1])) ** -2.0
+        sums = np.tile(np.column_stack([np.ones(len(steps)), integrated, np.log(hertz), autocorrelation]), (2, 1))
+        vertical = np.eye(len(sensors))
+        whole = vertical.repeat(3, 1)
+        parts = np.block([[whole, 0 * vertical], [0 * whole, vertical], [whole, -vertical]])
+        power, sway, centroid, lagged = (parts @ (spectrum.square() @ sums)).split([1, 1, 1, len(lags)], 2)
+        shares = concat([lagged.max(2), lagged.min(2), centroid], 2) / (power + NOISE**2)
+        return concat([shares, (sway.abs() + 1e-7).log()], 2)
 
     def _with_parts(self, columns: Tensor) -> Tensor:
         """[windows, signals, samples]: the columns, then each of PARTS for every triad."""
@@ -120,12 +143,6 @@ class ImuFeatures:
 def _signed_root(values: Tensor, knee: float) -> Tensor:
     """Linear below the knee and a square root above, so that small and large values both count."""
     return values / (values.abs() + knee).sqrt()
-
-
-def _signals(sensors: Sequence[Triad], columns: int) -> list[Signal]:
-    owners = {column: Signal("column", triad.sensor, triad.place) for triad in sensors for column in triad.columns}
-    raw = [owners.get(column, Signal("column", "", str(column // NEIGHBOURS))) for column in range(columns)]
-    return raw + [Signal(part, triad.sensor, triad.place) for part in PARTS for triad in sensors]
 
 
 def _gravity(sensors: Sequence[Triad], columns: int) -> Floats:
@@ -149,47 +166,3 @@ def _filters(size: int, frequencies: int) -> list[Floats]:
         fourier(size, frequencies, taper=0.5),
     ]
     return [segments(1, size), taper / taper.sum(), *(rows - rows.mean(1, keepdims=True) for rows in changes)]
-
-
-def _roles(signals: Sequence[Signal]) -> list[list[int]]:
-    """The signals of the timeline. Those that play the same part at different places are averaged."""
-    roles: dict[tuple[str, str], list[int]] = {}
-    for number, (part, sensor, place) in enumerate(signals):
-        if part in ("vertical", "horizontal") and sensor != "mag":
-            roles.setdefault((part, sensor), []).append(number)
-        elif not sensor:
-            roles.setdefault((part, place), []).append(number)
-    return list(roles.values())[:MOST_ROLES] or [list(range(len(signals)))]
-
-
-def _wanted(signals: Sequence[Signal], detailed: bool, gesture: bool) -> dict[str, Mask]:
-    """Which signals keep each measure: a column [signals, 1], or [signals, signals] for a comparison of two."""
-    part, sensor, place = np.array(signals).T[:, :, None]
-    # A magnetometer's direction tells where the wearer happened to face, so only its strength and unrest count.
-    inertial, column, vertical = sensor != "mag", part == "column", part == "vertical"
-    derived, strength = inertial & ~column, ~inertial & (part == "length")
-    together = (place == place.T) & inertial & inertial.T
-    axes = together & column & column.T
-    alike = inertial & vertical & vertical.T & (sensor == sensor.T)  # How the limbs move together.
-    wanted = {
-        "mean": inertial | strength,
-        "tilt": vertical & (sensor == "acc"),
-        "log spread": column | derived | strength,
-        "root spread": derived | (~inertial & column),
-        "bands": derived | strength | (sensor == "") | (inertial & detailed),
-        "trends": (inertial & gesture) | (sensor == "") | (derived & detailed),
-        "drift": vertical & inertial,
-        "drift size": vertical & inertial,
-        "correlation": np.triu((together if detailed else axes) | alike, 1),
-    }
-    if detailed:
-        wanted |= {
-            "flatness": derived,
-            "asymmetry": together & derived & (derived.T | vertical),
-            "extremes": inertial & (column | vertical),
-            "short lag": together & (column | vertical) & (column | vertical).T,
-            "long lag": axes,
-        }
-    else:
-        wanted["roughness"] = inertial
-    return wanted

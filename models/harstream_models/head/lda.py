@@ -1,4 +1,4 @@
-"""Linear discriminant analysis as it is served, with an open-set score."""
+"""Linear discriminant analysis: which label a window is, if it is one of them."""
 
 from dataclasses import dataclass
 
@@ -6,36 +6,30 @@ import numpy as np
 
 from harstream_models.model import Floats
 
-TINY = np.float32(1e-6)
-
 
 @dataclass(frozen=True, eq=False)
 class LDA:
-    """For K labels and D features. Its fields are the arrays of a model's part "head"."""
+    """For K labels and D features."""
 
     weights: Floats  # [D, K]
     bias: Floats  # [K]
-    means: Floats  # [K, D]
-    reach: Floats  # [K, D]: one over how far each feature may stray from the label's mean.
     gaps: Floats  # [K, K]: by how much a label's score leads each other's, at its own mean.
 
     def scores(self, features: Floats) -> Floats:
+        """[windows, labels]: log odds against the best label, whose own score is therefore 0."""
         scores: Floats = features @ self.weights + self.bias
         scores -= np.maximum.reduce(scores, 1, keepdims=True)
         return scores
 
-    def novelty(self, features: Floats, scores: Floats) -> Floats:
-        """Distance from the best label, 1 at the edge of the familiar. It grows on the way to another label too."""
-        best = scores.argmax(1)
-        away = (features - self.means.take(best, 0)) * self.reach.take(best, 0)
-        gaps = self.gaps.take(best, 0)
-        lost = (gaps + scores) / (gaps + TINY)
-        novelty: Floats = np.vecdot(away, away) * np.exp(np.maximum.reduce(lost, 1))
-        return novelty
+
+def discriminant(means: Floats, covariance: Floats, temperature: float) -> tuple[Floats, Floats]:
+    """The weights and bias that score Gaussians with these means [K, D] and one covariance."""
+    centre = means.sum(0) / max(1, len(means))
+    weights: Floats = np.linalg.solve(covariance, (means - centre).T) / temperature
+    return weights, -np.vecdot(means + centre, weights.T) / 2
 
 
-def softmax(scores: Floats) -> Floats:
-    """Probabilities from a head's scores. Those are at most 0, so nothing overflows."""
-    odds = np.exp(scores)
-    shares: Floats = odds / np.add.reduce(odds, -1, keepdims=True)
-    return shares
+def gaps_at(means: Floats, weights: Floats, bias: Floats) -> Floats:
+    scores = means @ weights + bias
+    gaps: Floats = np.maximum(scores.diagonal()[:, None] - scores, 0)
+    return gaps

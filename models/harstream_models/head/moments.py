@@ -20,12 +20,13 @@ class Moments:
     means: Floats  # [K, D]
     variances: Floats  # [K, D]
     covariance: Floats  # [D, D], within labels. Its diagonal is the variances' mean, weighted by the counts.
+    takes: Floats  # [K]: how many takes each label was shown in, which tells how well its variances are known.
 
     @classmethod
     def of(cls, features: Floats, labels: Indices, size: int) -> Self:
         """From rows of features and their labels' positions among `size`."""
         counts, means, away, variances = deviations(features, labels, size)
-        return cls(counts, means, variances, away.T @ away / max(1, len(away)))
+        return cls(counts, means, variances, away.T @ away / max(1, len(away)), np.minimum(counts, 1))
 
     def __add__(self, other: Self) -> Self:
         """As if both sets of windows had been seen together."""
@@ -36,12 +37,12 @@ class Moments:
         variances = (1 - share) * self.variances + share * other.variances + between**2
         scatter = self.covariance * self.counts.sum() + other.covariance * other.counts.sum()
         covariance = (scatter + (between.T * counts) @ between) / max(counts.sum(), 1e-9)
-        return type(self)(counts, self.means + share * apart, variances, covariance)
+        return type(self)(counts, self.means + share * apart, variances, covariance, self.takes + other.takes)
 
     def for_labels(self, positions: Indices) -> Self:
         """The labels at `positions`, where a position past the end gives a label not yet shown."""
         counts, means, variances = (take_rows(array, positions) for array in (self.counts, self.means, self.variances))
-        return self._with(counts, means, variances)
+        return replace(self, takes=take_rows(self.takes, positions))._with(counts, means, variances)
 
     def capped(self, most: Floats) -> Self:
         """With each label counting for at most `most` windows."""
@@ -93,7 +94,7 @@ class Moments:
     def _with(self, counts: Floats, means: Floats, variances: Floats) -> Self:
         """Rescales the covariance to these variances. Otherwise a forgotten label's could be worked out from it."""
         scale = np.sqrt(_pooled(counts, variances) / np.maximum(self.covariance.diagonal(), 1e-20))
-        return type(self)(counts, means, variances, self.covariance * scale * scale[:, None])
+        return type(self)(counts, means, variances, self.covariance * scale * scale[:, None], self.takes * (counts > 0))
 
 
 def deviations(features: Floats, labels: Indices, size: int) -> tuple[Floats, Floats, Floats, Floats]:

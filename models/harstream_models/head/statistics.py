@@ -6,13 +6,15 @@ from typing import Self
 
 import numpy as np
 
-from harstream_models.head import trelm
-from harstream_models.head.lda import LDA
+from harstream_models.head import novelty, trelm
+from harstream_models.head.lda import LDA, discriminant, gaps_at
 from harstream_models.head.moments import Moments, take_rows
-from harstream_models.model import Arrays, Floats, Indices
+from harstream_models.head.open_set import Head
+from harstream_models.head.traits import FeatureTraits
+from harstream_models.model import Arrays, Floats, Indices, Mask
 from harstream_models.recipe import Recipe
 
-OWN_SHARE = 0.5  # The weight of a label's own variances in its novelty. The pooled ones get the rest.
+ENDLESS_DOUBT = 1e9  # A feature of endless variance tells nothing, which is the same as leaving it out.
 ADAPTED_SHARE = 0.7  # How far the centre of what is familiar moves to an adaptation's windows.
 EARLIER_LESSONS = 4.0  # When a label is taught again, what came before counts for at most this many times as much.
 
@@ -24,23 +26,30 @@ class ClassStatistics:
     taught: Moments
     doubt: Floats  # [D]: variance added to each feature, as a multiple of its own.
     recall: Floats  # [K]: the estimated share of each label's windows that the head gets right.
+    traits: FeatureTraits
     adapted: Moments | None = None
 
     @classmethod
-    def empty(cls, doubt: Floats) -> Self:
-        nothing = Moments.of(np.zeros((0, len(doubt)), np.float32), np.zeros(0, np.intp), 0)
-        return cls(nothing, doubt.astype(np.float32), np.zeros(0, np.float32))
+    def empty(cls, doubt: Floats, traits: FeatureTraits | None = None) -> Self:
+        """`traits` are those of the first features. Without them, every feature that is not doubted counts alike."""
+        size = len(doubt)
+        nothing = Moments.of(np.zeros((0, size), np.float32), np.zeros(0, np.intp), 0)
+        traits = traits or FeatureTraits.of(int(np.sum(doubt == doubt.min())))
+        return cls(nothing, doubt.astype(np.float32), np.zeros(0, np.float32), traits.resized(size))
 
     @classmethod
     def from_parts(cls, parts: dict[str, Arrays]) -> Self:
         adapted = Moments(**parts["adapted"]) if "adapted" in parts else None
-        return cls(Moments(**parts["taught"]), **parts["trust"], adapted=adapted)
+        return cls(
+            Moments(**parts["taught"]), **parts["trust"], traits=FeatureTraits(**parts["traits"]), adapted=adapted
+        )
 
-    def parts(self, recipe: Recipe) -> dict[str, Arrays]:
+    def parts(self, recipe: Recipe, lda: LDA | None = None) -> dict[str, Arrays]:
         parts = {
-            "head": vars(self.head(recipe)),
+            "head": self.head(recipe, lda).arrays(),
             "taught": vars(self.taught),
             "trust": {"doubt": self.doubt, "recall": self.recall},
+            "traits": vars(self.traits),
         } | ({"adapted": vars(self.adapted)} if self.adapted else {})
         return {
             part: {name: np.ascontiguousarray(array, np.float32) for name, array in arrays.items()}
@@ -74,30 +83,44 @@ class ClassStatistics:
     def extended(self, encode: Callable[[Floats], Floats], doubt: float, rng: "np.random.Generator") -> Self:
         """After an encoder was added, whose outputs follow the features that there were."""
         taught, adapted = self.taught.extended(encode, rng), self.adapted and self.adapted.extended(encode, rng)
-        added = np.full(len(taught.covariance) - len(self.doubt), doubt, np.float32)
-        return replace(self, taught=taught, adapted=adapted, doubt=np.concatenate([self.doubt, added]))
+        size = len(taught.covariance)
+        doubts = np.concatenate([self.doubt, np.full(size - len(self.doubt), doubt, np.float32)])
+        return replace(self, taught=taught, adapted=adapted, doubt=doubts, traits=self.traits.resized(size))
 
-    def head(self, recipe: Recipe) -> LDA:
-        settings, taught, pooled = recipe.head, self.taught, self.taught.pooled_variances()
-        means = taught.means
-        centre = means.sum(0) / max(1, len(means))
-        covariance = (1 - settings.shrinkage) * taught.covariance
-        np.fill_diagonal(covariance, pooled * (1 + self.doubt))
-        weights: Floats = np.linalg.solve(covariance, (means - centre).T) / settings.temperature
-        bias = -np.vecdot(means + centre, weights.T) / 2
-        typical = means @ weights + bias  # [K, K]: the scores at each label's mean.
+    def head(self, recipe: Recipe, lda: LDA | None = None) -> Head:
+        """`lda` is a discriminant to keep, in place of the one that these statistics give."""
+        taught, traits, usable = self.taught, self.traits, self.doubt < ENDLESS_DOUBT
+        lda = lda or self._lda(recipe, usable)
+        invariant = LDA(lda.weights[:, :0], lda.bias[:0], lda.gaps)
+        if (traits.turning * usable).any():
+            invariant = self._lda(recipe, usable & (traits.invariant > 0))
+        # A few seconds give an adapted mean only roughly, so what is familiar also reaches back to the taught mean.
+        shift = ADAPTED_SHARE * (self._latest_means() - taught.means)
+        means = taught.means + shift
+        return Head(
+            **vars(lda),
+            **novelty.metric(taught, means, shift**2, traits, usable, recipe.leniency)._asdict(),
+            means=means,
+            gravity=traits.gravity * usable,
+            invariant_weights=invariant.weights,
+            invariant_bias=invariant.bias,
+        )
+
+    def _latest_means(self) -> Floats:
+        if not self.adapted:
+            return self.taught.means
+        return np.where(self.adapted.counts[:, None] > 0, self.adapted.means, self.taught.means)
+
+    def _lda(self, recipe: Recipe, kept: Mask) -> LDA:
+        """The discriminant that the `kept` features alone would give."""
+        means, latest = self.taught.means[:, kept], self._latest_means()[:, kept]
+        covariance = (1 - recipe.head.shrinkage) * self.taught.covariance[kept][:, kept]
+        np.fill_diagonal(covariance, (self.taught.pooled_variances() * (1 + self.doubt))[kept])
+        weights, bias = discriminant(means, covariance, recipe.head.temperature)
         if self.adapted and self.adapted.counts.any():
             # A label that was not adapted is fitted to the scores that it has, so that it keeps working.
-            theirs = np.where(self.adapted.counts[:, None] > 0, self.adapted.means, means)
-            weights, bias = trelm.fitted(weights, typical, theirs, self.adapted.covariance, covariance, recipe.adapt)
-            means, typical = means + ADAPTED_SHARE * (theirs - means), theirs @ weights + bias
-        variances = (OWN_SHARE * taught.variances + (1 - OWN_SHARE) * pooled) * (1 + self.doubt)
-        usual = np.maximum((taught.variances / variances).sum(1, keepdims=True), 0.1 * len(pooled))
-        return LDA(
-            weights=weights,
-            bias=bias,
-            means=means,
-            # A few seconds give an adapted mean only roughly, so its reach also covers the taught mean.
-            reach=1 / np.sqrt((variances + (means - taught.means) ** 2) * usual * settings.tolerance),
-            gaps=np.maximum(typical.diagonal()[:, None] - typical, 0),
-        )
+            wanted, within = means @ weights + bias, self.adapted.covariance[kept][:, kept]
+            weights, bias = trelm.fitted(weights, wanted, latest, within, covariance, recipe.adapt)
+        whole = np.zeros((len(kept), len(bias)), np.float32)
+        whole[kept] = weights
+        return LDA(whole, bias, gaps_at(latest, weights, bias))

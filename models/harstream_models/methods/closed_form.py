@@ -2,6 +2,8 @@
 
 import importlib
 
+import numpy as np
+
 from harstream_models.head.statistics import ClassStatistics
 from harstream_models.methods import Step
 from harstream_models.model import Model, ModelMetadata
@@ -13,7 +15,8 @@ def train(examples: Examples, progress: Progress) -> Step:
     # Only a first version builds a graph, so a later lesson does not wait for the import of onnx.
     from harstream_models.features.extractors import calibrated
 
-    return Step(calibrated(examples.recipe, examples.lesson.channels, examples.sample()).graph)
+    features = calibrated(examples.recipe, examples.lesson.channels, examples.sample())
+    return Step(features.graph, ClassStatistics.empty(np.zeros(features.size), features.traits))
 
 
 def learn(base: Model, examples: Examples, progress: Progress) -> Step:

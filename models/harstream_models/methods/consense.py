@@ -38,7 +38,7 @@ def first_task(network: Network, examples: Examples, progress: Progress) -> Step
     views, labels = features.views[:, : network.fixed], features.view_labels
     _train_everything(network, views, labels, features.moments(), progress)
     doubt = np.r_[np.zeros(network.fixed), np.full(OUTPUTS, examples.recipe.consense.doubt)]
-    return _step(network, features, ClassStatistics.empty(doubt))
+    return _step(network, features, ClassStatistics.empty(doubt, network.traits))
 
 
 def learn(base: Model, examples: Examples, progress: Progress) -> Step:
@@ -106,7 +106,7 @@ def _add_encoder(base: Model, old: ClassStatistics, grown: Moments, features: Fe
         extractor_for(recipe, schema_of(base.metadata.channels)).timeline,
         np.random.default_rng(recipe.seed),
     )
-    network = Network.on(FeatureGraph(base.graph, size, timeline, {}), recipe)
+    network = Network.on(FeatureGraph(base.graph, size, timeline, {}, old.traits), recipe)
     rows = np.concatenate([features.views, *grown.draw(FEWEST_VIEWS, rng)])
     labels = np.r_[features.view_labels, np.arange(len(grown.counts)).repeat(FEWEST_VIEWS)]
     _train_everything(network, rows, labels, grown, progress)

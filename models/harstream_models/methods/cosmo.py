@@ -17,6 +17,7 @@ from harstream_models.encoders.fusion import HIDDEN, WIDTH, Fusion
 from harstream_models.encoders.network import CALIBRATION, load_weights, weights_of
 from harstream_models.features import graph
 from harstream_models.features.extractors import FeatureExtractor, FeatureGraph, SideBySide, compiled, extractor_for
+from harstream_models.head.statistics import ClassStatistics
 from harstream_models.methods import Step, require_default_network
 from harstream_models.methods.descent import Balanced, MaskedAdamW, all_of, descend
 from harstream_models.methods.modalities import are_alike, cluster_count, hopkins, modalities, quality, steadiness
@@ -105,7 +106,8 @@ def finish(pretrained: Model, examples: Examples, progress: Progress) -> Step:
     _weigh(fusion, unlabelled.rows[:, -private:], unlabelled.run, len(examples.labels), rng)
     labelled = FeatureSet.of(examples, GraphRunner(fixed.graph))
     progress(0.2)
-    features, note = with_pseudo_labels(labelled, unlabelled, doubt=np.zeros(fixed.size - private))
+    empty = ClassStatistics.empty(np.zeros(fixed.size - private), fixed.traits)
+    features, note = with_pseudo_labels(labelled, unlabelled, empty)
     inputs = fusion.standardise(torch.from_numpy(features.views[:, -private:]))
     alternate(fusion, inputs, features.view_labels, recipe.cosmo, rng, stage(progress, 0.4, 0.95))
     step = step_beside(fixed, fusion, features, recipe.cosmo.doubt, private)

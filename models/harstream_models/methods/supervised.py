@@ -76,7 +76,8 @@ def fit_labeller(network: Network, examples: Examples, progress: Progress) -> tu
         )
     # Doubt weighs learned features against fixed ones, so it is not needed where all are learned.
     doubt = np.r_[np.zeros(network.fixed), np.full(outputs, recipe.consense.doubt if network.fixed else 0)]
-    return Step(network.trained_graph(examples), ClassStatistics.empty(doubt), network.parts()), labeller.eval(), batch
+    statistics = ClassStatistics.empty(doubt, network.traits)
+    return Step(network.trained_graph(examples), statistics, network.parts()), labeller.eval(), batch
 
 
 def batches(network: Network, examples: Examples, rng: np.random.Generator) -> Batches:
@@ -99,4 +100,5 @@ def step_beside(fixed: FeatureGraph, encoder: nn.Module, features: FeatureSet, d
     read, windows = slice(served if private else 0, None), features.examples.sample(4)
     check(GraphRunner(graph)(windows)[:, served:], encoder, GraphRunner(fixed.graph)(windows)[:, read])
     features = features.mapped(lambda rows: np.hstack([rows[:, :served], encode(rows[:, read])]))
-    return Step(graph, ClassStatistics.empty(doubt * (np.arange(features.plain.shape[1]) >= served)), features=features)
+    doubts = doubt * (np.arange(features.plain.shape[1]) >= served)
+    return Step(graph, ClassStatistics.empty(doubts, fixed.traits.first(served)), features=features)

@@ -56,4 +56,7 @@ class FeatureSet:
         plain, viewed = rows & broad[self.examples.label], rows[self.source]
         labels = np.concatenate([self.view_labels[viewed], self.examples.label[plain]])
         views = Moments.of(np.concatenate([self.views[viewed], self.plain[plain]]), labels, size)
-        return views.widened(extra / np.maximum(takes, 1, dtype=np.float32)[:, None])
+        widened = views.widened(extra / np.maximum(takes, 1, dtype=np.float32)[:, None])
+        if recipe.gesture:  # Each repetition within a take counts as one.
+            takes = np.maximum(takes, [examples.seconds(label) / recipe.window_s for label in range(size)])
+        return replace(widened, takes=takes.astype(np.float32))

@@ -10,6 +10,7 @@ import numpy as np
 from harstream_models.features.motion import motion_of
 from harstream_models.head.lda import LDA
 from harstream_models.head.moments import Moments
+from harstream_models.head.open_set import Head
 from harstream_models.head.statistics import ClassStatistics
 from harstream_models.model import Floats
 from harstream_models.recipe import Recipe
@@ -165,7 +166,7 @@ def _mislabelled(
         yield f"the same thing was shown for {listed}; do each with the sensor in place when it is asked for"
 
 
-def _twin(head: LDA, features: FeatureSet, label: int, distances: Floats, motions: dict[int, _Motion]) -> int | None:
+def _twin(head: Head, features: FeatureSet, label: int, distances: Floats, motions: dict[int, _Motion]) -> int | None:
     """The label of which a new one is only another sitting, if there is one."""
     examples, motion = features.examples, motions[label]
     # CSI features see only change, so one stillness is like any other, although its noise differs between sittings.
@@ -177,12 +178,12 @@ def _twin(head: LDA, features: FeatureSet, label: int, distances: Floats, motion
         return None
     plain = features.plain[examples.label == label]
     scores = head.scores(plain)
-    votes, novelty = np.bincount(scores.argmax(1)), np.median(head.novelty(plain, scores))
+    votes, novelty = np.bincount(scores.argmax(1)), np.median(head.novelty(plain))
     if votes[best := int(votes.argmax())] < 0.8 * len(plain):
         return None
     if still_radio:
         return best if novelty <= 1 and motion.taught_level(best) < 1 else None
-    typical = novelty * examples.recipe.head.tolerance <= TYPICAL
+    typical = novelty <= TYPICAL * head.usual[best]
     return best if motion.throughout and typical and distances[best] < CLOSE else None
 
 

@@ -53,31 +53,32 @@ def runs(lesson: Lesson, recipe: Recipe, feature_count: int) -> tuple[Examples, 
     return Examples(nameless, recipe, ("",), np.zeros_like(run), np.array(takes)[run], np.concatenate(parts)), run
 
 
-def with_pseudo_labels(labelled: FeatureSet, unlabelled: Unlabelled, doubt: Floats) -> tuple[FeatureSet, str]:
+def with_pseudo_labels(labelled: FeatureSet, unlabelled: Unlabelled, empty: ClassStatistics) -> tuple[FeatureSet, str]:
     """The labelled features, joined by the unlabelled rows that got a label, and a note for the report.
 
-    Only the first `len(doubt)` features decide the labels.
+    Only the first features decide the labels: those that `empty` is made for.
     """
-    deciding = labelled.mapped(lambda rows: rows[:, : len(doubt)])
-    chosen, labels = _self_trained(deciding, unlabelled.rows[:, : len(doubt)], unlabelled.run, doubt)
+    size = len(empty.doubt)
+    deciding = labelled.mapped(lambda rows: rows[:, :size])
+    chosen, labels = _self_trained(deciding, unlabelled.rows[:, :size], unlabelled.run, empty)
     note = f"{len(chosen)} of {len(unlabelled.rows)} unlabelled windows were model-labelled and learned from."
     return _joined(labelled, unlabelled.rows[chosen], labels), note
 
 
-def _self_trained(labelled: FeatureSet, rows: Floats, run: Indices, doubt: Floats) -> tuple[Indices, Indices]:
+def _self_trained(labelled: FeatureSet, rows: Floats, run: Indices, empty: ClassStatistics) -> tuple[Indices, Indices]:
     """Some of the rows, and a label for each.
 
     In each round a run gets the label that its rows score best together, and the head learns from those too. Runs
     that the labelled windows alone would call `unknown` stay out for good.
     """
     examples = labelled.examples
-    empty = ClassStatistics.empty(doubt).for_labels(np.arange(len(examples.labels)))
+    empty = empty.for_labels(np.arange(len(examples.labels)))
     chosen = labels = np.zeros(0, np.intp)
     for number in range(examples.recipe.cosmo.guessing_rounds):
         head = empty.with_lesson(_joined(labelled, rows[chosen], labels).moments()).head(examples.recipe)
         scores = head.scores(rows)
         if not number:
-            familiar = np.bincount(run, head.novelty(rows, scores) <= 1) > np.bincount(run) / 2
+            familiar = np.bincount(run, head.novelty(rows) <= 1) > np.bincount(run) / 2
         totals = np.zeros((len(familiar), scores.shape[1]))
         np.add.at(totals, run, scores)
         pseudo_labels = np.where(familiar, totals.argmax(1), -1)[run]

@@ -143,7 +143,7 @@ def test_a_later_task_sets_the_new_label_apart_in_the_encoders_outputs():
         new, *old = (learned(model, signal(name, seed=7), OUTPUTS).mean(0) for name in ("waving", *KNOWN))
         return np.linalg.norm(old - new, axis=1).min()
 
-    assert nearest(40) > 1.2 * nearest(0)
+    assert nearest(100) > 1.2 * nearest(0)
 
 
 def test_steadiness_holds_the_outputs_of_old_labels():

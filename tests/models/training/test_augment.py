@@ -3,19 +3,20 @@ import pytest
 
 from harstream_models import teaching
 from harstream_models.training.dataset import Lesson, Take, choose
-from models.movements import KNOWN, lesson, quick, share, signal, turned, with_table
+from harstream_models.windows import cut
+from models.movements import KNOWN, classifier, lesson, quick, signal, turned, with_table
 from models.rooms import ACTIVITIES, Room
 
 NO_VARIATION = {"overlay": 0, "subcarrier_gain": 0, "rssi_noise_db": 0}
 
 
 def test_rotations_teach_a_model_to_understand_a_sensor_that_sits_differently():
-    def recognised(**settings):
+    def novelty(**settings):
         model = teaching.train(lesson(*KNOWN), with_table(quick(), "variation", **settings), method="closed-form").model
-        return [share(model, turned(signal(label, seed=3), [15, -15, 15]), label) for label in KNOWN]
+        windows = cut(turned(signal("resting", seed=3), [10, -10, 10]), model.metadata.recipe)
+        return np.median(classifier(model).classify(windows).novelty)
 
-    assert min(recognised()) == 1
-    assert min(recognised(rotation_deg=0, turned=0)) < 0.5
+    assert novelty() < min(1, 0.7 * novelty(rotation_deg=0, turned=0))
 
 
 def plain_and_varied(values, **settings):

@@ -29,6 +29,10 @@ export function hear(activity) {
 }
 
 function draw(label, moving) {
+  const share = (name) => probabilities.get(name) ?? 0;
+  // The label is smoothed, so it stays unknown for a moment after a window has found a likely one.
+  const likely = label === UNKNOWN && labels.find((name) => share(name) > 0.5);
+  if (likely) label = `${likely}?`;
   const index = moving === null ? -1 : labels.indexOf(label);
   const headline = toned($("#activity"), index);
   if (index < 0) headline.style.removeProperty("--tone");
@@ -37,7 +41,6 @@ function draw(label, moving) {
   say($("#motion"), moving === null ? "" : moving ? "moving" : "still");
 
   // The likeliest few, in the model's own order, so that the bars keep their places.
-  const share = (name) => probabilities.get(name) ?? 0;
   const likeliest = [...labels].sort((a, b) => share(b) - share(a)).slice(0, MOST_BARS);
   const shown = labels.filter((name) => likeliest.includes(name));
   const list = $("#probabilities");
