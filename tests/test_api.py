@@ -42,6 +42,7 @@ def test_it_answers_what_it_was_taught_and_unknown_for_the_rest(fitted):
     assert list(fitted.classes_) == sorted(KNOWN)
     assert list(fitted.predict(EXAM)) == list(fitted.predict(np.stack(EXAM))) == ANSWERS
     assert list(fitted.classes_[fitted.predict_proba(EXAM[:3]).argmax(1)]) == list(KNOWN)
+    assert fitted.predict_proba(signals(["waving"])).sum() < 0.1 < 0.9 < fitted.predict_proba(EXAM[1:2]).sum()
     assert fitted.score(EXAM, [*KNOWN, "waving"]) == 1
     assert fitted.score(EXAM, [*KNOWN, "walking"]) == 0.75
     assert fitted.set_params(open_set=False).predict(EXAM)[-1] in KNOWN

@@ -13,7 +13,6 @@ from harstream.protocol.messages import Activity, Event
 from harstream.store.bundle import Bundle
 from harstream_adapters import Samples, SourceSettings
 from harstream_models import UNKNOWN
-from harstream_models.features.motion import motion_of
 from harstream_models.model import Floats
 
 BATCH = 16
@@ -62,15 +61,9 @@ class Predictor:
         return FileVerdict(name, UNKNOWN, None, 0.0, reason)
 
     def probabilities(self, content: Content) -> Floats:
-        """Each label's probability for a whole recording. As in `file`, a gesture outweighs the pauses around it."""
-        recipe, votes, total = self.metadata.recipe, np.zeros(len(self.metadata.labels)), 0.0
-        for batch in filter(len, self._batches(content, [])):
-            shares, weights = self._classifier.classify(batch).probabilities, np.ones(len(batch))
-            if recipe.gesture:
-                weights *= motion_of(recipe, self.metadata.channels).level(batch) + 1e-6
-            votes += weights @ shares
-            total += weights.sum()
-        return votes / total if total else votes
+        """Each label's probability for a whole recording. The highest is the confidence that `file` gives."""
+        verdict = self._classifier.summarise(self._batches(content, []))
+        return np.array(self._classifier.probabilities(verdict)) if verdict else np.zeros(len(self.metadata.labels))
 
     def windows(self, name: str, content: Content) -> Iterator[WindowVerdict]:
         for answer, activity in answers(self._model, samples_of(content, self._settings)):

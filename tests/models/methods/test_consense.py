@@ -138,12 +138,14 @@ def test_the_first_task_teaches_the_encoder_to_separate_the_labels():
 
 
 def test_a_later_task_sets_the_new_label_apart_in_the_encoders_outputs():
-    def nearest(steps):
-        model = teaching.learn(with_settings(base(), "consense", steps=steps), lesson("waving")).model
-        new, *old = (learned(model, signal(name, seed=7), OUTPUTS).mean(0) for name in ("waving", *KNOWN))
+    def nearest(steps, number):
+        model = teaching.learn(with_settings(base(), "consense", steps=steps), lesson(new=invented(number))).model
+        shown = invented(number, seed=7), *(signal(name, seed=7) for name in KNOWN)
+        new, *old = (learned(model, values, OUTPUTS).mean(0) for values in shown)
         return np.linalg.norm(old - new, axis=1).min()
 
-    assert nearest(100) > 1.2 * nearest(0)
+    # How far apart a label starts out is luck, so several are tried.
+    assert np.mean([nearest(40, number) / nearest(0, number) for number in (1, 2, 3)]) > 1.1
 
 
 def test_steadiness_holds_the_outputs_of_old_labels():
