@@ -20,6 +20,8 @@ from harstream_models.model import ModelMetadata
 from harstream_models.recipe import Recipe
 from harstream_models.report import Progress, stage
 
+CONFIDENCE_EDGES = (0.0, 0.1, 0.3, 0.5, 0.7, 0.9, 1.0)
+
 
 class Events(Struct):
     episodes: int
@@ -38,6 +40,16 @@ class Unscored(Struct):
     fix: str
 
 
+class Band(Struct):
+    """The windows whose confidence lies from `low` up to `high`."""
+
+    low: float
+    high: float
+    windows: int
+    confidence: float  # Their mean.
+    right: float  # The share whose `top` is right. It never is for a label that the model lacks.
+
+
 class Scores(Struct, kw_only=True):
     """Shares are from 0 to 1, and count windows. For a label that the model lacks, `unknown` is the right answer."""
 
@@ -47,6 +59,10 @@ class Scores(Struct, kw_only=True):
     top_accuracy: float | None  # Of the best known label, as if the model never said `unknown`.
     unknown_rate: float
     untaught: list[str]  # Labels of the recordings that the model lacks.
+    taught_refused: float | None  # Of the windows of the model's labels, those answered `unknown`.
+    untaught_refused: dict[str, float]  # The same for each other label, and for recordings of `unknown`.
+    calibration: list[Band]
+    calibration_error: float  # How far a band's confidence lies from its share right, averaged over the windows.
     unscored: dict[str, Unscored]
     f1: dict[str, float]
     confusion: dict[str, dict[str, int]]  # True label, then answer.
@@ -78,6 +94,7 @@ class Scorer:
         self._delays: list[float | None] = []
         self._pairs: Counter[tuple[str, str]] = Counter()
         self._top_right: Counter[bool] = Counter()
+        self._confidences = defaultdict[int, list[tuple[float, bool]]](list)  # By band, and whether `top` was right.
         self._given, self._windowless = Counter[str](), Counter[str]()
         self._enough_s = metadata.recipe.window_s + metadata.recipe.hop_s
 
@@ -107,7 +124,8 @@ class Scorer:
             said[answer] += count
             if answer == proper:
                 right[proper] += count
-        answers = (*self._labels, UNKNOWN)
+        answers, bands = (*self._labels, UNKNOWN), self._bands()
+        taught = total - expected[UNKNOWN]
         fix = f"give it {self._enough_s:g} s or more of unbroken signal, or train a recipe with a shorter `window_s`"
         return Scores(
             recordings=self._recordings,
@@ -116,6 +134,14 @@ class Scorer:
             top_accuracy=fmean(self._top_right.elements()) if self._top_right else None,
             unknown_rate=said[UNKNOWN] / max(1, total),
             untaught=[label for label in shown if label not in answers],
+            taught_refused=(said[UNKNOWN] - right[UNKNOWN]) / taught if taught else None,
+            untaught_refused={
+                label: pairs[label, UNKNOWN] / sum(pairs[label, answer] for answer in answers)
+                for label in shown
+                if label not in self._labels
+            },
+            calibration=bands,
+            calibration_error=sum(band.windows * abs(band.confidence - band.right) for band in bands) / max(1, total),
             unscored={label: Unscored(count, self._given[label], fix) for label, count in self._windowless.items()},
             f1={label: 2 * right[label] / (expected[label] + said[label]) for label in answers if expected[label]},
             confusion={
@@ -133,6 +159,16 @@ class Scorer:
         self._pairs.update((truth, verdict.top if verdict.known and verdict.top else UNKNOWN) for verdict in verdicts)
         if truth in self._labels:
             self._top_right.update(verdict.top == truth for verdict in verdicts)
+        for verdict in verdicts:
+            band = bisect_right(CONFIDENCE_EDGES[1:-1], verdict.confidence)
+            self._confidences[band].append((verdict.confidence, verdict.top == truth))
+
+    def _bands(self) -> list[Band]:
+        bands = []
+        for band, windows in sorted(self._confidences.items()):
+            confidence, right = map(fmean, zip(*windows, strict=True))
+            bands.append(Band(CONFIDENCE_EDGES[band], CONFIDENCE_EDGES[band + 1], len(windows), confidence, right))
+        return bands
 
     def _judge_starts(self, spans: list[Span], verdicts: Sequence[WindowVerdict]) -> None:
         announced = set[Span]()

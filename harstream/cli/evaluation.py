@@ -199,6 +199,7 @@ def _say_scores(scores: "Scores") -> None:
         for truth, answers in scores.confusion.items()
     ]
     say_table(("", "true label", "F1", *numbers.values(), unknown), rows)
+    _say_trust(scores)
     if events := scores.events:
         say()
         say(f"episodes missed: {events.missed} of {events.episodes}")
@@ -211,3 +212,19 @@ def _say_scores(scores: "Scores") -> None:
             (name, s.windows, percent(s.accuracy), percent(s.unknown_rate)) for name, s in scores.domains.items()
         ]
         say_table(("domain", "windows", "accuracy", "unknown"), by_domain)
+
+
+def _say_trust(scores: "Scores") -> None:
+    if scores.untaught_refused:
+        say()
+        refused = [(label, percent(share)) for label, share in scores.untaught_refused.items()]
+        say_table(("", "called unknown"), [("taught labels", percent(scores.taught_refused)), *refused])
+    say()
+    rows = [
+        (f"{band.low:.0%} to {band.high:.0%}", band.windows, percent(band.confidence), percent(band.right))
+        for band in scores.calibration
+    ]
+    say_table(("confidence", "windows", "mean", "top label right"), rows)
+    say(f"calibration error {100 * scores.calibration_error:.1f} points")
+    if not scores.untaught_refused:
+        say("note: confidence allows for untaught activities, and this data has none, so it will look too modest")
