@@ -13,13 +13,26 @@ Progress = Callable[[float], None]
 
 
 class Estimate(msgspec.Struct, frozen=True, kw_only=True):
-    """The share of one label's windows that the model is expected to get right, from 0 to 1."""
+    """The share of the windows of one label's next take whose best label is expected to be right, from 0 to 1."""
 
     label: str
     taught: bool  # Whether this lesson showed the label.
     before: float | None  # None for a new label.
     after: float
     confused_with: str | None = None
+    # Where the next take falls nine times in ten. None for a rejected label.
+    low: float | None = None
+    high: float | None = None
+    measured: float | None = None  # What the model scored on this lesson before it learned from it.
+    rejected: bool = False  # Whether the gate objects to this label. It then has no `after` or `measured` above 0.5.
+
+
+class SecondTake(msgspec.Struct, frozen=True, kw_only=True):
+    """A further lesson that would put labels of a single take to a real test."""
+
+    labels: list[str]
+    seconds: float
+    advised: bool  # Whether one take cannot tell how well they will be recognised.
 
 
 class Report(msgspec.Struct, frozen=True, kw_only=True):
@@ -30,6 +43,7 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
     estimates: list[Estimate] = []
     windows: int = 0
     figures: dict[str, float] = {}  # Shares from 0 to 1 that the method measured.
+    second_take: SecondTake | None = None
 
 
 @dataclass(frozen=True, eq=False)

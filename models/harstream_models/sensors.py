@@ -23,6 +23,11 @@ class Sensor:
     learns_approach: bool = False
     tolerances: tuple[float, float] = (5, 4)  # The standard `tolerance`, for lasting activities and for gestures.
     gesture_share: float = 0.25  # A window with less than this share of a gesture's motion is a pause.
+    # How much a label's accuracy varies between sittings, on the probit scale, and how much of the distance between
+    # two labels of one take each comes from their being different takes.
+    sitting_spread: float = 1.2
+    sitting_distance: float = 0.0
+    twin_within: float = 0.0  # A new lasting activity that lies nearer to a known one may be another take of it.
     drift_novelty: float = 1.0  # Windows of more novelty than this count towards the drift alarm.
 
     @property
@@ -50,6 +55,9 @@ CSI = Sensor(
     learns_approach=True,
     tolerances=(8, 3.4),
     gesture_share=0.6,  # A limb's trace in the channel varies less than its force does.
+    sitting_spread=1.7,
+    sitting_distance=5.0,
+    twin_within=0.86,
     drift_novelty=0.55,  # A changed room costs accuracy long before its windows are refused.
 )
 TABLE = Sensor(clocked=False, physical=False, needs_triads=False, tolerances=(4, 4))

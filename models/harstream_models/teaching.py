@@ -166,25 +166,21 @@ def _conclude(
     extract = GraphRunner(step.graph)
     features = step.features or FeatureSet.of(examples, extract)
     old = step.statistics or ClassStatistics.empty(np.zeros(features.plain.shape[1]))
-    adapting = method == ADAPT
-    judged = gate.assess(
-        old, features, ClassStatistics.with_adaptation if adapting else ClassStatistics.with_lesson, extract
-    )
-    faults = gate.faults(examples, gate.WINDOWS_TO_ADAPT if adapting else gate.WINDOWS_TO_LEARN)
-    reasons = faults or judged.reasons or step.reasons
+    judged = gate.assess(old, parts.get("forecast"), features, extract, step.reasons, adapting=method == ADAPT)
     metadata = msgspec.structs.replace(metadata, labels=examples.labels)
-    model = Model(metadata, step.graph, parts | step.parts | judged.statistics.parts(metadata.recipe))
+    model = Model(metadata, step.graph, parts | step.parts | judged.parts)
     skipped = [label for label in examples.lesson.labels if label not in examples.labels]
     notes = step.notes + [f"'{label}' was left out: it has less than half a window of data." for label in skipped]
     progress(1.0)
     report = Report(
-        accepted=not reasons,
+        accepted=not judged.reasons,
         method=method,
-        reasons=reasons,
-        notes=notes if reasons else notes + judged.notes,
+        reasons=judged.reasons,
+        notes=notes + judged.notes,
         estimates=judged.estimates,
         windows=len(examples),
         figures=step.figures,
+        second_take=judged.second_take,
     )
     return Outcome(model, report)
 

@@ -96,3 +96,11 @@ def test_frozen_csi_is_called_stuck_although_its_rssi_changes():
     assert np.ptp(frozen[:, -1]) > 0
     report = teaching.learn(activities().model, lesson(frozen=frozen)).report
     assert not report.accepted and "do not change" in report.reasons[0]
+
+
+def test_another_take_of_an_activity_is_refused_a_new_name_until_both_are_shown_in_one_lesson():
+    near = ROOM.signal(swing(0.03, 1.55), 30, take=3)
+    report = teaching.learn(activities().model, lesson(again=near), method="closed-form").report
+    assert report.reasons[0].startswith("'again' looks like 'waving'; if they differ, show both in one lesson")
+    both = lesson(again=near, waving=ROOM.signal(ACTIVITIES["waving"], 30, take=4))
+    assert teaching.learn(activities().model, both, method="closed-form").report.accepted

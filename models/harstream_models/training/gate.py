@@ -1,22 +1,23 @@
 """Judges a lesson before it is served: says why it should not be, and what to do next."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import structs
 
 from harstream_models.features.motion import motion_of
 from harstream_models.head.lda import LDA
 from harstream_models.head.moments import Moments
 from harstream_models.head.open_set import Head
 from harstream_models.head.statistics import ClassStatistics
-from harstream_models.model import Floats
-from harstream_models.recipe import Recipe
-from harstream_models.report import Estimate
+from harstream_models.head.traits import MOVEMENT
+from harstream_models.model import Arrays, Floats
+from harstream_models.report import Estimate, SecondTake
 from harstream_models.training.dataset import Examples
-from harstream_models.training.estimates import Update, estimate
+from harstream_models.training.estimates import Forecast, Recalls, distances, recalls
 from harstream_models.training.feature_set import FeatureSet
 from harstream_models.windows import stuck
 
@@ -30,56 +31,99 @@ CHANCE = 10.2  # How far one window lies from its label's mean. The mean of n li
 FAR_NEARER = 0.75  # A distance that shrinks to this share of another is no accident of one sitting.
 TYPICAL = 1.5  # A label's own windows lie at 1.
 PROBE_GAIN = 4.0
+NOTICEABLE = 0.02  # A smaller share of errors names no label as the one that is confused.
+MOST_REJECTED = 0.5  # The estimate of a rejected label. Two names for one activity would each get half of it.
+WIDE = 0.3  # With a range this wide, one take cannot tell.
+SECOND_TAKE_S = 20
+
+
+class Objection(NamedTuple):
+    labels: Iterable[int]  # Those of the lesson's labels that are at fault.
+    reason: str
 
 
 class Judgement(NamedTuple):
-    statistics: ClassStatistics  # After the lesson.
+    parts: dict[str, Arrays]  # The model's statistics and forecast after the lesson.
     estimates: list[Estimate]
     reasons: list[str]  # To reject it.
     notes: list[str]
+    second_take: SecondTake | None
 
 
 def assess(
-    old: ClassStatistics, features: FeatureSet, update: Update, extract: Callable[[Floats], Floats]
+    old: ClassStatistics,
+    stored: Arrays | None,
+    features: FeatureSet,
+    extract: Callable[[Floats], Floats],
+    objected: list[str],
+    *,
+    adapting: bool,
 ) -> Judgement:
-    """`extract` gives the features of windows, as it gave `features`."""
+    """`stored` is the model's forecast, `extract` gave the `features`, and `objected` is what the method objects."""
     examples, shown, known = features.examples, features.moments(), len(old.recall)
     recipe, labels = examples.recipe, examples.labels
+    update = ClassStatistics.with_adaptation if adapting else ClassStatistics.with_lesson
     new = update(old.for_labels(np.arange(len(labels))), shown)
     before, after = old.head(recipe), new.head(recipe)
-    estimates, distances = estimate(old, before, after, features, update), _distances(after, recipe)
+    found, apart = recalls(old, before, after, features, update), distances(after, recipe)
+    new, was = replace(new, recall=found.after), Forecast.of(stored, old, before, recipe)
+    forecast = was.updated(new, after, recipe, examples.shown, found, adapting=adapting)
     motions = {label: _Motion(_some(examples, label), old, extract) for label in examples.shown}
-    reasons = list(_wrong_motion(examples, motions, known)) or list(_mislabelled(old, before, shown, features, motions))
-    notes = []
-    for label in examples.shown[examples.shown >= known]:
-        name, nearest = labels[label], distances[label].argmin()
-        if (twin := _twin(before, features, label, distances[label], motions)) is not None:
-            reasons.append(_looks_like(name, labels[twin]))
-        elif distances[label, nearest] < _same(examples, label):
-            reasons.append(_looks_like(name, labels[nearest]))
-        elif estimates[label].after < LEAST_RECALL:
-            reasons.append(_looks_like(name, estimates[label].confused_with or labels[nearest]))
-        elif distances[label, nearest] < CLOSE:
-            notes.append(f"'{name}' is close to '{labels[nearest]}'. If they get mixed up, teach each once more.")
-    reasons = reasons or list(_harms(old, estimates, distances))
-    recall = np.array([one.after for one in estimates], np.float32)
-    return Judgement(replace(new, recall=recall), estimates, reasons, notes)
+    objections = faults(examples, WINDOWS_TO_ADAPT if adapting else WINDOWS_TO_LEARN)
+    if not objections:
+        objections += _wrong_motion(examples, motions, known)
+        objections = objections or list(_mislabelled(old, before, shown, features, motions))
+        objections += _alike(new, before, features, found, apart, motions)
+    objections = objections or list(_harms(examples, old, found, apart, was, forecast))
+    objections = objections or [Objection(examples.shown, reason) for reason in objected]
+    rejected = {label for objection in objections for label in objection.labels}
+
+    def estimate(label: int) -> Estimate:
+        taught, errors = label in examples.shown, found.confusion[label]
+        earlier = round(float((found.before if taught else was.expected)[label]), 3) if label < known else None
+        one = Estimate(
+            label=labels[label],
+            taught=taught,
+            before=earlier,
+            after=round(float(forecast.expected[label]), 3),
+            confused_with=labels[errors.argmax()] if errors.max() >= NOTICEABLE else None,
+        )
+        measured = earlier if taught else None
+        if label in rejected:
+            measured = None if measured and measured > MOST_REJECTED else measured
+            return structs.replace(one, after=min(one.after, MOST_REJECTED), measured=measured, rejected=True)
+        low, high = forecast.range(label, new.taught.takes[label], recipe)
+        return structs.replace(one, low=low, high=high, measured=measured)
+
+    estimates = list(map(estimate, range(len(labels))))
+    parts = new.parts(recipe) | {"forecast": forecast.part()}
+    if objections:
+        return Judgement(parts, estimates, [objection.reason for objection in objections], [], None)
+    added = examples.shown[examples.shown >= known]
+    notes = [
+        f"'{labels[label]}' is close to '{labels[apart[label].argmin()]}'. If they get mixed up, teach each once more."
+        for label in added
+        if apart[label].min() < CLOSE
+    ]
+    return Judgement(parts, estimates, [], notes, _second_take(examples, [estimates[label] for label in added]))
 
 
-def faults(examples: Examples, fewest_windows: int) -> list[str]:
+def faults(examples: Examples, fewest_windows: int) -> list[Objection]:
     """What is wrong with the signal itself."""
-    reasons, recipe = [], examples.recipe
+    objections, recipe = [], examples.recipe
     for label in examples.shown:
         name, seconds, needed = examples.labels[label], examples.seconds(label), fewest_windows * recipe.window_samples
         if stuck(_some(examples, label).windows(), recipe, examples.lesson.channels).mean() > 0.5:
-            reasons.append(f"the sensor's values do not change during '{name}'; check the sensor, then teach it again")
+            reason = f"the sensor's values do not change during '{name}'; check the sensor, then teach it again"
+            objections.append(Objection([label], reason))
         elif round(seconds * recipe.rate_hz) < needed:
             more = "repeat it" if recipe.gesture else "show it"
-            reasons.append(
+            reason = (
                 f"'{name}' is too short: only {int(seconds)} {recipe.sensor.unit} of it can be used; "
                 f"{more} for at least {np.ceil(needed / recipe.rate_hz):g} {recipe.sensor.unit}, and better for longer"
             )
-    return reasons
+            objections.append(Objection([label], reason))
+    return objections
 
 
 class _Motion:
@@ -105,7 +149,7 @@ class _Motion:
         return float(self.level * np.exp(2 * np.clip(log_scale, -20, 20)))
 
 
-def _wrong_motion(examples: Examples, motions: dict[int, _Motion], known: int) -> Iterator[str]:
+def _wrong_motion(examples: Examples, motions: dict[int, _Motion], known: int) -> Iterator[Objection]:
     """Known movements that were shown at rest, and known postures that were shown moving."""
     for label, motion in motions.items():
         if label >= known or not examples.recipe.sensor.physical:
@@ -114,20 +158,22 @@ def _wrong_motion(examples: Examples, motions: dict[int, _Motion], known: int) -
         # Two stillnesses may differ a good deal, and so may two faint movements. One of each need not.
         margin = 2 if motion.level < 0.5 < taught else 16
         if motion.level < 1 and taught > margin * motion.level:
-            yield (
+            yield Objection(
+                [label],
                 f"nothing moved during '{name}', unlike when it was taught; "
-                "do it with the sensor in place while the lesson runs"
+                "do it with the sensor in place while the lesson runs",
             )
         elif motion.level > 3 and taught < min(2, motion.level / 8):
-            yield (
+            yield Objection(
+                [label],
                 f"there was movement during '{name}', which was taught as keeping still; "
-                "get into position first, with a longer --delay, and show it again"
+                "get into position first, with a longer --delay, and show it again",
             )
 
 
 def _mislabelled(
     old: ClassStatistics, before: LDA, shown: Moments, features: FeatureSet, motions: dict[int, _Motion]
-) -> Iterator[str]:
+) -> Iterator[Objection]:
     """Known labels for which the lesson shows another label, or one and the same thing."""
     examples, known = features.examples, len(old.recall)
     if not len(again := examples.shown[examples.shown < known]):
@@ -135,12 +181,12 @@ def _mislabelled(
     # What was shown is put beside what was taught as labels of its own. An adaptation may be what it sets right.
     apart = shown.for_labels(np.concatenate([np.full(known, len(examples.labels)), again]))
     both = replace(old, adapted=None).for_labels(np.arange(known + len(again))).with_lesson(apart)
-    distances = _distances(both.head(examples.recipe), examples.recipe)
-    were, row = distances[:known, :known], dict(zip(again, range(known, len(distances)), strict=True))
+    between = distances(both.head(examples.recipe), examples.recipe)
+    were, row = between[:known, :known], dict(zip(again, range(known, len(between)), strict=True))
     names = examples.labels
 
     def taken_for(label: int) -> int | None:
-        to_taught = distances[row[label], :known]
+        to_taught = between[row[label], :known]
         other = int(to_taught.argmin())
         nearer = to_taught[other] < min(UNLIKE, FAR_NEARER * to_taught[label]) and were[label, other] > CLOSE
         recognised = np.mean(before.scores(features.plain[examples.label == label]).argmax(1) == label) > 0.5
@@ -150,29 +196,73 @@ def _mislabelled(
     for label, other in taken.items():
         # After a turn of the sensor, one posture may lie where another was. Showing both then sets both right.
         if other is not None and other not in taken:
-            yield (
+            yield Objection(
+                [label],
                 f"what was shown as '{names[label]}' looks just like '{names[other]}'; "
-                "show it again, or show both in one lesson"
+                "show it again, or show both in one lesson",
             )
         elif other is not None and taken[other] == label and label < other and motions[label].level > 1:
-            yield f"'{names[label]}' and '{names[other]}' look swapped; show each when it is asked for"
+            reason = f"'{names[label]}' and '{names[other]}' look swapped; show each when it is asked for"
+            yield Objection([label, other], reason)
     merged = [
         pair
         for pair in combinations(again, 2)
-        if distances[row[pair[0]], row[pair[1]]] < min(max(_same(examples, one) for one in pair), were[pair] / 3)
+        if between[row[pair[0]], row[pair[1]]] < min(max(_same(examples, one) for one in pair), were[pair] / 3)
     ]
     if merged:
         listed = ", ".join(f"'{names[label]}'" for label in np.unique(merged))
-        yield f"the same thing was shown for {listed}; do each with the sensor in place when it is asked for"
+        reason = f"the same thing was shown for {listed}; do each with the sensor in place when it is asked for"
+        yield Objection(np.unique(merged), reason)
 
 
-def _twin(head: Head, features: FeatureSet, label: int, distances: Floats, motions: dict[int, _Motion]) -> int | None:
+def _alike(
+    new: ClassStatistics, before: Head, features: FeatureSet, found: Recalls, apart: Floats, motions: dict[int, _Motion]
+) -> Iterator[Objection]:
+    """New labels that cannot be told from another."""
+    examples, known = features.examples, len(found.before)
+    for label in examples.shown[examples.shown >= known]:
+        other = _twin(before, features, label, apart[label], motions)
+        if other is None and apart[label].min() < _same(examples, label):
+            other = int(apart[label].argmin())
+        if other is None and found.after[label] < LEAST_RECALL:
+            other = int(found.confusion[label].argmax())
+        if other is None:
+            other = _within_a_take(new, examples, label, known)
+        if other is not None:
+            name, its = examples.labels[label], examples.labels[other]
+            cure = "demonstrate for longer and more distinctly"
+            if other not in examples.shown:
+                cure = "show both in one lesson, for longer and more distinctly"
+            same = f"if they are the same, teach or `adapt` '{its}' instead"
+            yield Objection([label], f"'{name}' looks like '{its}'; if they differ, {cure}; {same}")
+
+
+def _within_a_take(new: ClassStatistics, examples: Examples, label: int, known: int) -> int | None:
+    """The known label from which a new one differs no more than two takes of one activity do, if there is one.
+
+    Another take of a known activity lies near that one and far from the next, while a new activity lies about as far
+    from both. Only the features that count for novelty are compared, because the rest follow where a person stands.
+    """
+    recipe, taught = examples.recipe, new.taught
+    if recipe.gesture or not known:
+        return None
+    weights = new.traits.weights[MOVEMENT] / taught.pooled_variances()
+    apart = np.sqrt((taught.means[:known] - taught.means[label]) ** 2 @ weights) / recipe.gate.scale
+    nearest = np.argsort(apart)[:2]
+    # Whoever shows both in one lesson knows that they differ, and gives the model a second take to tell them by.
+    if np.isin(nearest, examples.shown).any():
+        return None
+    first, second = apart[nearest[0]], apart[nearest[-1]]
+    return int(nearest[0]) if first * max(0.6, first / (second + 1e-9)) < recipe.sensor.twin_within else None
+
+
+def _twin(head: Head, features: FeatureSet, label: int, apart: Floats, motions: dict[int, _Motion]) -> int | None:
     """The label of which a new one is only another sitting, if there is one."""
     examples, motion = features.examples, motions[label]
     # CSI features see only change, so one stillness is like any other, although its noise differs between sittings.
     still_radio = examples.recipe.sensor.level_misleads and motion.level < 1
     for other, its in motions.items():
-        if still_radio and its.level < 1 and distances[other] < CLOSE:
+        if still_radio and its.level < 1 and apart[other] < CLOSE:
             return other
     if not len(head.bias):
         return None
@@ -183,29 +273,42 @@ def _twin(head: Head, features: FeatureSet, label: int, distances: Floats, motio
         return None
     if still_radio:
         return best if novelty <= 1 and motion.taught_level(best) < 1 else None
+    if best in examples.shown or (examples.recipe.sensor.twin_within and not examples.recipe.gesture):
+        return None  # The distance between the two judges such a label better.
     typical = novelty <= TYPICAL * head.usual[best]
-    return best if motion.throughout and typical and distances[best] < CLOSE else None
+    return best if motion.throughout and typical and apart[best] < CLOSE else None
 
 
-def _harms(old: ClassStatistics, estimates: list[Estimate], distances: Floats) -> Iterator[str]:
+def _harms(
+    examples: Examples, old: ClassStatistics, found: Recalls, apart: Floats, was: Forecast, forecast: Forecast
+) -> Iterator[Objection]:
     """A few seconds of one label say little, so those that were shown must lose as a group, or all but vanish."""
-    losses = [one.before - one.after for one in estimates if one.taught and one.before is not None]
-    shown_lose = sum(losses) > MOST_HARM * len(losses)
-    for one, apart, recall in zip(estimates, distances, old.recall, strict=False):
-        assert one.before is not None
-        falls = one.before - one.after > MOST_HARM and (shown_lose or not one.taught)
-        if falls or (one.after < HOPELESS_RECALL and recall >= LEAST_RECALL):
-            other = one.confused_with or estimates[apart.argmin()].label
-            yield (
-                f"'{one.label}' would fall from {one.before if falls else recall:.0%} to {one.after:.0%}, "
-                f"mistaken for '{other}'; demonstrate more distinctly, or show both in one lesson"
+    known, labels = len(found.before), examples.labels
+    losses, again = found.before - found.after[:known], examples.shown[examples.shown < known]
+    shown_lose = losses[again].sum() > MOST_HARM * len(again)
+    for label in range(known):
+        falls = losses[label] > MOST_HARM and (shown_lose or label not in again)
+        if falls or (found.after[label] < HOPELESS_RECALL and old.recall[label] >= LEAST_RECALL):
+            start, end = was.expected[label], forecast.expected[label]
+            if label in again:
+                start, end = found.before[label] if falls else start, found.after[label]
+            other = labels[found.confusion[label].argmax() if found.confusion[label].any() else apart[label].argmin()]
+            yield Objection(
+                examples.shown,
+                f"'{labels[label]}' would fall from {start:.0%} to {end:.0%}, "
+                f"mistaken for '{other}'; demonstrate more distinctly, or show both in one lesson",
             )
 
 
-def _looks_like(name: str, other: str) -> str:
-    return (
-        f"'{name}' looks like '{other}'; if they differ, demonstrate for longer and more distinctly; "
-        f"if they are the same, teach or `adapt` '{other}' instead"
+def _second_take(examples: Examples, added: list[Estimate]) -> SecondTake | None:
+    """For those of the new labels that were shown in a single recording."""
+    recordings = {(take.label, take.recording) for take in examples.lesson.takes}
+    if not (once := [one for one in added if sum(label == one.label for label, _ in recordings) == 1]):
+        return None
+    return SecondTake(
+        labels=[one.label for one in once],
+        seconds=max(SECOND_TAKE_S, float(np.ceil((WINDOWS_TO_LEARN + 2) * examples.recipe.window_s))),
+        advised=any(round((one.high or 0) - (one.low or 0), 2) > WIDE for one in once),
     )
 
 
@@ -218,10 +321,3 @@ def _same(examples: Examples, label: int) -> float:
     """Below this distance, the label is no different from another. A short lesson lies further off by chance."""
     windows = max(WINDOWS_TO_LEARN, examples.seconds(label) / examples.recipe.window_s)
     return float(np.sqrt(SAME**2 + CHANCE**2 / windows))
-
-
-def _distances(head: LDA, recipe: Recipe) -> Floats:
-    """Between the labels' means. A label is endlessly far from itself, so that it is never its own nearest."""
-    distances: Floats = np.sqrt(recipe.head.temperature * (head.gaps + head.gaps.T)) / recipe.gate.scale
-    np.fill_diagonal(distances, np.inf)
-    return distances

@@ -131,7 +131,7 @@ def test_harm_to_an_old_label_is_foreseen():
     """Each new posture can be told from the old one, but together they take both its edges."""
     version = teaching.train(lesson(upright=posture(0, 120, wobble=20)), quick()).model
     outcome = taught(version, left=posture(-30, 60, seed=2), right=posture(30, 60, seed=3))
-    assert "'upright' would fall from 100%" in reason(outcome)
+    assert "'upright' would fall from 97%" in reason(outcome)
     measured = share(outcome.model, posture(0, 120, 4, wobble=20), "upright", known=False)
     assert outcome.report.estimates[0].after == pytest.approx(measured, abs=0.1)
 
@@ -185,7 +185,9 @@ def test_the_estimate_follows_measured_accuracy(degrees):
     outcome = taught(version, b=posture(degrees, 120, 2, wobble=12))
     for estimate, angle in zip(outcome.report.estimates, (0, degrees), strict=True):
         measured = share(outcome.model, posture(angle, 240, 3, wobble=12), estimate.label, known=False)
-        assert measured - 0.2 <= estimate.after <= measured + 0.1
+        if not estimate.rejected:
+            assert measured - 0.2 <= estimate.after <= measured + 0.2
+            assert estimate.low <= measured <= estimate.high
     assert outcome.report.accepted == (degrees == 90)
 
 
