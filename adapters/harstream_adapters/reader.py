@@ -124,32 +124,38 @@ class Reader:
             return self._named
         head = b"".join(chunk.data for chunk in self._head)[:HEAD_BYTES]
         lines = self._head_as_lines()[:HEAD_BYTES] + (b"\n" if ended else b"")
-        start, waited_enough = head[:_CHARSET_BYTES], ended or len(head) > _EAGER_BYTES
-        if b"\0" not in start:  # It is text, or a short piece of a binary format.
-            if self._named:
-                return self._named if waited_enough or b"\n" in lines or b"\r" in lines else None
-            name = formats.detect(lines, self.stats, textual=True, binary=head)
-            return name or ("text" if ended else None)  # The text decoder takes the last rows, or says what is wrong.
-        if not self._named and (name := self._recognise_binary(head)):
-            return name
-        if self._named and not waited_enough and lines.count(b"\n") <= 2:  # Too little to tell its encoding by.
-            return None
-        charset = charset_of(start[: len(start) // 4 * 4])  # The library rejects a character that is cut in two.
-        if charset.startswith(("utf_16", "utf_32")):
-            text = head.decode(charset, "ignore").encode() + (b"\n" if ended else b"")
-            if text.count(b"\n") > 1 and (name := self._recognise_text(text) or ("text" if ended else None)):
-                self._wide_text = codecs.getincrementaldecoder(charset)("replace")
-                return name
-        return self._recognise_text(lines)
+        has_nul = b"\0" in head[:_CHARSET_BYTES]  # Only binary formats, wide characters and noise have one.
+        if self._named and not ended and len(head) <= _EAGER_BYTES:
+            has_lines = lines.count(b"\n") > 2 if has_nul else b"\n" in lines or b"\r" in lines
+            if not has_lines:  # There is too little to tell the charset by.
+                return None
+        if has_nul:
+            return self._recognise_binary(head) or self._recognise_wide(head, ended) or self._recognise_text(lines)
+        name = self._named or formats.detect(self.stats, text=lines, binary=head)
+        return name or ("text" if ended else None)  # The text decoder takes the last rows, or says what is wrong.
 
     def _recognise_binary(self, head: bytes) -> str | None:
-        name, latest = formats.detect(head, self.stats, textual=False), self._head[-1]
+        if self._named:
+            return None
+        name, latest = formats.detect(self.stats, binary=head), self._head[-1]
         if not name and latest.boundary and len(self._head) > 1:  # A stray datagram must not hide the ones after it.
-            return formats.detect(latest.data, self.stats, textual=False)
+            return formats.detect(self.stats, binary=latest.data)
+        return name
+
+    def _recognise_wide(self, head: bytes, ended: bool) -> str | None:
+        """The format of text in UTF-16 or UTF-32, which is converted to UTF-8 from then on."""
+        charset = charset_of(head[: min(len(head) // 4 * 4, _CHARSET_BYTES)])  # The library rejects a cut character.
+        if not charset.startswith(("utf_16", "utf_32")):
+            return None
+        text = head.decode(charset, "ignore").encode() + (b"\n" if ended else b"")
+        if text.count(b"\n") < 2:  # Noise can pass for wide characters, but it has no lines.
+            return None
+        if name := self._recognise_text(text) or ("text" if ended else None):
+            self._wide_text = codecs.getincrementaldecoder(charset)("replace")
         return name
 
     def _recognise_text(self, text: bytes) -> str | None:
-        return self._named or formats.detect(text, self.stats, textual=True)
+        return self._named or formats.detect(self.stats, text=text)
 
     def _head_as_lines(self) -> bytes:
         return b"".join(chunk.data + b"\n" if chunk.boundary else chunk.data for chunk in self._head)

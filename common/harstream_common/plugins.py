@@ -17,6 +17,7 @@ class Registry:
     built_in: Mapping[str, str]  # Import paths, by name. A plug-in cannot replace one of these.
     error: type[Exception]  # What users get for a part that is missing or broken.
     takes_paths: bool = False  # Whether a name may itself be an import path, "package.module:Class".
+    callables: tuple[str, ...] = ()  # The functions and classes that every plug-in must have.
 
     def installed(self) -> dict[str, str]:
         """The import paths of other packages' plug-ins, by name."""
@@ -32,7 +33,11 @@ class Registry:
             choices = ", ".join([*self.built_in, *self.installed()])
             raise self.error(f"there is no {self.noun} '{name}'; choose from {choices}, or install its package")
         with self.blaming(name):
-            return _resolve(path)
+            found = _resolve(path)
+        for member in self.callables:
+            if not callable(getattr(found, member, None)):
+                raise self.error(f"the {self.noun} '{name}' does not work: it has no `{member}`")
+        return found
 
     @contextmanager
     def blaming(self, name: str) -> Iterator[None]:

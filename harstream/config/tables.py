@@ -37,7 +37,7 @@ class OutputError(ValueError):
 
 
 _BUILT_IN = {name: f"harstream.outputs.{name}:" for name in ("zeromq", "metrics", "web", "mqtt")}
-OUTPUTS = Registry("output", "harstream.outputs", _BUILT_IN, OutputError)
+OUTPUTS = Registry("output", "harstream.outputs", _BUILT_IN, OutputError, callables=("serve",))
 
 
 class Table(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -125,10 +125,7 @@ def output_settings(name: str, table: dict[str, Any]) -> msgspec.Struct | None:
     """A plug-in output's table as its own struct `Settings`, or None if it has no such struct. Raises ValueError."""
     if name in _BUILT_IN:
         raise ValueError(f"it is built in; set it up in {'[mqtt]' if name == 'mqtt' else '[endpoints]'}")
-    output = OUTPUTS.load(name)
-    if not callable(getattr(output, "serve", None)):
-        raise ValueError(f"the output '{name}' does not work: it has no `serve`")
-    if not (kind := getattr(output, "Settings", None)):
+    if not (kind := getattr(OUTPUTS.load(name), "Settings", None)):
         if table:
             raise ValueError(f"unknown key `{min(table)}`; this output takes no settings")
         return None

@@ -14,6 +14,7 @@ import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
+from harstream_adapters import formats
 from harstream_adapters.files.containers import (
     Part,
     chunks,
@@ -25,7 +26,6 @@ from harstream_adapters.files.containers import (
     sensor_rank,
     zip_parts,
 )
-from harstream_adapters.formats import FORMATS, plugin_names
 from harstream_adapters.formats.csi.packets import CsiArrays, CsiPackets, stack
 from harstream_adapters.formats.hsr import SUFFIX
 from harstream_adapters.formats.imu.merge import Merger
@@ -186,7 +186,7 @@ class RecordingReader:
             return "no rows of numbers were found"
         if self.format:
             return f"no valid {self.format} packet was found"
-        return f"this is in none of the formats that can be read ({', '.join(sorted([*FORMATS, *plugin_names()]))})"
+        return f"this is in none of the formats that can be read ({formats.listed()})"
 
     @contextmanager
     def _parts(self) -> Iterator[list[Part]]:

@@ -74,9 +74,8 @@ FORMATS = {
     "text": "table.text",
 }
 _TEXTUAL = ("esp32", "sensor_logger", "text")  # Listed here, so that detection imports only what it tries.
-_REGISTRY = Registry(
-    "format", "harstream.formats", {name: f"{__name__}.{module}" for name, module in FORMATS.items()}, SensorError
-)
+_MODULES = {name: f"{__name__}.{module}" for name, module in FORMATS.items()}
+_REGISTRY = Registry("format", "harstream.formats", _MODULES, SensorError, callables=("recognises", "Decoder"))
 
 
 @cache
@@ -84,13 +83,16 @@ def plugin_names() -> tuple[str, ...]:
     return tuple(_REGISTRY.installed())
 
 
+def listed() -> str:
+    """Every format's name, for a message."""
+    return ", ".join(sorted([*FORMATS, *plugin_names()]))
+
+
 @cache
 def load(name: str) -> Format:
     if name not in FORMATS and name not in plugin_names():
-        raise SensorError(f"`format` is {name!r}, which is not one of {', '.join(sorted([*FORMATS, *plugin_names()]))}")
+        raise SensorError(f"`format` is {name!r}, which is not one of {listed()}")
     found: Format = _REGISTRY.load(name)
-    if missing := [member for member in ("recognises", "Decoder") if not callable(getattr(found, member, None))]:
-        raise SensorError(f"the format '{name}' does not work: it has no `{missing[0]}`")
     return found
 
 
@@ -106,11 +108,11 @@ def new_decoder(name: str, settings: SourceSettings) -> Decoder:
         return decoder if name in FORMATS else _PluginDecoder(name, decoder)
 
 
-def detect(head: bytes, stats: DecodeStats, *, textual: bool, binary: bytes | None = None) -> str | None:
-    """The first format that recognises its input: `head` for the kind that `textual` names, `binary` for the other."""
-    for name in _detection_order(textual):
+def detect(stats: DecodeStats, *, text: bytes | None = None, binary: bytes | None = None) -> str | None:
+    """The first format that recognises the input. Textual formats are shown `text`, and the others `binary`."""
+    for name in _detection_order(textual=text is not None):
         try:
-            data = head if is_textual(name) == textual else binary
+            data = text if is_textual(name) else binary
             with _REGISTRY.blaming(name):
                 if data is not None and load(name).recognises(data):
                     return name
@@ -119,7 +121,7 @@ def detect(head: bytes, stats: DecodeStats, *, textual: bool, binary: bytes | No
     return None
 
 
-def _detection_order(textual: bool) -> Iterator[str]:
+def _detection_order(*, textual: bool) -> Iterator[str]:
     """Entry points are scanned only once the built-in formats with a signature have all said no."""
     yield from (name for name in FORMATS if is_textual(name) == textual and name != "text")
     yield from plugin_names()

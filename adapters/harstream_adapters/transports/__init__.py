@@ -57,8 +57,6 @@ class Entry:
     @cached_property
     def transport(self) -> Transport:
         found: Transport = REGISTRY.load(self.name)
-        if missing := [member for member in ("check", "serve") if not callable(getattr(found, member, None))]:
-            raise SensorError(f"the transport '{self.name}' does not work: it has no `{missing[0]}`")
         return found
 
     @property
@@ -84,9 +82,8 @@ TRANSPORTS = (
     STDIN := Entry("stdin", '"-"', "stdin", prefixed=False),
     REPLAY := Entry("replay", "a recording's path", "replay", ("speed", "loop"), prefixed=False),
 )
-REGISTRY = Registry(
-    "transport", "harstream.transports", {one.name: f"{__name__}.{one.module}" for one in TRANSPORTS}, SensorError
-)
+_MODULES = {one.name: f"{__name__}.{one.module}" for one in TRANSPORTS}
+REGISTRY = Registry("transport", "harstream.transports", _MODULES, SensorError, callables=("check", "serve"))
 _PREFIXED = {one.name: one for one in TRANSPORTS if one.prefixed}
 
 
