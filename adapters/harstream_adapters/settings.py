@@ -28,6 +28,10 @@ class SourceSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_f
     transport_settings: dict[str, Any] = {}  # The same, for the plug-in that `source` names.
     sources: "dict[str, SourceSettings]" = {}  # Instead of `source`: those that a fused stream is made of, by name.
 
+    def singles(self, place: str = "") -> "dict[str, SourceSettings]":
+        """The sources that this one is fused from, or else itself, by their tables' names if its own is `place`."""
+        return {f"{place}.sources.{name}": one for name, one in self.sources.items()} or {place: self}
+
 
 def own_settings(plugin: object, name: str, key: str, table: dict[str, Any]) -> Any:
     """The stream's table `key` as the plug-in's struct `Settings`, or None if it has no such struct."""

@@ -45,6 +45,10 @@ class Triad:
         """The size of an everyday movement, or None where the unit is not known."""
         return TYPICAL.get(self.unit)
 
+    @property
+    def unit_suffix(self) -> str:
+        return f" ({self.unit})" if self.unit else ""
+
 
 @dataclass(frozen=True)
 class Receiver:
@@ -110,13 +114,19 @@ def schema_of(channels: tuple[str, ...]) -> Schema:
     return Schema(channels, triads, receivers, tuple(rssi.values()), others)
 
 
-def _axis(name: str) -> tuple[str, str, str, str] | None:
-    """The place, sensor, unit and axis of a name as recordings have it, or of a plain one such as `ax` or `Acc X`."""
+def stem_and_unit(name: str) -> tuple[str, str]:
+    """The unit is empty where the name states none."""
     parts = _UNIT.fullmatch(name)
     assert parts  # Every text matches.
-    words = _WORD_BREAK.sub("_", parts["stem"]).strip("_").casefold()
-    match = _AXIS.fullmatch(parts["stem"]) or re.fullmatch(_PLAIN_AXES[0], words) or re.fullmatch(_PLAIN_AXES[1], words)
+    return parts["stem"], parts["unit"] or ""
+
+
+def _axis(name: str) -> tuple[str, str, str, str] | None:
+    """The place, sensor, unit and axis of a name as recordings have it, or of a plain one such as `ax` or `Acc X`."""
+    stem, unit = stem_and_unit(name)
+    words = _WORD_BREAK.sub("_", stem).strip("_").casefold()
+    match = _AXIS.fullmatch(stem) or re.fullmatch(_PLAIN_AXES[0], words) or re.fullmatch(_PLAIN_AXES[1], words)
     if not match:
         return None
     sensor = next(sensor for sensor, spellings in _SPELLINGS.items() if re.fullmatch(spellings, match["sensor"]))
-    return match["place"] or "", sensor, parts["unit"] or "", match["axis"]
+    return match["place"] or "", sensor, unit, match["axis"]

@@ -68,7 +68,7 @@ def survey(settings: SourceSettings | None, where: Streaming, seconds: float, wa
         return _survey_stream(where, seconds)
     if path := _path_of(settings):
         return survey_path(path, settings)
-    if any(one.source.startswith("serial:") and not one.baud for one in (settings, *settings.sources.values())):
+    if any(one.source.startswith("serial:") and not one.baud for one in settings.singles().values()):
         wait_s = wait_s or BAUD_SEARCH_S
     return asyncio.run(_survey_source(settings, seconds, wait_s))
 
@@ -97,8 +97,7 @@ def _survey_stream(where: Streaming, seconds: float) -> Survey:
             advance("listening", share)
         after = client.status().streams[name]
     stats.following = after.sender
-    stats.dropped.update(after.dropped)
-    stats.dropped -= Counter(before.dropped if before else {})
+    stats.dropped = Counter(after.dropped) - Counter(before.dropped if before else {})
     problem = None if stats.packets else after.reason
     found = surveyor.report(SourceSettings(source=f"stream {name}"), after.format, stats, problem)
     if found.good and after.state != "up":

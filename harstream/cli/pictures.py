@@ -1,6 +1,5 @@
 """Pictures of a signal, a confusion matrix, and the folds of an evaluation."""
 
-import re
 import warnings
 from importlib.util import find_spec
 from itertools import cycle
@@ -11,6 +10,7 @@ import numpy as np
 
 from harstream.cli.display import complain
 from harstream.errors import HarstreamError
+from harstream_common.schema import Schema, schema_of, stem_and_unit
 from harstream_models.extras import how_to_install
 
 if TYPE_CHECKING:
@@ -77,10 +77,7 @@ def signal(survey: "Survey", path: Path) -> None:
     steps = np.diff(time)
     gaps = np.flatnonzero(steps > max(1, 5 * np.median(steps) if len(steps) else 0)) + 1
     time, values = np.insert(time, gaps, time[gaps - 1] + 1e-3), np.insert(values, gaps, np.nan, axis=0)
-    panels: dict[str, list[int]] = {}
-    for column, name in enumerate(survey.channels):
-        panels.setdefault(_panel_of(name), []).append(column)
-    shown = list(panels.items())[:MOST_PANELS]
+    shown = list(_panels(schema_of(tuple(survey.channels))).items())[:MOST_PANELS]
     figure = _figure(10, 1 + max(1.3, 4.4 / len(shown)) * len(shown))
     figure.suptitle(f"{Path(survey.source).name}: {survey.format}")
     for axes, (title, columns) in zip(figure.subplots(len(shown), sharex=True, squeeze=False).flat, shown, strict=True):
@@ -94,17 +91,23 @@ def signal(survey: "Survey", path: Path) -> None:
             axes.set_ylabel("antenna, subcarrier")
         else:
             lines = axes.plot(time, values[:, columns], linewidth=0.8)
-            labels = [survey.channels[column].partition(" (")[0] for column in columns[:MOST_NAMED]]
+            labels = [stem_and_unit(survey.channels[column])[0] for column in columns[:MOST_NAMED]]
             axes.legend(lines[:MOST_NAMED], labels, loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize=8)
     figure.supxlabel("seconds" if survey.excerpt.timed else "samples", size=10)
     _save(figure, path)
 
 
-def _panel_of(channel: str) -> str:
-    stem, bracket, unit = channel.partition(" (")
-    if tone := re.fullmatch(r"(?:(.+)_)?rx\d+_tx\d+_tone-?\d+", stem):
-        return f"{tone[1] or ''} CSI".strip()
-    return (stem[:-2] + bracket + unit) if stem.endswith(("_x", "_y", "_z")) else unit.removesuffix(")")
+def _panels(schema: Schema) -> dict[str, list[int]]:
+    """The columns under each title: a panel for each receiver, each sensor, and each unit among the rest."""
+    titles: dict[int, str] = {}
+    for receiver in schema.receivers:
+        titles |= dict.fromkeys(receiver.subcarriers, f"{receiver.name} CSI".strip())
+    for triad in schema.triads:
+        titles |= dict.fromkeys(triad.columns, f"{triad.place}_{triad.sensor}".lstrip("_") + triad.unit_suffix)
+    panels: dict[str, list[int]] = {}
+    for column, name in enumerate(schema.channels):
+        panels.setdefault(titles.get(column) or stem_and_unit(name)[1], []).append(column)
+    return panels
 
 
 def _figure(width: float, height: float) -> "Figure":

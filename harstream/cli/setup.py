@@ -6,7 +6,7 @@ import shlex
 import stat
 import sys
 from contextlib import suppress
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -61,19 +61,21 @@ def init(
     if print_unit:
         if source or install_unit:
             raise HarstreamError("bad_request", "--print-unit only prints; give it nothing but --config")
-        return print(unit.files_for(path, unit.needs_of(path))[unit.UNIT], end="")
+        print(unit.files_for(path, unit.needs_of(path))[unit.UNIT], end="")
+        return
     asking = sys.stdin.isatty() and not yes
     if source or not (install_unit and path.exists()):
         before = _text_to_keep(path, add=add, force=force, asking=asking)
         taken = _streams_in(before, path)
         settings, found = _listen(sensor.checked(source or (_choose_source(asking),)), positive(seconds), wait, asking)
-        secret = any(one.token for one in (settings, *settings.sources.values()))
+        secret = any(one.token for one in settings.singles().values())
         _write(path, before + _table(found, settings, name, recipe, taken, asking), secret=secret)
         say(f"wrote {path}")
     if install_unit:
-        return _install(path, root.absolute(), force=force)
-    say(f"Start the daemon:   harstream run --config {shlex.quote(str(path))}")
-    return say("Then teach it:      harstream learn LABEL")
+        _install(path, root.absolute(), force=force)
+    else:
+        say(f"Start the daemon:   harstream run --config {shlex.quote(str(path))}")
+        say("Then teach it:      harstream learn LABEL")
 
 
 def serial_ports() -> dict[str, str]:
@@ -170,8 +172,8 @@ def _table(
 
     kind = kind_of(found.channels)
     if name is None:
-        usual = NAMES[kind]
-        name = usual if usual not in taken else next(f"{usual}{n}" for n in count(2) if f"{usual}{n}" not in taken)
+        numbered = (f"{NAMES[kind]}{number}" for number in count(2))
+        name = next(free for free in chain([NAMES[kind]], numbered) if free not in taken)
         name = _ask("A name for the stream", name) if asking else name
     if name in taken:
         raise HarstreamError("bad_request", f"the file already has a stream {name!r}; give another --name")

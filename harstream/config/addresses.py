@@ -47,19 +47,16 @@ class Claim(NamedTuple):
 
 def stream_claims(owner: str, settings: SourceSettings) -> Iterator[Claim]:
     """A `tcp:` source connects and does not listen, and any number may read one file, so those take nothing."""
-    for name, part in settings.sources.items():
-        yield from stream_claims(f"{owner}.sources.{name}", part)
-    if not settings.source:
-        return
-    transport, address = transports.find(settings.source)
-    if transport is transports.SERIAL:
-        device = f"the serial device {os.path.realpath(address)}"
-        yield Claim(owner, settings.source, device, connection=transport.identity(address))
-    elif transport is transports.STDIN:
-        yield Claim(owner, settings.source, "standard input")
-    elif protocol := {"udp": "UDP", "http": "TCP"}.get(transport.name):
-        host, port = sockets.host_and_port(address, transport.name)
-        yield Claim(owner, settings.source, f"{protocol} port {port}", host, transport.identity(address))
+    for place, one in settings.singles(owner).items():
+        transport, address = transports.find(one.source)
+        if transport is transports.SERIAL:
+            device = f"the serial device {os.path.realpath(address)}"
+            yield Claim(place, one.source, device, connection=transport.identity(address))
+        elif transport is transports.STDIN:
+            yield Claim(place, one.source, "standard input")
+        elif protocol := {"udp": "UDP", "http": "TCP"}.get(transport.name):
+            host, port = sockets.host_and_port(address, transport.name)
+            yield Claim(place, one.source, f"{protocol} port {port}", host, transport.identity(address))
 
 
 def endpoint_claims(owner: str, address: str) -> Iterator[Claim]:

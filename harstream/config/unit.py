@@ -14,11 +14,9 @@ import msgspec
 
 from harstream.locations import SYSTEM_RUNTIME, ipc_path
 
-UNIT, USERS, CONFIG = (
-    "etc/systemd/system/harstream.service",
-    "etc/sysusers.d/harstream.conf",
-    "etc/harstream/harstream.toml",
-)
+UNIT = "etc/systemd/system/harstream.service"
+USERS = "etc/sysusers.d/harstream.conf"
+CONFIG = "etc/harstream/harstream.toml"
 _SHIPPED_PROGRAM = "/opt/harstream/bin/harstream"
 _STATE, _RUNTIME = "/var/lib/harstream", str(SYSTEM_RUNTIME)
 _HIDDEN = ("/home", "/root", "/run/user", "/tmp", "/var/tmp")  # By ProtectHome= and PrivateTmp=.
@@ -41,11 +39,11 @@ def needs_of(config: Path, root: Path = Path("/")) -> Needs:
         loaded = load_config(config)
     named = [*msgspec.structs.astuple(loaded.security), *(stream.recipe for stream in loaded.streams.values())]
     read = {config, *(Path(name) for name in named if name), *(loaded.mqtt.files() if loaded.mqtt else ())}
-    for source in (one.source for s in loaded.streams.values() for one in (s, *s.sources.values()) if one.source):
+    for source in (one.source for stream in loaded.streams.values() for one in stream.singles().values()):
         transport, address = transports.find(source)
         path = Path(address)
         # A log that is rotated comes back as a new file, which only a view of its folder shows.
-        read.add(path.parent if transport.module == "tail" and str(path.parent) not in _HIDDEN else path)
+        read.add(path.parent if transport is transports.TAIL and str(path.parent) not in _HIDDEN else path)
     sockets = filter(None, map(ipc_path, (loaded.endpoints.control, loaded.endpoints.publish)))
     written = {Path(loaded.state_dir), *loaded.models(), *(socket.parent for socket in sockets)}
 

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Hashable, Mapping
 from contextlib import suppress
 from functools import partial
-from itertools import combinations
+from itertools import combinations, product
 
 from harstream_adapters import transports
 from harstream_adapters.samples import SensorError
@@ -94,7 +94,7 @@ async def _run(entry: transports.Entry, serving: Awaitable[None], connection: Co
 
 def check_sharing(streams: Mapping[str, SourceSettings]) -> None:
     """Raises SensorError if two of these checked streams disagree on a connection that they share."""
-    named = [(f"streams.{name}{place}", one) for name, stream in streams.items() for place, one in _sources(stream)]
+    named = [single for name, stream in streams.items() for single in stream.singles(f"streams.{name}").items()]
     for (first, one), (second, other) in combinations(named, 2):
         if reason := conflict(one, other):
             raise SensorError(f"{first} and {second}: {reason}")
@@ -102,18 +102,11 @@ def check_sharing(streams: Mapping[str, SourceSettings]) -> None:
 
 def conflict(one: SourceSettings, other: SourceSettings) -> str | None:
     """Why two checked streams, single or fused, cannot share the address that both name; or None."""
-    reasons = (_conflict(first, second) for _, first in _sources(one) for _, second in _sources(other))
-    return next(filter(None, reasons), None)
-
-
-def _conflict(one: SourceSettings, other: SourceSettings) -> str | None:
-    shared = _identity(one) and _identity(one) == _identity(other)
-    key = next((key for key in _SHARED_KEYS if getattr(one, key) != getattr(other, key)), None)
-    return f"they share {one.source}, so they need the same `{key}`" if shared and key else None
-
-
-def _sources(stream: SourceSettings) -> list[tuple[str, SourceSettings]]:
-    return [(f".sources.{name}", one) for name, one in stream.sources.items()] or [("", stream)]
+    for first, second in product(one.singles().values(), other.singles().values()):
+        key = next((key for key in _SHARED_KEYS if getattr(first, key) != getattr(second, key)), None)
+        if key and _identity(first) and _identity(first) == _identity(second):
+            return f"they share {first.source}, so they need the same `{key}`"
+    return None
 
 
 def _identity(settings: SourceSettings) -> Hashable:

@@ -1,6 +1,7 @@
 """What an open page is sent: a line of JSON at each tick. Serving only appends to queues of a fixed length."""
 
 import asyncio
+import math
 from collections import deque
 from collections.abc import AsyncGenerator, Sequence
 from functools import lru_cache
@@ -112,19 +113,16 @@ class SignalPreview:
 @lru_cache(maxsize=16)
 def _layout(channels: tuple[str, ...]) -> tuple[tuple[Panel, ...], list[int]]:
     found: list[tuple[Panel, Sequence[int]]] = []
-    rest = set(range(len(channels)))
     schema = schema_of(channels)
     if subcarriers := schema.subcarriers:
-        shown = subcarriers[:: -(-len(subcarriers) // MOST_SUBCARRIERS)]
+        shown = subcarriers[:: math.ceil(len(subcarriers) / MOST_SUBCARRIERS)]
         found.append((Panel("heat", "each tone's amplitude", ("",) * len(shown)), shown))
-        rest -= set(subcarriers)
     for triad in schema.triads:
-        unit = "".join(channels[triad.columns[0]].partition(" (")[1:]).replace("^2", "²")
-        title = f"{triad.place.replace('_', ' ')} {SENSORS.get(triad.sensor, triad.sensor)}{unit}".strip()
+        unit = triad.unit_suffix.replace("^2", "²")
+        title = f"{triad.place.replace('_', ' ')} {SENSORS[triad.sensor]}{unit}".strip()
         found.append((Panel("traces", title, ("x", "y", "z"), triad.typical), triad.columns))
-        rest -= set(triad.columns)
-    if others := sorted(rest)[:MOST_TRACES]:
+    if others := sorted(schema.others + schema.rssi)[:MOST_TRACES]:
         names = tuple(channels[column] for column in others)
-        found.append((Panel("traces", "channels" if names[1:] else names[0], names), others))
+        found.append((Panel("traces", "channels" if len(names) > 1 else names[0], names), others))
     del found[MOST_PANELS:]
     return tuple(panel for panel, _ in found), [column for _, columns in found for column in columns]
