@@ -10,6 +10,7 @@ from pathlib import Path
 from msgspec.structs import asdict, replace
 
 from harstream_adapters import formats, transports
+from harstream_adapters.formats.csi.senders import parse_mac
 from harstream_adapters.formats.imu.units import check_units
 from harstream_adapters.fusion.fuser import FUSED, MAX_RATE_HZ, MAX_SOURCES, Fuser, SourceObserver, combined_stats
 from harstream_adapters.reader import Reader
@@ -35,13 +36,13 @@ def open_source(
 
 
 def _check_single(settings: SourceSettings, base: Path) -> SourceSettings:
-    Reader(settings)
+    Reader(settings)  # Readers and decoders check their own settings as they are made.
     if settings.format:
         formats.new_decoder(settings.format, settings)
     if settings.chip:
         formats.new_decoder("nexmon", SourceSettings(chip=settings.chip))
     if settings.mac is not None:
-        formats.new_decoder("esp32", SourceSettings(mac=settings.mac))
+        parse_mac(settings.mac)
     check_units(settings.units)
     if settings.columns is not None and (not settings.columns or settings.format not in (None, "text")):
         raise SensorError('`columns` needs one name for each column, and fits only `format = "text"`')
@@ -203,10 +204,8 @@ class FusedSource:
         all_stats = {name: one.stats for name, one in self.sources.items()}
         total = combined_stats(all_stats)
         if all(one.started for one in self.sources.values()):  # Before that, each start would change `following`.
-            total.following = (
-                ", ".join(f"{n}: {one.following}" for n, one in all_stats.items() if one.following) or None
-            )
-            total.device = ", ".join(f"{n}: {one.device}" for n, one in all_stats.items() if one.device) or None
+            total.following = _by_source({name: one.following for name, one in all_stats.items()})
+            total.device = _by_source({name: one.device for name, one in all_stats.items()})
         return total
 
     async def _run_one(self, name: str) -> None:
@@ -218,3 +217,7 @@ class FusedSource:
     def _fuse(self, name: str, samples: Samples) -> None:
         for run in self.fuser.push(name, samples):
             self._on_samples(run)
+
+
+def _by_source(values: dict[str, str | None]) -> str | None:
+    return ", ".join(f"{name}: {value}" for name, value in values.items() if value) or None

@@ -56,8 +56,9 @@ def inspect(
         say_json(msgspec.structs.replace(found, excerpt=None))
     elif found.packets:
         say_survey(found)
-        for line in ("", *found.config.splitlines()) if found.config else ():
-            say(line)
+        if found.config:
+            for line in ("", *found.config.splitlines()):
+                say(line)
     if not found.packets:
         raise HarstreamError("failed", found.verdict)
     if plot:
@@ -132,9 +133,10 @@ def record(
             _capture(listener, recorder, delay if listener.live else 0)
     finally:  # Whatever went wrong, what came before it is kept.
         count, lasted = recorder.samples.total(), round(recorder.progress * seconds, 2)
-        if count:
-            summary = {"file": str(recorder.path), "samples": count, "seconds": lasted}
-            say_json(summary) if json else say(f"saved {recorder.path}: {count} samples, {lasted:g} s")
+        if count and json:
+            say_json({"file": str(recorder.path), "samples": count, "seconds": lasted})
+        elif count:
+            say(f"saved {recorder.path}: {count} samples, {lasted:g} s")
     if not count:
         raise HarstreamError("failed", f"nothing was recorded: {listener.problem or 'no samples arrived'}")
     if settings and (silent := [name for name in settings.sources if not recorder.samples[name]]):

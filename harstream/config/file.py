@@ -38,9 +38,8 @@ def parse_config(text: str, path: Path) -> Config:
         if not streams or not isinstance(streams, dict) or not all(isinstance(one, dict) for one in streams.values()):
             raise ValueError('streams: add a table for each sensor, such as [streams.hall] with source = "serial:..."')
         state_dir = _absolute(config.state_dir, base)
-        security = Security(
-            **{key: _absolute(v, base) for key, v in msgspec.structs.asdict(config.security).items() if v}
-        )
+        named = {key: name for key, name in msgspec.structs.asdict(config.security).items() if name}
+        security = Security(**{key: _absolute(name, base) for key, name in named.items()})
         config = replace(
             config,
             state_dir=state_dir,
@@ -148,6 +147,7 @@ def unused_recipe(recipe: str | None, folder: Path, own: Recipe) -> str | None:
 
 
 def _absolute(path: str, base: Path) -> str:
+    """Path drops a leading "./", so it would take the stream name in "./~hall" for a home folder."""
     return str(base / Path(path).expanduser()) if path.startswith("~") else str(base / path)
 
 

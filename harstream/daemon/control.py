@@ -84,18 +84,15 @@ class Commands:
         if lessons and names.label(label, known) not in known:
             preview = Forgetting(model=slot.name, label=label)
         else:
-            preview = (await asyncio.to_thread(forgetting.plan, slot.writer, slot.current.number, label)).told(
-                slot.name
-            )
+            plan = await asyncio.to_thread(forgetting.plan, slot.writer, slot.current.number, label)
+            preview = plan.told(slot.name)
         preview.streams = tuple(name for name, stream in self._runtime.streams.items() if stream.slot is slot)
         preview.lessons = lessons
         return preview.summarised()
 
     def _start(self, request: requests.Change, frames: list[Frame]) -> Job:
-        slot = self._slot(request)
-        in_lesson = isinstance(request, requests.Rename | requests.Forget) and self._runtime.jobs.teaching(
-            slot, request.label
-        )
+        slot, jobs = self._slot(request), self._runtime.jobs
+        in_lesson = isinstance(request, requests.Rename | requests.Forget) and jobs.teaching(slot, request.label)
         if not (in_lesson or isinstance(request, requests.Learn | requests.Import)):
             self._taught(request)
         streams = self._runtime.streams.values()
@@ -103,23 +100,12 @@ class Commands:
         job = Job(request, slot, frames, stream_channels)
         if isinstance(request, requests.Learn):
             _check_method(request.method)
-        if not isinstance(request, requests.Teach):
-            self._runtime.jobs.submit(job)
-            return job
-        shown = request.labels if request.label is None else (request.label, *request.labels)
-        if bool(shown) == bool(frames) or not all(about.label or about.spans for about in request.recordings):
-            raise HarstreamError("bad_request", "give either a `label` to capture, or `recordings` that have labels")
-        # The labels are checked now, so that nobody demonstrates in vain.
-        check = names.label if isinstance(request, requests.Learn) else names.known_label
-        labels = [check(label, slot.current.labels) for label in shown]
-        if len({*labels, *slot.current.labels}) > limits.LABELS:
-            raise HarstreamError("limit", f"a model holds at most {limits.LABELS} labels")
-        if labels:
+        if isinstance(request, requests.Teach) and (labels := _labels_to_capture(request, slot.current.labels)):
             stream = self._stream(request.stream, slot)
             check_teachable(stream)
-            self._runtime.jobs.capture(job, stream, labels)
+            jobs.capture(job, stream, labels)
         else:
-            self._runtime.jobs.submit(job)
+            jobs.submit(job)
         return job
 
     def _tap(self, request: requests.Tap) -> Reply:
@@ -187,6 +173,18 @@ def _parse(frame: Frame) -> requests.AnyRequest:
         hint = f"; the commands are {', '.join(requests.COMMANDS)}" if "command`" in str(error) else ""
         raise HarstreamError("bad_request", f"{error}{hint}") from None
     return request
+
+
+def _labels_to_capture(request: requests.Teach, known: Sequence[str]) -> list[str]:
+    """Empty if the request brings recordings. The labels are checked now, so that nobody demonstrates in vain."""
+    shown = request.labels if request.label is None else (request.label, *request.labels)
+    if bool(shown) == bool(request.recordings) or not all(one.label or one.spans for one in request.recordings):
+        raise HarstreamError("bad_request", "give either a `label` to capture, or `recordings` that have labels")
+    check = names.label if isinstance(request, requests.Learn) else names.known_label
+    labels = [check(label, known) for label in shown]
+    if len({*labels, *known}) > limits.LABELS:
+        raise HarstreamError("limit", f"a model holds at most {limits.LABELS} labels")
+    return labels
 
 
 def _check_method(name: str | None) -> None:

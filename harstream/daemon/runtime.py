@@ -69,8 +69,9 @@ class Runtime:
         """The periodic work. `announce` repeats the state, for clients that subscribed late."""
         for stream in self.streams.values():
             stream.review(announce=announce)
-        for slot in self.slots.values() if announce else ():
-            self.publish(slot.state())
+        if announce:
+            for slot in self.slots.values():
+                self.publish(slot.state())
         self.jobs.review()
         for id, tap in list(self.taps.items()):
             if time.monotonic() - tap.touched > TAP_TIMEOUT_S or self.streams.get(tap.stream.name) is not tap.stream:

@@ -79,9 +79,8 @@ def dead_channels(
     """
     if is_stuck(np.stack([lowest, highest]), tuple(channels)):
         if kind_of(channels) == "csi" and (highest > lowest).any():
-            return [
-                "its CSI is frozen: every packet has the same values; restart the receiver, or update its firmware"
-            ], []
+            fix = "restart the receiver, or update its firmware"
+            return [f"its CSI is frozen: every packet has the same values; {fix}"], []
         return ["its values never change; check the wiring"], []
     spans = dict(zip(channels, (highest - lowest).tolist(), strict=True))
     columns = {name: parse_name(name) for name in channels}
@@ -160,13 +159,8 @@ def config_for(
     kind = kind_of(survey.channels)
     name = name or NAMES[kind]
     title = f"streams.{_key(name)}"
-    lines = [
-        f"[{title}]",
-        *_keys(survey, settings, with_secrets),
-        f"model = {_toml(name)}",
-        f"recipe = {_toml(recipe or kind)}",
-        "",
-    ]
+    model = [f"model = {_toml(name)}", f"recipe = {_toml(recipe or kind)}"]
+    lines = [f"[{title}]", *_keys(survey, settings, with_secrets), *model, ""]
     for source, own in settings.sources.items() if survey.sources else ():
         lines += [f"[{title}.sources.{_key(source)}]", *_keys(survey.sources[source], own, with_secrets), ""]
     return "\n".join(lines)

@@ -21,7 +21,7 @@ from harstream_adapters.diagnostics.survey import (
     verdict_on_sources,
 )
 from harstream_adapters.files.recording import RecordingReader
-from harstream_adapters.formats.csi.packets import CsiPackets, mean_raw_amplitude
+from harstream_adapters.formats.csi.packets import CsiPackets
 from harstream_adapters.formats.hsr import SUFFIX
 from harstream_adapters.fusion.fuser import Fuser
 from harstream_adapters.reader import Reader
@@ -116,9 +116,9 @@ class Surveyor:
         self._amplitude, self._raw_values = 0.0, 0
 
     def add_packets(self, groups: list[CsiPackets]) -> None:
-        count = sum(group.csi.size for group in groups)
-        self._amplitude += (mean_raw_amplitude(groups) or 0.0) * count
-        self._raw_values += count
+        for group in groups:
+            self._amplitude += float(np.abs(group.csi).sum(dtype=np.float64))
+            self._raw_values += group.csi.size
 
     def on_source_samples(self, source: str, samples: Samples) -> None:
         self.sources[source].add(samples)

@@ -58,9 +58,10 @@ def zip_parts(file: IO[bytes]) -> Iterator[list[Part]]:
 
     try:
         with zipfile.ZipFile(file) as archive:
-            if len(archive.infolist()) > _MAX_ZIP_ENTRIES or "[Content_Types].xml" in archive.namelist():
-                workbook = "[Content_Types].xml" in archive.namelist()
-                raise SensorError("this is an Excel workbook; save it as CSV" if workbook else "unpack this archive")
+            if "[Content_Types].xml" in archive.namelist():
+                raise SensorError("this is an Excel workbook; save it as CSV")
+            if len(archive.infolist()) > _MAX_ZIP_ENTRIES:
+                raise SensorError("unpack this archive")
             entries = [(PurePosixPath(e.filename).parts, e) for e in archive.infolist() if e.filename[-1:] != "/"]
             entries = [(path, e) for path, e in entries if not any(is_stray(PurePosixPath(p)) for p in path)]
             # Python unpacks the other methods without a bound on memory.
@@ -146,12 +147,14 @@ def motion_files(names: Iterable[str]) -> list[str]:
     return [name for *_, name in sorted(ranked)]
 
 
-def sensor_rank(sensor: str | None) -> int:
-    """Where a sensor's channels go in the merged recording."""
+def sensor_rank(channel: str) -> int:
+    """Where this channel's sensor goes in the merged recording."""
+    sensor = sensor_named(channel)
     return _ORDER.index(sensor) if sensor in _ORDER else len(_ORDER)
 
 
 def _sensor_file(name: str) -> tuple[str, bool, bool] | None:
+    """The motion sensor that a file is named after, and whether the name says "uncalibrated" and "total"."""
     stem = name.casefold().removesuffix(".csv")
     if not re.search(r"\.(?:csv|tsv|txt)(?:\.(?:gz|bz2|xz))?$", name.casefold()):
         return None

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -29,7 +29,6 @@ from harstream_adapters.files.containers import (
 from harstream_adapters.formats.csi.packets import CsiArrays, CsiPackets, stack
 from harstream_adapters.formats.hsr import SUFFIX
 from harstream_adapters.formats.imu.merge import Merger
-from harstream_adapters.formats.imu.names import sensor_named
 from harstream_adapters.fusion.fuser import (
     FUSED,
     MANIFEST,
@@ -100,6 +99,12 @@ def read_samples(recording: Path | bytes, settings: SourceSettings | None = None
     yield from reader.samples()
     if not reader.blank:
         reader.check()
+
+
+class _SensorFile(NamedTuple):
+    name: str
+    first: Samples
+    rest: Iterator[Samples]
 
 
 class RecordingReader:
@@ -212,9 +217,9 @@ class RecordingReader:
             return parts
         by_name = {part.name: part for part in parts if not is_stray(PurePosixPath(part.name))}
         files = [name for name in by_name if name.casefold() not in ("meta", "metadata.csv")]
-        for name in by_name:
+        for name, part in by_name.items():
             if name.casefold() == "metadata.csv":
-                self._read_metadata(by_name[name])
+                self._read_metadata(part)
         if len(files) == 1:
             return [by_name[files[0]]]
         if not is_export(list(by_name)):
@@ -259,27 +264,25 @@ class RecordingReader:
         yield from reader.finish()
 
     def _merge(self, parts: list[Part]) -> Iterator[Samples]:
-        streams: list[tuple[Part, Iterator[Samples]]] = []
-        firsts: list[Samples] = []
+        sensors: list[_SensorFile] = []
         for part in parts:
-            first = next(stream := self._read(part, self._reader_for(part)), None)
+            first = next(rest := self._read(part, self._reader_for(part)), None)
             if first is None and (fault := self._readers[-1].stats.first_fault):
                 raise SensorError(f"{part.name}: {fault}")
-            if first is None or any(set(first.channels) & set(other.channels) for other in firsts):
+            if first is None or any(set(first.channels) & set(other.first.channels) for other in sensors):
                 self._left_out.append(part.name)
                 self._readers.pop()
             else:
-                streams.append((part, stream))
-                firsts.append(first)
-        order = sorted(range(len(firsts)), key=lambda index: sensor_rank(sensor_named(firsts[index].channels[0])))
-        streams, pending = [streams[index] for index in order], {at: firsts[index] for at, index in enumerate(order)}
+                sensors.append(_SensorFile(part.name, first, rest))
+        sensors.sort(key=lambda sensor: sensor_rank(sensor.first.channels[0]))
+        pending = {index: sensor.first for index, sensor in enumerate(sensors)}
         merger = Merger([run.channels for run in pending.values()])
         while pending:
             for index, run in pending.items():
                 if run.time is None or run.restart:
                     cause = "has no clock to merge by; set `rate`" if run.time is None else "starts again part-way"
-                    raise SensorError(f"{streams[index][0].name} {cause}")
+                    raise SensorError(f"{sensors[index].name} {cause}")
                 merger.add(index, run.time, run.values)
             yield from merger.take()
-            behind = min(range(len(streams)), key=merger.latest)
-            pending = {behind: following} if (following := next(streams[behind][1], None)) else {}
+            behind = min(range(len(sensors)), key=merger.latest)
+            pending = {behind: following} if (following := next(sensors[behind].rest, None)) else {}

@@ -80,15 +80,12 @@ class Fuser:
                 track.known = -math.inf
         return list(self._join(self._until()))
 
-    def absent(self, now: float) -> list[str]:
-        return [name for name, track in self._tracks.items() if now > track.known + ABSENT_AFTER_S + MARGIN_S]
-
     def complaint(self, name: str, now: float) -> str | None:
         """What was wrong with a source's samples no longer holds once it is silent."""
         track = self._tracks[name]
         if track.complaint and now <= track.heard + ABSENT_AFTER_S + MARGIN_S:
             return track.complaint
-        return "is silent" if name in self.absent(now) else None
+        return "is silent" if now > track.known + ABSENT_AFTER_S + MARGIN_S else None
 
     def alignment(self, name: str) -> Alignment:
         track, absent_s = self._tracks[name], self._absent_rows[name] / self._rate_hz

@@ -110,9 +110,8 @@ class Intake:
         """All that is wrong at present."""
         rate_hz = self.reader.clock.assumed_rate_hz
         wrong_rate = self._rate_monitor.complaint(rate_hz, time.time()) if rate_hz else None
-        return (
-            "; ".join(filter(None, (self.problem or self.why_no_samples(), self.sender_warning(), wrong_rate))) or None
-        )
+        problems = self.problem or self.why_no_samples(), self.sender_warning(), wrong_rate
+        return "; ".join(filter(None, problems)) or None
 
     def why_no_samples(self) -> str | None:
         cause = self._cause_of_no_samples()
@@ -141,12 +140,13 @@ class Intake:
             self.switch(self.new_reader(self.settings))
             return False
         due = self.deliver(runs, arrival)
-        if runs and arrival and self.reader.clock.assumed_rate_hz and (times := runs[-1].time) is not None:
-            self._rate_monitor.observe(times.item(-1), arrival)
-        if may_hold and due is not None and arrival and (times := runs[-1].time) is not None:
-            self._coalescer.observe(times.item(-1), arrival)
-            if (wait_s := self._coalescer.wait_s(due, time.time())) and not self.reader.clock.uses_arrival:
-                self.holding = asyncio.get_running_loop().call_later(wait_s, self.release, True)
+        if runs and arrival and (times := runs[-1].time) is not None:
+            if self.reader.clock.assumed_rate_hz:
+                self._rate_monitor.observe(times.item(-1), arrival)
+            if may_hold and due is not None:
+                self._coalescer.observe(times.item(-1), arrival)
+                if (wait_s := self._coalescer.wait_s(due, time.time())) and not self.reader.clock.uses_arrival:
+                    self.holding = asyncio.get_running_loop().call_later(wait_s, self.release, True)
         return bool(runs)
 
 

@@ -35,8 +35,8 @@ def check(address: str, settings: SourceSettings, base: Path) -> str:
 
 async def serve(address: str, connection: Connection) -> None:
     [intake] = connection.intakes  # Each stream plays the recording for itself.
-    pacer = _Pacer(intake)
     while True:
+        pacer = _Pacer(intake)
         recording = RecordingReader(Path(address), intake.settings, intake.new_reader)
         runs, earlier = recording.samples(), intake.reader.stats
         while True:
@@ -52,7 +52,6 @@ async def serve(address: str, connection: Connection) -> None:
             return
         await asyncio.sleep(_TICK_S / intake.settings.speed)
         intake.switch(intake.new_reader(intake.settings))
-        pacer.rewind()
 
 
 def _read_ahead(runs: Iterator[Samples]) -> list[Samples]:
@@ -74,9 +73,6 @@ class _Pacer:
     def __init__(self, intake: Intake) -> None:
         self._intake = intake
         self._anchor: tuple[float, float] | None = None  # A sensor time, and when it is due.
-
-    def rewind(self) -> None:
-        self._anchor = None
 
     async def play(self, samples: Samples, name: str) -> None:
         if samples.time is None:

@@ -33,7 +33,8 @@ async def serve(address: str, connection: Connection) -> None:
                 await pump(sock.fileno(), connection.receive)
             connection.interrupt(f"{address} closed the connection; connecting again")
         except OSError as error:
-            cause = os.strerror(error.errno) if (error.errno or 0) > 0 and error.errno else error.strerror
+            # asyncio puts its own words in `strerror`. The resolver's codes are negative, and keep theirs.
+            cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
             connection.problem = f"cannot connect to {address}: {cause or 'no answer'}"
         await asyncio.sleep(RETRY_S)
 

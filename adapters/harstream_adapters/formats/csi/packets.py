@@ -1,6 +1,6 @@
 """CSI as the tool stored it, before any filter."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -106,12 +106,3 @@ def stack(groups: Sequence[CsiPackets]) -> CsiArrays:
             senders, which = np.unique(group.sender, return_inverse=True)
             arrays.sender[at] = np.array([spell_mac(sender) for sender in senders.tolist()])[which]
     return arrays
-
-
-def mean_raw_amplitude(groups: Iterable[CsiPackets]) -> float | None:
-    """The mean magnitude of all stored values. It takes a generator, so memory can stay flat."""
-    total, count = 0.0, 0
-    for group in groups:
-        total += float(np.abs(group.csi).sum(dtype=np.float64))
-        count += group.csi.size
-    return total / count if count else None

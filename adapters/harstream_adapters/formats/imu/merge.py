@@ -13,7 +13,6 @@ _RATE_SAMPLES = 32
 
 @dataclass
 class _Track:
-    channels: tuple[str, ...]
     time: NDArray[np.float64]
     values: NDArray[np.float32]
     step_s: float = 0.0
@@ -24,7 +23,7 @@ class Merger:
 
     def __init__(self, channels: list[tuple[str, ...]]) -> None:
         self.channels = tuple(name for names in channels for name in names)
-        self._tracks = [_Track(names, np.empty(0), np.empty((0, len(names)), np.float32)) for names in channels]
+        self._tracks = [_Track(np.empty(0), np.empty((0, len(names)), np.float32)) for names in channels]
         self._leader: _Track | None = None
         self._merged_until = -np.inf
 

@@ -7,7 +7,8 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from harstream_adapters.formats.csi.packets import mean_raw_amplitude, stack
+from harstream_adapters.diagnostics.surveyor import Surveyor
+from harstream_adapters.formats.csi.packets import stack
 from harstream_adapters.settings import SourceSettings
 
 FORMATS = ("intel5300", "atheros", "nexmon", "esp32", "feitcsi", "picoscenes")
@@ -38,7 +39,9 @@ def test_packets_have_the_expected_shapes_times_and_values(captures):
             ticks = arrays.clock[[0, -1]] / groups[0].mode.device.tick_s
             assert ticks == pytest.approx([expected["t_first"], expected["t_last"]], rel=1e-15, abs=0.5), name
         if "mean_raw_amplitude" in expected:
-            assert mean_raw_amplitude(groups) == pytest.approx(expected["mean_raw_amplitude"], rel=1e-4), name
+            (surveyor := Surveyor()).add_packets(groups)
+            amplitude = surveyor.report(SourceSettings()).mean_raw_amplitude
+            assert amplitude == pytest.approx(expected["mean_raw_amplitude"], rel=1e-4), name
         for value in expected.get("values", []):
             found = arrays.csi[value["packet"]][(*value["index"], 0, 0)[:3]]
             assert found == pytest.approx(complex(value["re"], value["im"])), name
