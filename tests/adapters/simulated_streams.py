@@ -42,7 +42,7 @@ def _intel_monitor(n):
 
 def _atheros(n, order):
     record = csi.atheros(csi.channel(56, 2, 1 + n % 2, seed=n), n * STEP_US, order=order, frame_size=40 + n // 9)
-    return record + csi.atheros(None, order=order) * (n % 11 == 3)
+    return record + csi.atheros(None, order=order) if n % 11 == 3 else record
 
 
 def _nexmon(n, tones=64, **options):
@@ -50,13 +50,13 @@ def _nexmon(n, tones=64, **options):
 
 
 def _pcap(n):
-    foreign = csi.pcap_record(b"not CSI") * (n % 13 == 4)
-    return foreign + csi.pcap_record(_nexmon(n), n * STEP_US, trailer=bytes(4 * (n % 17 == 9)))
+    foreign = csi.pcap_record(b"not CSI") if n % 13 == 4 else b""
+    return foreign + csi.pcap_record(_nexmon(n), n * STEP_US, trailer=bytes(4) if n % 17 == 9 else b"")
 
 
 def _esp32(n, tool, *sizes):
     line = csi.esp32(csi.channel(sizes[n // 3 % len(sizes)], seed=n), n * STEP_US, tool=tool)
-    return b"\x1b[0;32mI (310) wifi: connected\x1b[0m\r\n" * (n % 20 == 7) + line
+    return b"\x1b[0;32mI (310) wifi: connected\x1b[0m\r\n" + line if n % 20 == 7 else line
 
 
 def _picoscenes(n, tones, rx, **options):

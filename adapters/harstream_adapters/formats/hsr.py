@@ -138,6 +138,5 @@ class Decoder:
             restart |= first < self._last_time  # The block that said so was lost, or two recordings were joined.
             self._last_time = last
         self.stats.packets += count
-        return [
-            Samples(self._channels, values, time, arrival if math.isfinite(arrival) else None, restart, self._absent)
-        ]
+        arrival = arrival if math.isfinite(arrival) else None
+        return [Samples(self._channels, values, time, arrival, restart, self._absent)]

@@ -86,7 +86,7 @@ def test_chunking_changes_nothing_in_a_damaged_stream_either(stream, sizes, at, 
 @every_stream
 @pytest.mark.parametrize("size", [7, 300, 70_000])
 def test_decoding_resumes_after_garbage_and_counts_it(stream, size):
-    garbage = b"\xfe" + noise(size, seed=size) + b"\n" * formats.is_textual(stream.format)
+    garbage = b"\xfe" + noise(size, seed=size) + (b"\n" if formats.is_textual(stream.format) else b"")
     decoder = new_decoder(stream)
     rows = decode(decoder, cut(with_middle(stream, garbage + stream.records[MIDDLE]), [4096]))
     assert rows == decode(new_decoder(stream), [stream.content])

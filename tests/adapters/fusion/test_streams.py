@@ -47,7 +47,8 @@ def lines(source, activity, seconds, seed, start=0):
 def packets(activity, seconds, seed):
     sources = {}
     for number, source in enumerate(SOURCES):
-        runs = list(read_samples(HEADER * (source == "wrist") + b"".join(lines(source, activity, seconds, seed))))
+        header = HEADER if source == "wrist" else b""
+        runs = list(read_samples(header + b"".join(lines(source, activity, seconds, seed))))
         time, values = np.concatenate([run.time for run in runs]), np.concatenate([run.values for run in runs])
         sources[source] = Network(99 * number, 1e-3 * number, rows=5, seed=number).packets(
             runs[0].channels, time, values

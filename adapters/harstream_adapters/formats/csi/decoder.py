@@ -17,7 +17,7 @@ from harstream_adapters.formats.csi.senders import MacSelector, Origin, SenderMo
 from harstream_adapters.samples import DecodeStats, Rows
 from harstream_adapters.settings import SourceSettings
 
-_BULK = 2**15
+_BULK_BYTES = 2**15  # A chunk of this size comes from a file.
 
 _Number = TypeVar("_Number", bound=np.number)
 
@@ -45,7 +45,7 @@ class CsiDecoder(ABC):
 
     def packets(self, data: bytes, *, boundary: bool = False) -> list[CsiPackets]:
         """Every valid packet that `data` completes. Pass `boundary` at the end of a datagram or of the input."""
-        if len(data) >= _BULK:
+        if len(data) >= _BULK_BYTES:
             _keep_freed_memory()
         groups = self._decode(data, boundary)
         for group in groups:
@@ -132,15 +132,13 @@ class _SignalBuilder:
         if mode.unusable:
             dropped[mode.unusable] += len(group)
             if mode.unusable == "unknown_layout":
-                self._stats.note(
-                    f"Packets of {group.csi.shape[1]} subcarriers are left out: their layout is not known."
-                )
+                count = group.csi.shape[1]
+                self._stats.note(f"Packets of {count} subcarriers are left out: their layout is not known.")
             return None
         clock = None if group.ticks is None else group.ticks * mode.device.tick_s
         power = _power(group)
-        first_subcarriers = power[
-            :, :: len(mode.device.subcarriers)
-        ]  # Nearly always, these alone show that no antenna is silent.
+        # Nearly always, each antenna's first subcarrier is enough to show that none is silent.
+        first_subcarriers = power[:, :: len(mode.device.subcarriers)]
         complete = bool(np.count_nonzero(first_subcarriers) == first_subcarriers.size)
         part = _Measured(group.order, self._origins(group), power, clock, group.rssi, group.legacy, complete)
         if self._mac is not None:

@@ -19,9 +19,8 @@ from harstream_adapters.formats.csi.subcarriers import LEGACY, nearest_bins
 from harstream_adapters.settings import SourceSettings
 
 MAX_LINE = 16_384  # Bytes from CSI_DATA to the last value. The longest real lines have about 3,000.
-DEVICE = Device(
-    antennas=1, subcarriers=tuple(subcarrier for subcarrier in LEGACY if subcarrier != 1)
-)  # The junk first word can cover +1.
+# Subcarrier +1 is left out, because the chip's first word of CSI can be junk, and may hold it.
+DEVICE = Device(antennas=1, subcarriers=tuple(subcarrier for subcarrier in LEGACY if subcarrier != 1))
 
 _MARK = b"CSI_DATA"
 _MAC = re.compile(rb"[0-9A-Fa-f]{2}(?::[0-9A-Fa-f]{2}){5}")
@@ -37,8 +36,8 @@ _SPLIT_WORDS_FAULT = (
     "set CSI_FORCE_LLTF to 1 in the firmware's app_main.c, and flash it again"
 )
 _LF, _CR = b"\n\r"
-_HARMLESS = bytes(range(128)) + codecs.BOM_UTF8  # Between packets.
-_CSI_TOOL, _RADAR, _EARLY_RADAR, _C5_C6 = 26, 30, 28, 15
+_HARMLESS = bytes(range(128)) + codecs.BOM_UTF8  # Any other byte between packets is damage.
+_CSI_TOOL, _RADAR, _EARLY_RADAR, _C5_C6 = 26, 30, 28, 15  # A firmware is known by its number of fields.
 _SPLIT_WORDS = 106
 _Kind = tuple[int, tuple[bytes, ...]]
 
@@ -185,7 +184,7 @@ def _shape(kind: _Kind, count: int) -> tuple[Mode, int, bool] | None:
     if not all(number.isdigit() and len(number) < 6 for number in (length, channel, secondary, rx_state)):
         return None
     # ESP32-CSI-Tool usually prints only the first training field, whatever length it states.
-    complete = count == int(length) or (fields == _CSI_TOOL and count == 128 < int(length))
+    complete = count == int(length) or (fields == _CSI_TOOL and count == 128 and int(length) > count)
     if not complete or count % 2 or not count:
         return None
     # In place of rx_state, later esp-csi prints rx_format, which repeats sig_mode. Only a header would tell which.

@@ -86,10 +86,9 @@ def _opens_with_datagram(head: bytes) -> bool:
 
 
 def recognises(head: bytes) -> bool:
-    capture = pcap.is_pcapng(head) or pcap.read_header(head) is not None
-    return (
-        capture or _opens_with_datagram(head) or _DATAGRAMS.recognises(head) or _records(pcap.Pcap()).recognises(head)
-    )
+    if pcap.is_pcapng(head) or pcap.read_header(head) or _opens_with_datagram(head):
+        return True
+    return _DATAGRAMS.recognises(head) or _records(pcap.Pcap()).recognises(head)
 
 
 class Decoder(CsiDecoder):
@@ -185,9 +184,8 @@ def _mode(shape: _Shape, chip: _Chip | None, has_rssi: bool, ticks_per_s: int) -
     elif shape.stream:
         unusable = "extra_stream"
     channel = (shape.chanspec & 0xFF) + centre // 16
-    return Mode(
-        device, shape.subcarriers * 20 // 64, channel, (centre + np.array(DATA)) % shape.subcarriers, unusable=unusable
-    )
+    bins = (centre + np.array(DATA)) % shape.subcarriers
+    return Mode(device, shape.subcarriers * 20 // 64, channel, bins, unusable=unusable)
 
 
 def _unpack_floats(stored: NDArray[np.uint8], mantissa: int, exponent: int) -> NDArray[np.complex64]:

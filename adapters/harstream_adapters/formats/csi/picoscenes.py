@@ -123,13 +123,8 @@ def _read_matrix(frame: memoryview, at: int, subcarriers: int) -> tuple[int, int
     header = struct.Struct(f"<5x{rank}{'I' if magic == b'BBv1' else 'Q'}3sc")
     *dimensions, kind, majority = header.unpack_from(frame, at)
     rows, tx, rx, _ = shape = (*dimensions, 1, 1, 1)[:4]
-    if (
-        kind not in _MATRIX_TYPES
-        or rows != subcarriers
-        or not all(shape)
-        or max(tx, rx) > _MAX_LINKS
-        or subcarriers > 4096
-    ):
+    within_limits = all(shape) and max(tx, rx) <= _MAX_LINKS and subcarriers <= 4096
+    if kind not in _MATRIX_TYPES or rows != subcarriers or not within_limits:
         raise ValueError("the matrix does not hold CSI")
     dtype, start = np.dtype(_MATRIX_TYPES[kind]), at + header.size
     end = start + math.prod(shape) * dtype.itemsize

@@ -37,8 +37,6 @@ class SenderMode(NamedTuple):
 
 
 Origin = tuple[SenderMode, int]  # With the radio channel.
-
-
 Run = tuple[SenderMode, slice | list[int], bool]  # Which packets, and whether the signal restarts with them.
 _ALL = slice(None)
 
@@ -132,9 +130,8 @@ class MacSelector:
         timeout_s = MODE_TIMEOUT_S if sender_mode.sender == followed.sender else SENDER_TIMEOUT_S
         silence = (time - self._heard) % (sender_mode.device.clock_period or np.inf)
         unopposed = rival.streak >= CLEAR_LEAD
-        if not (unopposed and silence >= timeout_s) and rival.lead < OVERTAKING_LEAD + min(
-            self._followed_packets, MAX_CREDIT
-        ):
+        needed_lead = OVERTAKING_LEAD + min(self._followed_packets, MAX_CREDIT)
+        if not (unopposed and silence >= timeout_s) and rival.lead < needed_lead:
             return False
         if unopposed and sender_mode.sender != followed.sender:
             self._awaited = self._awaited or followed

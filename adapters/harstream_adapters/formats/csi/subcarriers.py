@@ -6,9 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 LEGACY = (*range(-26, 0), *range(1, 27))  # Every OFDM frame has these.
-DATA = tuple(
-    subcarrier for subcarrier in LEGACY if abs(subcarrier) not in (7, 21)
-)  # Some chips measure the pilots badly or not at all.
+# Without the pilots, which some chips measure badly or not at all.
+DATA = tuple(subcarrier for subcarrier in LEGACY if abs(subcarrier) not in (7, 21))
 
 
 def band(first: int, last: int) -> list[int]:

@@ -21,7 +21,7 @@ _SENSOR_LOGGER = {"accelerometer": "linacc", "totalacceleration": "acc", "accele
 
 def stated_rate_hz(preamble: Sequence[str]) -> float | None:
     rates = {float(match[1].replace(",", ".")) for line in preamble if (match := _STATED_RATE.search(line))}
-    return rates.pop() or None if len(rates) == 1 else None
+    return rates.pop() if len(rates) == 1 and 0 not in rates else None
 
 
 def names_from_tag(row: Sequence[str]) -> list[str]:
@@ -88,9 +88,8 @@ def _ros(column: Column) -> Column:
     if column.sensor not in ("linacc", "gyro"):
         return column
     sensor, unit = ("acc", "m/s^2") if column.sensor == "linacc" else ("gyro", "rad/s")
-    return column._replace(
-        sensor=sensor, unit=column.unit or unit, place="" if column.place == "field" else column.place
-    )
+    place = "" if column.place == "field" else column.place  # rostopic puts "field." before every name.
+    return column._replace(sensor=sensor, unit=column.unit or unit, place=place)
 
 
 def _physics_toolbox(column: Column) -> Column:

@@ -28,15 +28,15 @@ def undecorate(line: str) -> str:
 
 def split(line: str, separator: str) -> list[str]:
     """The cells, without the empty ones at the end."""
-    if separator == " " and '"' not in line:
+    if '"' in line:
+        try:
+            cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+        except csv.Error:
+            return []
+    elif separator == " ":
         return line.split()
-    try:
-        quoted = '"' in line
-        cells = (
-            next(csv.reader([line], delimiter=separator, skipinitialspace=True)) if quoted else line.split(separator)
-        )
-    except csv.Error:
-        return []
+    else:
+        cells = line.split(separator)
     cells = [cell.strip() for cell in cells]
     while cells and not cells[-1]:
         cells.pop()
@@ -90,7 +90,9 @@ def moment(cell: str) -> tuple[float, float | None] | None:
         except (ValueError, OverflowError):
             pass
     if match := _TIME_OF_DAY.fullmatch(cell):
-        hours = int(match[1]) % 12 + 12 * (match[5].lower() == "pm") if match[5] else int(match[1])
+        hours = int(match[1])
+        if match[5]:
+            hours = hours % 12 + (12 if match[5].lower() == "pm" else 0)
         return hours * 3600 + int(match[2]) * 60 + float(f"{match[3] or 0}.{match[4] or 0}"), DAY_S
     return None
 

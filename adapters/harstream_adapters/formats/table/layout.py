@@ -16,8 +16,6 @@ from harstream_adapters.samples import DecodeStats
 from harstream_adapters.settings import SourceSettings
 
 MAX_COLUMNS = 4096
-
-
 _MEMORY_LINES = 128
 _SAMPLE_ROWS = 4  # Enough to tell rows from a banner, a column of text from a gap, and a clock's step.
 _CONVINCING_ROWS = 16  # Enough to overturn a layout, or to show that a column without a name only counts.
@@ -74,23 +72,20 @@ def is_new_header(text: str, current: tuple[str, ...]) -> bool:
 def _split_names(text: str, row: Line) -> list[str] | None:
     """The line's cells, if they can be the names of the row's columns."""
     text = re.sub(r"^\s*(?:#|//|%)\s*(?=[^\s,;])", "", text)
+    # The row's last cells may be empty, so there may be more names than cells.
+    room = row.text.count(row.separator) + 1 if row.separator != " " else len(row.cells)
     for separator in dict.fromkeys((row.separator, *cells.SEPARATORS)):
-        names = (
-            re.findall(r"\S+(?: +[(\[][^)\]]*[)\]])?", text)
-            if separator == " " and '"' not in text
-            else cells.split(text, separator)
-        )
-        # The row's last cells may be empty, and a banner may happen to have as many words as there are columns.
-        room = row.text.count(row.separator) + 1 if row.separator != " " else len(row.cells)
+        if separator == " " and '"' not in text:
+            names = re.findall(r"\S+(?: +[(\[][^)\]]*[)\]])?", text)  # A unit in brackets stays with its name.
+        else:
+            names = cells.split(text, separator)
         if not len(row.cells) <= len(names) <= room or 2 * _count_data(names) >= len(names):
             continue
-        if (separator == row.separator != " " and len(names) > 1) or _names_motion(names):
+        alike = separator == row.separator
+        if (alike and separator != " " and len(names) > 1) or _names_motion(names):
             return names
-        if (
-            separator == row.separator
-            and all(re.fullmatch(r"[\w.-]*\w( ?[(\[].*)?", name) for name in names)
-            and len(names) not in (2, 3, 4)
-        ):
+        # A short banner may happen to have as many words as there are columns.
+        if alike and len(names) not in (2, 3, 4) and all(re.fullmatch(r"[\w.-]*\w( ?[(\[].*)?", one) for one in names):
             return names
     return None
 
@@ -185,7 +180,8 @@ class LayoutDetector:
             return None
         mark = cells.decimal_mark_of([row.cells for row in self._rows], first.separator)
         rows = [[*(_value(cell, mark) for cell in row.cells), *[""] * (width - len(row.cells))] for row in self._rows]
-        counts = not names and width % 3 == 1 < width and _only_counts([row[0] for row in rows])
+        # Sensors have three axes each, so one column beyond those may be a counter.
+        counts = not names and width > 1 and width % 3 == 1 and _only_counts([row[0] for row in rows])
         familiar = _names_motion(self._header or ())
         if counts or (self.has_layout and not familiar):
             needed = _CONVINCING_ROWS
@@ -248,9 +244,8 @@ class LayoutDetector:
         if len(rows) < (_CONVINCING_ROWS if self.has_layout else _SAMPLE_ROWS if doubtful else 1) and not ended:
             return None
         first = lines[starts[0]].number
-        plan = ColumnPlan(
-            names, rows, [line.text for line in self._lines if line.number < first], self._settings, self._stats
-        )
+        preamble = [line.text for line in self._lines if line.number < first]
+        plan = ColumnPlan(names, rows, preamble, self._settings, self._stats)
         return self._found(Pairs(plan, keys, lines[-1].text), first) if plan.channels else None
 
     def _found(self, layout: Layout, first_row: int) -> Found:

@@ -47,7 +47,7 @@ class Table:
         self._width = len(plan.names)
         self._used = np.array(plan.used)
         # Between commas, a decimal comma is in quotes, which only `parse_line` reads.
-        between, mark = separator.encode(), b"," if decimal_mark == "," != separator else b"."
+        between, mark = separator.encode(), b"," if decimal_mark == "," and separator != "," else b"."
         self._between = between
         self._in_numbers = b"0123456789+-eE ".replace(between, b"") + mark
         self._not_structure = bytes(set(range(256)) - set(between + (b'\n".' if mark == b"," else b'\n"')))

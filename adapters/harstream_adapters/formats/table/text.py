@@ -94,13 +94,8 @@ class Decoder:
         return (data[1:] if split_pair else data).replace(b"\r\n", b"\n").replace(b"\r", b"\n")
 
     def _read_block(self, block: bytes) -> None:
-        layout = self._layout
-        if (
-            layout
-            and not self._doubted
-            and len(block) <= MAX_LINE_BYTES
-            and (table := layout.parse_block(block)) is not None
-        ):
+        layout = None if self._doubted else self._layout
+        if layout and len(block) <= MAX_LINE_BYTES and (table := layout.parse_block(block)) is not None:
             if self._loose:
                 self._flush()
             self._line_number += len(table)

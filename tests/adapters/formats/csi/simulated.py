@@ -176,6 +176,6 @@ def picoscenes(csi, time=0, *, device=0x9300, versions=(1, 3, 4), frame=None, an
     segments = [_segment(b"RxSBasic", basic_version, basic), _segment(b"ExtraInfo", 1, bytes(9)), *extra]
     segments.append(_segment(b"CSI", csi_version, header + struct.pack("<I", len(packed)) + packed))
     frame = wifi_frame() if frame is None else frame
-    body = struct.pack("<IHB", 0x20150315, frame_version, len(segments)) + b"\1\0" * (frame_version == 2)
-    body += b"".join(segments) + struct.pack("<I", len(frame)) * (frame_version == 2) + frame
+    body = struct.pack("<IHB", 0x20150315, frame_version, len(segments)) + (b"\1\0" if frame_version == 2 else b"")
+    body += b"".join(segments) + (struct.pack("<I", len(frame)) if frame_version == 2 else b"") + frame
     return struct.pack("<I", len(body)) + body
