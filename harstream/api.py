@@ -1,12 +1,8 @@
 """`Recognizer`: a model that learns from arrays or recordings. The command line and the daemon's worker use it too."""
 
-import inspect
 import os
-import secrets
-import time
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -23,10 +19,11 @@ from harstream.datasets.arrays import ArrayLayout, ArrayReader, as_signals, labe
 from harstream.datasets.lessons import read_lesson
 from harstream.datasets.prediction import FileVerdict, Predictor
 from harstream.datasets.recordings import Decoded, Recording, csi_senders, naming
-from harstream.errors import USERS_OWN, HarstreamError
+from harstream.errors import HarstreamError
+from harstream.estimator import Estimator, NotFittedError, as_input_errors
 from harstream.protocol.messages import Activity, Event
 from harstream.protocol.requests import Attachment
-from harstream.store.bundle import ARRAYS, Bundle, Manifest, pack
+from harstream.store.bundle import ARRAYS, Bundle, new_version
 from harstream.store.folder import ModelFolder
 from harstream.store.writer import Purge, writing
 from harstream_adapters import SourceSettings
@@ -43,19 +40,7 @@ READING_SHARE = 0.2  # Of a lesson's progress.
 Command = Literal["train", "learn", "adapt"]
 
 
-class InputError(HarstreamError, ValueError):
-    """Bad input is a ValueError too, as scikit-learn's users expect."""
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """So that it can leave one of scikit-learn's worker processes."""
-        return type(self), (self.code, self.message)
-
-
-class NotFittedError(InputError, AttributeError):
-    """It is an AttributeError too, so that `hasattr(recognizer, "classes_")` is false before `fit`."""
-
-
-class Recognizer:
+class Recognizer(Estimator):
     """Recognises activities in signals: arrays [time, channel] of any lengths, data frames, or paths of recordings.
 
     It follows scikit-learn's conventions. After a lesson, `classes_` has the labels and `report_` the gate's verdict.
@@ -72,7 +57,6 @@ class Recognizer:
         settings: How to read recordings that are given as paths.
     """
 
-    _estimator_type = "classifier"  # For scikit-learn before 1.6, which has no tags.
     report_: Report
     omissions_: list[str]  # The notes in `report_` that tell of data left out.
     _bundle: Bundle
@@ -117,7 +101,7 @@ class Recognizer:
     def predict_proba(self, signals: Any) -> Floats:
         """Probabilities [signal, class], in the order of `classes_`. A signal that holds no window gets zeros."""
         rows = []
-        with _as_input_errors():
+        with as_input_errors():
             for about, content, _ in self._to_predict(signals):
                 with naming(about.name):
                     rows.append(self.predictor.probabilities(content))
@@ -126,7 +110,7 @@ class Recognizer:
     def score(self, signals: Any, labels: Any) -> float:
         """The share of right answers. For a label that was not taught, `unknown_` is right."""
         answers, known = self._answers(signals), self._labels
-        with _as_input_errors():
+        with as_input_errors():
             truths = [names.answer(name, known) for name in label_names(labels, len(answers))[0]]
             if not truths:
                 raise HarstreamError("bad_input", "there are no signals to score")
@@ -137,13 +121,13 @@ class Recognizer:
 
         Each comes as soon as its chunk does, and its `time` counts seconds from the first sample.
         """
-        with _as_input_errors():
+        with as_input_errors():
             yield from self.predictor.messages(name, self._reader().stream(chunks))
 
     def save(self, path: str | os.PathLike[str]) -> int:
         """Store the model as the current version of a folder, and return its number. No version is pruned for it."""
         bundle = self.bundle_
-        with _as_input_errors(), writing(Path(path)) as writer:
+        with as_input_errors(), writing(Path(path)) as writer:
             manifest = structs.replace(bundle.manifest, parent=writer.index().current or None)
             return writer.commit(Bundle(manifest, bundle.files), Purge())  # A commit with a purge prunes nothing.
 
@@ -153,7 +137,7 @@ class Recognizer:
 
         It takes arrays as the one that was saved did. A model from recordings takes its own channels at its own rate.
         """
-        with _as_input_errors():
+        with as_input_errors():
             stored = ModelFolder(Path(path)).required()
             if stored.warning:
                 warnings.warn(stored.warning, stacklevel=2)
@@ -232,15 +216,9 @@ class Recognizer:
         """Gives the verdicts on whole recordings, and on each of their windows."""
         return Predictor(self.bundle_, self._settings)
 
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
-
     def set_params(self, **parameters: Any) -> Self:
-        if wrong := parameters.keys() - (known := self.get_params()):
-            raise InputError("bad_request", f"there is no parameter {min(wrong)!r}; choose from {', '.join(known)}")
-        vars(self).update(parameters)
         self._drop_predictor()
-        return self
+        return super().set_params(**parameters)
 
     def __repr__(self) -> str:
         given = {name: value for name, value in self.get_params().items() if value is not None}
@@ -254,12 +232,6 @@ class Recognizer:
     def __sklearn_is_fitted__(self) -> bool:
         return "_bundle" in vars(self)
 
-    def __sklearn_tags__(self) -> Any:
-        from sklearn.utils import ClassifierTags, InputTags, Tags, TargetTags  # Only scikit-learn calls this.
-
-        inputs = InputTags(two_d_array=False, three_d_array=True, allow_nan=True)
-        return Tags("classifier", TargetTags(required=True), classifier_tags=ClassifierTags(), input_tags=inputs)
-
     def _teach_signals(
         self,
         command: Command,
@@ -270,7 +242,7 @@ class Recognizer:
         unlabelled: Any = (),
         force: bool = False,
     ) -> Self:
-        with _as_input_errors():
+        with as_input_errors():
             recipe, anew = self._recipe_for(command), self._starts_anew(command)
             reader = ArrayReader(layout := self._layout(anew=anew), recipe)
             found = _recordings(signals, reader, "signal")
@@ -306,7 +278,7 @@ class Recognizer:
 
     def _answers(self, signals: Any) -> list[str]:
         verdicts: list[FileVerdict] = []
-        with _as_input_errors():
+        with as_input_errors():
             for about, content, _ in self._to_predict(signals):
                 with naming(about.name):
                     verdicts.append(self.predictor.file(about.name, content))
@@ -371,12 +343,6 @@ class Recognizer:
         return label_values(self._labels, (_stored_layout(self.bundle_) or ArrayLayout()).label_type)
 
 
-def new_version(model: Model, change: str, lineage: Mapping[str, int]) -> Bundle:
-    """The model as files. A label that `lineage` lacks gets a new number."""
-    lineage = {label: lineage.get(label, secrets.randbits(48)) for label in model.metadata.labels}
-    return pack(model, Manifest(metadata=model.metadata, change=change, created=time.time(), lineage=lineage))
-
-
 def _recordings(signals: Any, reader: ArrayReader, noun: str) -> list[Recording]:
     found = []
     for number, signal in enumerate(as_signals(signals)):
@@ -396,13 +362,3 @@ def _require_full_features(recipe: Recipe, channels: tuple[str, ...]) -> None:
 def _stored_layout(bundle: Bundle) -> ArrayLayout | None:
     part = bundle.files.get(LAYOUT_PART + ARRAYS)
     return None if part is None else ArrayLayout.from_part(safetensors.numpy.load(part))
-
-
-@contextmanager
-def _as_input_errors() -> Iterator[None]:
-    try:
-        yield
-    except HarstreamError as error:
-        if isinstance(error, InputError) or error.code not in USERS_OWN:
-            raise
-        raise InputError(error.code, error.message) from None

@@ -8,14 +8,14 @@ from typing import Any
 from msgspec import structs
 
 from harstream import names
-from harstream.api import Command, Recognizer, new_version
+from harstream.api import Command, Recognizer
 from harstream.datasets.recordings import Recording
 from harstream.editing import forgetting
 from harstream.editing.result import Result
 from harstream.errors import HarstreamError
 from harstream.protocol import requests
 from harstream.store.archive import from_archive
-from harstream.store.bundle import Bundle, DamagedError, pack
+from harstream.store.bundle import Bundle, DamagedError, new_version, pack
 from harstream.store.folder import ModelFolder
 from harstream.store.writer import Purge
 from harstream_adapters import SourceSettings

@@ -2,7 +2,9 @@
 
 import hashlib
 import re
-from collections.abc import Callable
+import secrets
+import time
+from collections.abc import Callable, Mapping
 from typing import Annotated, TypeVar
 
 import msgspec
@@ -70,6 +72,12 @@ def pack(version: Model, manifest: Manifest) -> Bundle:
         # safetensors writes an array's memory as it lies, whatever its strides.
         files[part + ARRAYS] = safetensors.numpy.save({name: array.copy("C") for name, array in arrays.items()})
     return Bundle(msgspec.structs.replace(manifest, sha256={name: _digest(files[name]) for name in files}), files)
+
+
+def new_version(model: Model, change: str, lineage: Mapping[str, int]) -> Bundle:
+    """The model as files. A label that `lineage` lacks gets a new number."""
+    lineage = {label: lineage.get(label, secrets.randbits(48)) for label in model.metadata.labels}
+    return pack(model, Manifest(metadata=model.metadata, change=change, created=time.time(), lineage=lineage))
 
 
 def gather(read: Callable[[str], bytes | None]) -> Bundle:
