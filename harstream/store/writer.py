@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from harstream.errors import HarstreamError, storing
 from harstream.store import disk
-from harstream.store.bundle import ARRAYS, MANIFEST, MEMORY, Bundle, seal
+from harstream.store.bundle import ARRAYS, MANIFEST, MEMORY, SERVING, Bundle, seal
 from harstream.store.folder import INDEX, Index, ModelFolder
 from harstream_adapters import is_stray
 
@@ -181,9 +181,13 @@ class ModelWriter(ModelFolder):
                     disk.sync_folder(path.parent)
 
     def _check_is_ours(self) -> None:
+        """Other programs also have an index.json or a versions/, which a change would overwrite or sweep."""
         self.manifests()  # Refuses a newer format before anything is touched.
-        entries = {path.name for path in self.path.iterdir() if not is_stray(path)}
-        if entries - {"lost+found"} and not entries & {INDEX, "versions"}:
+        files = (self.place(number, name) for number in self._numbers() for name in SERVING)
+        if self.stored_index() or any(map(Path.exists, files)):
+            return
+        entries = {path for path in self.path.iterdir() if not is_stray(path) and path.name != "lost+found"}
+        if entries - {path for path in self.path.glob("versions/") if not any(path.iterdir())}:
             raise HarstreamError("bad_input", f"{self.path} holds other files and no model; name a new or empty folder")
 
     def erase_if_empty(self) -> None:

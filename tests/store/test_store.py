@@ -199,10 +199,15 @@ def test_a_first_version_that_cannot_be_stored_leaves_nothing_behind(tmp_path, b
     assert list(tmp_path.iterdir()) == []
 
 
-def test_a_folder_of_other_files_is_not_made_a_model(tmp_path):
-    (tmp_path / "take1.csv").write_text("1,2,3")
+@pytest.mark.parametrize("names", [["take1.csv"], ["index.json"], ["versions/1/notes.txt", "memory/2024"]])
+def test_a_folder_of_other_files_is_not_made_a_model(tmp_path, names):
+    for name in names:
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text('{"mine": true}')
+    before = contents(tmp_path)
     with pytest.raises(HarstreamError, match="holds other files"):
         ModelWriter(tmp_path)
+    assert contents(tmp_path) == before
 
 
 def test_a_command_on_the_folder_prunes_no_more_than_the_daemon_would(folder, bundle):
