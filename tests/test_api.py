@@ -129,20 +129,16 @@ def test_plain_names_give_every_feature(names, fitted):
     assert list(plain.predict(EXAM)) == ANSWERS
 
 
-class Frame:
-    """What `Recognizer` asks of a data frame."""
-
-    def __init__(self, values, columns):
-        self.values, self.columns = values, columns
-
-    def __getitem__(self, names):
-        return self.values[:, [self.columns.index(name) for name in names]]
+def test_lists_are_taken_and_masked_values_are_gaps(fitted):
+    assert list(fitted.predict([one.tolist() for one in EXAM])) == ANSWERS
+    spiked = EXAM[1].copy()
+    spiked[::50] = -999
+    assert list(fitted.predict([np.ma.masked_equal(spiked, -999)])) == ["walking"]
 
 
-def test_lists_and_data_frames_are_taken():
-    recognizer = new(None).fit([Frame(one, PLAIN) for one in TAUGHT], KNOWN)
-    assert list(recognizer.predict([Frame(one[:, ::-1], PLAIN[::-1]) for one in EXAM])) == ANSWERS
-    assert list(recognizer.predict([one.tolist() for one in EXAM])) == ANSWERS
+def test_a_time_column_without_a_unit_is_preferred_to_the_rate(fitted):
+    slow = [np.column_stack([40 * np.arange(len(one[::2])), one[::2]]) for one in EXAM]
+    assert list(fitted.set_params(channels=["timestamp", *CHANNELS]).predict(slow)) == ANSWERS
 
 
 def test_a_table_needs_no_names_and_no_rate():
@@ -168,7 +164,7 @@ def test_rows_with_nan_are_gaps_and_short_clips_are_named(fitted):
     ("recognizer", "given", "labels", "cause"),
     [
         (new(None), TAUGHT, KNOWN, "name the 6, as in channels="),
-        (new(list("pqrstu")), TAUGHT, KNOWN, "Name them as in acc_x"),
+        (new(list("ijklmn")), TAUGHT, KNOWN, "Name them as in acc_x"),
         (new("ax,ay,az"), TAUGHT, KNOWN, "list of names"),
         (new(PLAIN[:3]), TAUGHT, KNOWN, "name each in `channels`"),
         (new(rate=None), TAUGHT, KNOWN, "give it with `rate`"),
@@ -184,7 +180,7 @@ def test_rows_with_nan_are_gaps_and_short_clips_are_named(fitted):
         (new(), [TAUGHT[0] * 1j], ["a"], "complex"),
         (new(), [[["a"] * 6]], ["a"], "not a table of real numbers"),
         (new(), [one[:30] for one in TAUGHT], KNOWN, "half a window"),
-        (new(), [Frame(TAUGHT[0], PLAIN)], ["a"], r"lack \[acc_x"),
+        (new(), dict(zip(KNOWN, TAUGHT, strict=True)), KNOWN, "are a dict"),
         (new(COLUMNS), [Wearer().signal("walking", 9)[::-1]], ["a"], "runs backwards"),
     ],
 )
