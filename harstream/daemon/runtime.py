@@ -158,9 +158,9 @@ class Runtime:
             stream.follow_model()
 
     async def _reload_if_damaged(self, slot: Slot, recipe: str | None) -> None:
-        """Read a damaged model again, in case it has been restored."""
+        """Read a model again if it was damaged, or its folder has been replaced."""
         before = slot.current
-        if before.warning and not any(job.slot is slot for job in self.jobs.open):
+        if slot.outdated and not any(job.slot is slot for job in self.jobs.open):
             model = await asyncio.to_thread(slot.load, _recipe(recipe))
             if slot.current is before and (before.fault or not model.fault):  # A model that works is never given up.
                 slot.current = model

@@ -32,9 +32,7 @@ class ModelWriter(ModelFolder):
         self._keep = keep
         with storing(f"cannot write to {self.path}"):
             disk.make_folder(path)
-            if (lock := disk.lock(path)) is None:
-                raise HarstreamError("busy", f"{path} is in use by a daemon or another command; ask the daemon instead")
-        self._lock = lock
+            self._lock = self._take_lock()
         try:
             self._check_is_ours()
         except BaseException:
@@ -42,6 +40,14 @@ class ModelWriter(ModelFolder):
             raise
         with suppress(OSError):  # A read-only folder can still be served.
             self._sweep()
+
+    @property
+    def replaced(self) -> bool:
+        """Whether another folder now stands at the path, as after a restore. The lock is then on the old one."""
+        try:
+            return not os.path.samestat(os.fstat(self._lock), self.path.stat())
+        except OSError:
+            return False
 
     def close(self) -> None:
         os.close(self._lock)
@@ -82,10 +88,20 @@ class ModelWriter(ModelFolder):
             cause = f"files of older versions in {self.path} cannot be replaced: {error.strerror}"
             raise HarstreamError("storage", f"the label is forgotten, but {cause}; each start tries again") from None
 
+    def _take_lock(self) -> int:
+        if (lock := disk.lock(self.path)) is None:
+            cause = f"{self.path} is in use by a daemon or another command"
+            raise HarstreamError("busy", f"{cause}; ask the daemon instead")
+        return lock
+
     @contextmanager
     def _changing(self) -> Iterator[Index]:
         """A change that fails at any step before its sweep is undone, so that `failed` means what it says."""
         with storing(f"cannot write to {self.path}"):
+            if self.replaced:
+                self._check_is_ours()
+                old, self._lock = self._lock, self._take_lock()
+                os.close(old)
             self._settle()
             before = self.index()
             try:

@@ -36,6 +36,11 @@ class Slot:
     def locked(self) -> bool:
         return self._writer is not None
 
+    @property
+    def outdated(self) -> bool:
+        """Whether a reload should read the folder again: it was damaged, or has been replaced."""
+        return bool(self.current.warning or (self._writer and self._writer.replaced))
+
     def load(self, recipe: Recipe | None) -> LoadedModel:
         """What the folder holds now. It is locked anew, because a restore may have replaced the folder itself."""
         self.close()

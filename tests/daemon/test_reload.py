@@ -1,5 +1,6 @@
 """SIGHUP, and what subscribers hear after a restart."""
 
+import shutil
 import signal
 import socket
 
@@ -63,3 +64,14 @@ def test_a_late_subscriber_hears_the_state_after_a_restart(tmp_path, model, sens
         state = next(daemon.client.subscribe("model/wrist/", timeout=60))
         assert (state.version, sorted(state.labels)) == (1, sorted(KNOWN))
         assert daemon.heard("health/wrist/")[-1]["state"] == "down"
+
+
+def test_a_reload_serves_a_backup_that_has_replaced_the_folder(tmp_path, model, sensor):
+    backup = shutil.copytree(model, tmp_path / "backup")
+    with Daemon(tmp_path, {"wrist": sensor.stream(model)}) as daemon:
+        assert daemon.client.wait(daemon.client.rename("walking", "strolling")).version == 2
+        shutil.rmtree(model)
+        backup.rename(model)
+        assert "reloaded" in reload(daemon)
+        assert daemon.windows(sensor, "walking", 10)[-1]["label"] == "walking"
+        assert daemon.client.wait(daemon.client.rename("walking", "hiking")).state == "done"

@@ -297,3 +297,13 @@ def test_any_run_of_changes_and_damage_agrees_with_a_plain_account(bundle, monke
                 assert (stored.number, bool(stored.warning)) == (max(self.sound) if damaged else self.current, damaged)
 
     run_state_machine_as_test(Life, settings=settings(max_examples=20, stateful_step_count=25))
+
+
+def test_a_writer_locks_a_folder_that_has_replaced_its_own_before_changing_it(folder, bundle, tmp_path):
+    with closing(ModelWriter(folder.path)) as writer:
+        shutil.copytree(folder.path.rename(tmp_path / "old"), folder.path)
+        with closing(ModelWriter(folder.path)), pytest.raises(HarstreamError, match="in use"):
+            writer.commit(bundle)
+        assert writer.commit(bundle) == 4
+        with pytest.raises(HarstreamError, match="in use"):
+            ModelWriter(folder.path)
