@@ -108,7 +108,8 @@ class Learner:
         if not job.open:
             return "cancelled"
         job.committing = True
-        job.version = await self._in_thread(result.store, slot.writer, self._on_loop(_swap, job, result, classifier))
+        writer, swap = slot.writer, self._on_loop(_swap, job, result, classifier)
+        job.version = await self._in_thread(result.store, writer, lambda number: swap(number, writer.unforgotten()))
         return "done"
 
     def _on_progress(self, job: Job, share: float) -> None:
@@ -161,8 +162,8 @@ class Learner:
         return partial(self._loop.call_soon_threadsafe, function, *arguments)
 
 
-def _swap(job: Job, result: Result, classifier: Classifier, number: int) -> None:
-    job.slot.swap(number, classifier.metadata, classifier)
+def _swap(job: Job, result: Result, classifier: Classifier, number: int, warning: str | None) -> None:
+    job.slot.swap(number, classifier.metadata, classifier, warning)
     job.renamed = result.renamed
 
 

@@ -7,7 +7,6 @@ memory/000007       that version's replay memory, if its method keeps one
 """
 
 import errno
-from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -96,7 +95,7 @@ class ModelFolder:
         for number in dict.fromkeys((index.current, *reversed(index.versions))) if index.versions else ():
             try:
                 warning = f"{fault}; using version {number} instead" if fault else self._restored(index, number)
-                return Stored(number, self.load(number), warning)
+                return Stored(number, self.load(number), "; ".join(filter(None, (warning, self.unforgotten()))) or None)
             except DamagedError as error:
                 if self.index() != index:  # Not damaged, but pruned while we read.
                     return self.current()
@@ -126,22 +125,25 @@ class ModelFolder:
             rows.append(row)
         return rows
 
+    def unforgotten(self) -> str | None:
+        """A warning if a backup has brought a forgotten label back. It holds until that is forgotten again."""
+        known = set[int]()
+        for number, manifest in self.manifests().items():
+            if manifest and known.intersection(manifest.forgot):
+                return f"a restored version knows the label that version {number} forgot, so `forget` it again"
+            known.update(manifest.lineage.values() if manifest else ())
+        return None
+
     def _restored(self, index: Index, current: int) -> str | None:
         """What the user should know after an older index was copied over the folder."""
         stored = self.stored_index()
         if not (stored and (newer := [number for number in index.versions if number > stored.newest])):
             return None
         kept = ", ".join(map(str, newer))
-        warning = (
+        return (
             f"{self.path / INDEX} is older than the versions {kept}, as after a backup was copied over it; "
             f"they are kept, and version {current} is current until you `rollback` to another"
         )
-        manifests = {number: manifest for number, manifest in self.manifests().items() if manifest}
-        for number in filter(manifests.__contains__, newer):
-            earlier = (manifest.lineage.values() for other, manifest in manifests.items() if other < number)
-            if not set(manifests[number].forgot).isdisjoint(chain(*earlier)):
-                warning += f"; the backup knows the label that version {number} forgot, so `forget` it again"
-        return warning
 
     def _numbers(self) -> list[int]:
         return sorted(int(path.name) for path in self.path.glob("versions/*") if path.name.isdecimal())

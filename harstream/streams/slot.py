@@ -69,8 +69,10 @@ class Slot:
         if writer:
             writer.close()
 
-    def swap(self, number: int, metadata: ModelMetadata, classifier: Classifier) -> None:
-        self.current = LoadedModel(number, metadata.recipe, metadata, classifier)
+    def swap(self, number: int, metadata: ModelMetadata, classifier: Classifier, warning: str | None = None) -> None:
+        self.current = LoadedModel(number, metadata.recipe, metadata, classifier, warning)
+        if warning:
+            log.error("%s", warning)
 
     def start_from(self, recipe: Recipe) -> None:
         """A model that has been taught nothing follows its configured recipe."""

@@ -4,7 +4,7 @@ import shutil
 import signal
 import socket
 
-from harness import KNOWN, Daemon, Sensor, eventually
+from harness import KNOWN, Daemon, Sensor, eventually, harstream
 
 
 def reload(daemon):
@@ -75,3 +75,19 @@ def test_a_reload_serves_a_backup_that_has_replaced_the_folder(tmp_path, model, 
         assert "reloaded" in reload(daemon)
         assert daemon.windows(sensor, "walking", 10)[-1]["label"] == "walking"
         assert daemon.client.wait(daemon.client.rename("walking", "hiking")).state == "done"
+
+
+def test_a_label_that_a_backup_brings_back_is_warned_of_until_it_is_forgotten_again(tmp_path, model, sensor):
+    backup = shutil.copytree(model, tmp_path / "backup")
+    with Daemon(tmp_path, {"wrist": sensor.stream(model)}) as daemon:
+        client = daemon.client
+
+        def warning_after(job):
+            assert client.wait(job).state == "done"
+            return client.status().models[model.name].warning
+
+        assert warning_after(client.forget("walking")) is None
+        shutil.copytree(backup, model, dirs_exist_ok=True)
+        assert "`forget` it again" in warning_after(client.rename("running", "jogging"))
+        assert "`forget` it again" in harstream("versions", "--model", model).stderr
+        assert warning_after(client.forget("walking")) is None
