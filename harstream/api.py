@@ -31,6 +31,7 @@ from harstream_adapters.formats.imu.units import check_units
 from harstream_common.schema import schema_of
 from harstream_models import UNKNOWN, methods, teaching
 from harstream_models.model import Floats, Model
+from harstream_models.plugins import METHODS
 from harstream_models.recipe import Recipe, load_recipe
 from harstream_models.report import Progress, Report, stage
 
@@ -324,7 +325,9 @@ class Recognizer(Estimator):
         """`method` names one way to learn for the model's whole life, though most cover only some of its lessons."""
         if self._starts_anew(command):
             return methods.for_first_lesson(self.method) or self.method
-        return self.method if self.method in methods.COMMANDS["learn"] else None
+        if self.method is None or self.method in METHODS.built_in:
+            return self.method if self.method in methods.COMMANDS["learn"] else None
+        return self.method if hasattr(METHODS.load(self.method), "learn") else None
 
     def _drop_predictor(self) -> None:
         vars(self).pop("predictor", None)

@@ -68,6 +68,11 @@ def test_a_rejected_lesson_warns_and_changes_nothing_unless_forced(fitted):
         assert "strolling" in fitted.partial_fit(same, ["strolling"], force=True).classes_
 
 
+def test_a_later_lesson_does_not_pass_over_a_method_that_is_not_built_in(fitted):
+    with pytest.raises(ValueError, match="no method 'closed_form'"):
+        fitted.set_params(method="closed_form").partial_fit(signals(["waving"]), ["waving"])
+
+
 def test_it_starts_from_one_label():
     recognizer = new().partial_fit(TAUGHT[1:2], ["walking"])
     assert list(recognizer.predict(EXAM[1:3])) == ["walking", "unknown"]
