@@ -194,3 +194,19 @@ def test_a_stream_added_by_a_reload_shows_its_heat_map(page, daemon, sensor, mod
         tones = simulated.channel(64) + simulated.channel(64, seed=packet, limit=20)
         radio.send(simulated.esp32(tones, packet * 20_000))
     eventually(lambda: page.locator("canvas.heat").evaluate(COLOURS) > 10)
+
+
+def test_a_double_tap_counts_once(page, daemon, sensor):
+    page.get_by_label("Name the activity").fill("waving")
+    click(page, "Add another")
+    page.keyboard.type("stirring")
+    page.get_by_label("Countdown").select_option("none")
+    sent = []
+    page.on("request", lambda request: sent.append(request.post_data or ""))
+    page.get_by_role("button", name="Teach", exact=True).dblclick()
+    expect(page.locator("#job-title")).to_contain_text("waving")
+    daemon.windows(sensor, "waving", 15)
+    page.get_by_role("button", name="Finish now").dblclick()
+    expect(page.locator("#job-title")).to_contain_text("stirring")
+    assert [sum(f'"{command}"' in body for body in sent) for command in ("learn", "finish")] == [1, 1]
+    expect(page.locator("#verdict")).to_be_empty()

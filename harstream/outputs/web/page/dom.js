@@ -54,3 +54,13 @@ export function ask({ question, explanation, fields = [], agree, danger = false 
   $("dialog form").onsubmit = (event) => onAgree(new FormData(event.target));
   dialog.showModal();
 }
+
+// A double tap counts once. Its second half would end the next label's capture, or hit a button that has just appeared.
+function ignoreSecondTap(event) {
+  if (event.detail > 1 && event.target.closest("button")) {
+    event.preventDefault();
+    event.stopPropagation();
+  }
+}
+
+document.addEventListener("click", ignoreSecondTap, { capture: true });
