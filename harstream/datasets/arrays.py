@@ -67,7 +67,8 @@ class ArrayReader:
     def stream(self, chunks: Iterable[Any]) -> Iterator[Samples]:
         """Consecutive parts of one recording. A part may be a single row."""
         rows = 0
-        for chunk in [chunks] if hasattr(chunks, "columns") else chunks:
+        parts: Iterable[Any] = [chunks] if hasattr(chunks, "columns") else chunks
+        for chunk in parts:
             if np.ndim(chunk) == 1:
                 chunk = chunk.to_frame().T if hasattr(chunk, "to_frame") else np.atleast_2d(chunk)
             names, table = self._table(chunk)

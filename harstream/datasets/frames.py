@@ -26,7 +26,7 @@ def real_numbers(values: Any, refusal: str) -> NDArray[np.float64]:
         if np.iscomplexobj(values):
             raise TypeError("they are complex; give CSI as amplitudes in dB, as `harstream_adapters.read` does")
         if isinstance(values, np.ma.MaskedArray):
-            return values.astype(np.float64).filled(np.nan)
+            values = np.ma.filled(values.astype(np.float64), np.nan)
         return np.asarray(values, np.float64)
     except (TypeError, ValueError) as error:
         raise HarstreamError("bad_input", f"{refusal}: {error}") from None
