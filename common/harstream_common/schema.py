@@ -14,10 +14,11 @@ _SPELLINGS = {
     "acc": "a|acc|accl|accel|acceleration|accelerometer",
     "linacc": "la|(?:lin|linear|user)_?acc(?:el|eleration)?",
     "gyro": "g|w|gyr|gyro|gyroscope|rotation_?rate|angular_?velocity",
+    "gravity": "grav|gravity",
     "mag": "m|mag|magn|magnetometer|magnetic_?field",
 }
 _SENSOR = "(?P<sensor>" + "|".join(_SPELLINGS.values()) + ")"
-_AXIS = re.compile(r"(?:(?P<place>.+)_)?(?P<sensor>acc|linacc|gyro|mag)_(?P<axis>[xyz])")
+_AXIS = re.compile(r"(?:(?P<place>.+)_)?(?P<sensor>acc|linacc|gyro|mag|gravity)_(?P<axis>[xyz])")
 # These are slow to compile and most streams never need them, so they are compiled on first use.
 _PLAIN_AXES = (
     rf"(?:(?P<place>.+?)_)??{_SENSOR}_?(?P<axis>[xyz])",
@@ -36,7 +37,7 @@ class Triad:
     """One sensor's x, y and z."""
 
     place: str
-    sensor: str  # acc, linacc, gyro or mag.
+    sensor: str  # acc, linacc, gyro, mag or gravity.
     unit: str  # Empty where the names state none.
     columns: Columns
 
@@ -74,6 +75,16 @@ class Schema:
     receivers: tuple[Receiver, ...]
     rssi: Columns  # Also of sources that send no CSI.
     others: Columns  # Whatever is no axis of a triad, no subcarrier and no RSSI.
+    # A device's own estimates of gravity. They measure nothing new, so they are among `others` and not `triads`.
+    gravities: tuple[Triad, ...]
+
+    @property
+    def places(self) -> dict[str, dict[str, Triad]]:
+        """For each place, by sensor, all the vectors that turn together."""
+        places: dict[str, dict[str, Triad]] = {}
+        for triad in self.triads + self.gravities:
+            places.setdefault(triad.place, {})[triad.sensor] = triad
+        return places
 
     @property
     def links(self) -> tuple[Columns, ...]:
@@ -104,14 +115,16 @@ def schema_of(channels: tuple[str, ...]) -> Schema:
             rssi[match["receiver"] or ""] = column
         elif found := _axis(name):
             axes.setdefault(found[:3], {})[found[3]] = column
-    triads = tuple(Triad(*key, (own["x"], own["y"], own["z"])) for key, own in axes.items() if len(own) == 3)
+    vectors = [Triad(*key, (own["x"], own["y"], own["z"])) for key, own in axes.items() if len(own) == 3]
+    triads = tuple(one for one in vectors if one.sensor != "gravity")
+    gravities = tuple(one for one in vectors if one.sensor == "gravity")
     receivers = tuple(
         Receiver(name, tuple(map(tuple, own.values())), (rssi[name],) if name in rssi else ())
         for name, own in links.items()
     )
     claimed = {*rssi.values()}.union(*(one.columns for one in triads), *(one.columns for one in receivers))
     others = tuple(column for column in range(len(channels)) if column not in claimed)
-    return Schema(channels, triads, receivers, tuple(rssi.values()), others)
+    return Schema(channels, triads, receivers, tuple(rssi.values()), others, gravities)
 
 
 def stem_and_unit(name: str) -> tuple[str, str]:

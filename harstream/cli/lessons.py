@@ -170,7 +170,10 @@ def learn(
     sensor: Sensor = SENSOR,
     json: Json = False,
 ) -> int:
-    """Teach a new activity, or improve a known one, from the live stream or from files."""
+    """Teach a new activity, or improve a known one, from the live stream or from files.
+
+    The label `unknown` shows ordinary life, which makes false answers rarer.
+    """
     request = requests.Learn(labels=labels, seconds=seconds, delay=delay, method=method, force=force)
     return _teach(request, data, target, sensor, domains=domains, json=json)
 

@@ -23,7 +23,8 @@ from harstream.protocol.requests import Frame
 from harstream.store.archive import to_archive
 from harstream.streams.slot import Slot
 from harstream.streams.stream import Stream
-from harstream_models import ModelError, methods
+from harstream_models import UNKNOWN, ModelError, methods
+from harstream_models.model import NO_LABEL_YET
 
 T = TypeVar("T")
 Reply = tuple[msgspec.Struct | dict[str, Any], Frame | None]
@@ -78,10 +79,10 @@ class Commands:
                 return {"job": self._start(request, frames).id}, None
 
     async def _preview(self, request: requests.Forget) -> Forgetting:
-        slot, label = self._slot(request), names.label(request.label)
+        slot, label = self._slot(request), names.answer(request.label)
         lessons = tuple(job.id for job in self._runtime.jobs.teaching(slot, label))
         known = await asyncio.to_thread(forgetting.kept_labels, slot.writer)
-        if lessons and names.label(label, known) not in known:
+        if lessons and names.answer(label, known) not in known:
             preview = Forgetting(model=slot.name, label=label)
         else:
             plan = await asyncio.to_thread(forgetting.plan, slot.writer, slot.current.number, label)
@@ -180,9 +181,11 @@ def _labels_to_capture(request: requests.Teach, known: Sequence[str]) -> list[st
     shown = request.labels if request.label is None else (request.label, *request.labels)
     if bool(shown) == bool(request.recordings) or not all(one.label or one.spans for one in request.recordings):
         raise HarstreamError("bad_request", "give either a `label` to capture, or `recordings` that have labels")
-    check = names.label if isinstance(request, requests.Learn) else names.known_label
+    check = names.answer if isinstance(request, requests.Learn) else names.known_label
     labels = [check(label, known) for label in shown]
-    if len({*labels, *known}) > limits.LABELS:
+    if set(labels) == {UNKNOWN} and not known:
+        raise HarstreamError("bad_input", NO_LABEL_YET)
+    if len({*labels, *known} - {UNKNOWN}) > limits.LABELS:
         raise HarstreamError("limit", f"a model holds at most {limits.LABELS} labels")
     return labels
 

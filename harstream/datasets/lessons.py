@@ -1,7 +1,7 @@
 """Reads labelled recordings into a lesson, in memory that stops growing once there is more than a model can use."""
 
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 
 import numpy as np
@@ -14,7 +14,8 @@ from harstream.pipeline.resampler import Block, Start
 from harstream.protocol.requests import Attachment, Span
 from harstream_adapters import SourceSettings
 from harstream_models import UNKNOWN
-from harstream_models.model import ModelMetadata
+from harstream_models.model import Floats, ModelMetadata
+from harstream_models.orientation import rotated
 from harstream_models.recipe import MIN_WINDOW_SAMPLES, Recipe
 from harstream_models.report import Progress
 from harstream_models.training.dataset import Lesson, Take
@@ -40,32 +41,33 @@ def read_lesson(
     recipe, channels, known = (
         (model.recipe, model.channels, model.labels) if isinstance(model, ModelMetadata) else (model, (), ())
     )
-    usable = [one for one in recordings if set(_labels(one.about)) != {UNKNOWN}]  # Those serve `evaluate`.
-    spelling = _spellings(usable, known)
+    spelling = _spellings(recordings, known)
     taught, spare = (
         Reservoir[Origin](ROOM_BYTES, PIECE_WINDOWS * recipe.window_samples, recipe.seed) for _ in range(2)
     )
     skipped, overrun, longest = list[str](), list[str](), Counter[str]()
-    senders = [list(one.about.senders) for one in usable]
+    senders = [list(one.about.senders) for one in recordings]
 
     def begin(reservoir: Reservoir[Origin], number: int, domain: str, span: Span) -> int:
         label = spelling.get(span.label, "")
         return reservoir.begin((label, domain), (label, number, domain))
 
-    for number, (about, content, domain) in enumerate(usable):
+    for number, (about, content, domain) in enumerate(recordings):
         reservoir = taught if _labels(about) else spare
-        spans = [span for span in about.spans if span.label != UNKNOWN] or [Span(0, FOR_EVER_S, about.label or "")]
+        spans = list(about.spans) or [Span(0, FOR_EVER_S, about.label or "")]
         cutter = Cutter(spans, recipe.rate_hz, reservoir, partial(begin, reservoir, number, domain))
         with naming(about.name):
             if channels := channels or channels_of(content, settings):
-                cutter.cut(resampled(content, settings, recipe, channels, senders[number].append))
+                cutter.cut(
+                    _turned(resampled(content, settings, recipe, channels, senders[number].append), about, channels)
+                )
         for label, rows in cutter.longest.items():
             longest |= {spelling.get(label, ""): rows}
         if 2 * max(cutter.longest.values(), default=0) < recipe.window_samples:
             skipped.append(about.name)
         if about.spans and cutter.ahead:
             overrun.append(about.name)
-        progress((number + 1) / len(usable))
+        progress((number + 1) / len(recordings))
     least = recipe.window_samples / 2
     takes = [Take(label, rows, at, domain) for (label, at, domain), rows in taught.drain() if len(rows) >= least]
     for number in sorted({take.recording for take in takes}):
@@ -74,17 +76,15 @@ def read_lesson(
     lesson, notes = Lesson(channels, takes, [signal for _, signal in spare.drain() if len(signal) >= least]), []
     if skipped:
         notes.append(
-            f"skipped {len(skipped)} of {len(usable)} recordings, "
+            f"skipped {len(skipped)} of {len(recordings)} recordings, "
             f"shorter than half a window or broken into such parts: {_some(skipped)}"
         )
-    if unknowns := len(recordings) - len(usable):
-        notes.append(f"left out {unknowns} recordings of `{UNKNOWN}`, which is whatever was not taught")
     if overrun:
         notes.append(f"some labels start after their recording ends; times count from its start: {_some(overrun)}")
     for reservoir, kind in ((taught, "labelled"), (spare, "unlabelled")):
         if reservoir.kept_share < 1:
             notes.append(f"learned from {reservoir.kept_share:.0%} of the {kind} data, drawn from all over it")
-    given = Counter(spelling[label] for one in usable for label in _labels(one.about) if label != UNKNOWN)
+    given = Counter(spelling[label] for one in recordings for label in _labels(one.about))
     for label, count in given.items():
         if label not in lesson.labels:
             notes.append(_too_short(label, count, longest[label], recipe, new_model=isinstance(model, Recipe)))
@@ -137,6 +137,15 @@ class Cutter:
             self.longest |= {span.label: length}
 
 
+def _turned(steps: Iterable[Start | Block], about: Attachment, channels: tuple[str, ...]) -> Iterator[Start | Block]:
+    rotations: dict[str, Floats] = {place: np.array(rows, np.float32) for place, rows in about.rotations.items()}
+    for step in steps:
+        if rotations and isinstance(step, Block):
+            yield step._replace(values=rotated(step.values, channels, rotations))
+        else:
+            yield step
+
+
 def _labels(about: Attachment) -> list[str]:
     """The label of each of a recording's spans, or its one label. Empty for an unlabelled recording."""
     return [span.label for span in about.spans] or ([] if about.label is None else [about.label])
@@ -145,9 +154,9 @@ def _labels(about: Attachment) -> list[str]:
 def _spellings(recordings: Sequence[Recording], known: tuple[str, ...]) -> dict[str, str]:
     """Each label as it was given, and as the model spells it."""
     spelling: dict[str, str] = {}
-    for given in dict.fromkeys(label for one in recordings for label in _labels(one.about) if label != UNKNOWN):
-        spelling[given] = names.label(given, (*known, *spelling.values()))
-        if len({*known, *spelling.values()}) > limits.LABELS:
+    for given in dict.fromkeys(label for one in recordings for label in _labels(one.about)):
+        spelling[given] = names.answer(given, (*known, *spelling.values()))
+        if len({*known, *spelling.values()} - {UNKNOWN}) > limits.LABELS:
             raise HarstreamError("limit", f"a model holds at most {limits.LABELS} labels")
     return spelling
 

@@ -8,6 +8,7 @@ from harstream.errors import HarstreamError
 from harstream.protocol.messages import Forgetting
 from harstream.store.bundle import Manifest
 from harstream.store.folder import ModelFolder
+from harstream_models import UNKNOWN
 
 
 @dataclass(frozen=True)
@@ -32,13 +33,20 @@ class Plan:
 
 
 def kept_labels(folder: ModelFolder) -> list[str]:
-    """The labels of every kept version: after a rollback or an import, the current one may not know them all."""
-    return list(dict.fromkeys(chain(*(one.metadata.labels for one in folder.manifests().values() if one))))
+    """The labels of every kept version: after a rollback or an import, the current one may not know them all.
+
+    `unknown` is among them if a version holds counter-examples.
+    """
+    kept = [manifest.metadata for manifest in folder.manifests().values() if manifest]
+    labels = list(dict.fromkeys(chain(*(metadata.labels for metadata in kept))))
+    return [*labels, UNKNOWN] if any(metadata.counter_examples for metadata in kept) else labels
 
 
 def plan(folder: ModelFolder, base: int, label: str) -> Plan:
     manifests = folder.manifests()
     readable = {number: manifest for number, manifest in manifests.items() if manifest}
+    if names.answer(label) == UNKNOWN:
+        return _plan_for_counter_examples(folder, manifests)
     current = readable[base].lineage if base in readable else {}
     label = names.known_label(label, dict.fromkeys(chain(current, kept_labels(folder))))
     # The name that each label has now or, if the current version lacks it, had last.
@@ -68,4 +76,19 @@ def plan(folder: ModelFolder, base: int, label: str) -> Plan:
         edits=edits,
         emptied=tuple(n for n in edits if not any(edits[n].get(name, name) for name in readable[n].metadata.labels)),
         deleted=tuple(n for n in manifests if n not in readable or (n in wanted and n not in edits)),
+    )
+
+
+def _plan_for_counter_examples(folder: ModelFolder, manifests: dict[int, Manifest | None]) -> Plan:
+    holding = [number for number, manifest in manifests.items() if manifest and manifest.metadata.counter_examples]
+    if not holding:
+        raise HarstreamError("not_found", f"the model holds no counter-examples; `learn {UNKNOWN}` teaches them")
+    sound = [number for number in holding if folder.is_sound(number)]
+    return Plan(
+        label=UNKNOWN,
+        origins=frozenset(),
+        names=(UNKNOWN,),
+        edits={number: {UNKNOWN: None} for number in sound},
+        emptied=(),
+        deleted=tuple(n for n, manifest in manifests.items() if not manifest or (n in holding and n not in sound)),
     )

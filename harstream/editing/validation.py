@@ -23,6 +23,7 @@ from harstream_models import teaching
 from harstream_models.classifier import Classifier, GraphRunner
 from harstream_models.head.statistics import ClassStatistics
 from harstream_models.model import INPUT, PRETRAINED, Floats, Model, ModelMetadata
+from harstream_models.orientation import VECTORS, places_of
 
 PASSED = "passed"
 PR_SET_PDEATHSIG = 1
@@ -168,6 +169,13 @@ def _check_statistics(version: Model) -> None:
         raise ValueError("its statistics are missing or do not fit together") from None
     if {name: (a.shape, a.dtype) for name, a in head.items()} != {name: (a.shape, a.dtype) for name, a in due.items()}:
         raise ValueError("its head does not fit its labels and statistics")
+    if version.arrays["counter"]["means"].shape != (len(version.arrays["counter"]["counts"]), len(head["weights"])):
+        raise ValueError("its counter-examples do not fit its features")
+    if (bearings := version.arrays.get("bearings")) is not None:
+        shape = len(metadata.labels), len(places_of(metadata.channels)), VECTORS, 3
+        vectors = bearings.get("vectors", np.zeros(0))
+        if vectors.shape != shape or vectors.dtype != np.float32 or np.abs(vectors).max(initial=0) > 2:
+            raise ValueError("its bearings do not fit its labels and sensors")
 
 
 def _noise(metadata: ModelMetadata, count: int) -> Floats:

@@ -11,9 +11,15 @@ from harstream.jobs.capture import Capture, Origin, Shortfall
 from harstream.protocol import requests
 from harstream.protocol.messages import OUTCOMES, JobState, JobStatus, Problem
 from harstream.streams.slot import Slot
+from harstream_models.model import Floats
+from harstream_models.orientation import Orientation
 from harstream_models.report import Report
 
 WITHHELD = "this named a label that is no longer kept"
+TURNED = (
+    "The sensor may have been turned before this lesson, and was learned as it sits now. "
+    "If it was, `rollback`, do a movement that the model knows for ten seconds, and teach again."
+)
 
 
 def label_key(text: str) -> str:
@@ -36,6 +42,9 @@ class Job:
     labels_to_capture: list[str] = field(default_factory=list)  # The present one first.
     origin: Origin = field(default_factory=Origin)  # A live lesson takes all its labels from this one.
     shortfalls: list[Shortfall] = field(default_factory=list)
+    rotations: Mapping[str, Floats] = field(default_factory=dict)  # Its stream's, when a live lesson began.
+    began_in_doubt: bool = False  # Whether its sensor then seemed to have been turned, nobody knew how.
+    notes: list[str] = field(default_factory=list)
     in_lesson: bool = False  # For a rename or a forget: whether an open lesson was teaching its label.
     renamed: dict[str, str | None] = field(default_factory=dict)  # As in `Result`, once that is stored.
     queued_at: float | None = None
@@ -72,12 +81,27 @@ class Job:
         self.labels_to_capture = list(filter(None, map(present, self.labels_to_capture)))
         self.shortfalls = [one._replace(label=new) for one in self.shortfalls if (new := present(one.label))]
 
+    def orient(self, orientation: Orientation) -> None:
+        """Has the captures turned back, so that a lesson on a turned sensor fits all that was taught before.
+
+        A known label may have shown the turn only during the lesson. A new one can only have been mistaken for a turn.
+        """
+        assert isinstance(self.request, requests.Teach)
+        known = self.labels & set(map(label_key, self.slot.current.labels))
+        rotations = orientation.rotations if known else self.rotations
+        rows = {place: rotation.tolist() for place, rotation in rotations.items()}
+        self.request.recordings = tuple(replace(about, rotations=rows) for about in self.request.recordings)
+        if orientation.doubtful and (known or self.began_in_doubt):
+            self.notes.append(TURNED)
+
     def with_shortfalls(self, report: Report) -> Report:
         """The report, with what the captures lack."""
         reasons = [str(one) for one in self.shortfalls if one.serious]
         notes = [str(one) for one in self.shortfalls if not one.serious]
         accepted = report.accepted and not reasons
-        return replace(report, accepted=accepted, reasons=reasons + report.reasons, notes=report.notes + notes)
+        return replace(
+            report, accepted=accepted, reasons=reasons + report.reasons, notes=report.notes + notes + self.notes
+        )
 
     def erase_labels(self, labels: Collection[str]) -> None:
         """Drop every sentence that holds a forgotten label, which may also stand in a path or inside a word."""

@@ -124,7 +124,7 @@ class Learner:
             return {}
         renaming = isinstance(request, requests.Rename)
         known = slot.current.labels if renaming else await self._in_thread(kept_labels, slot.writer)
-        if (label := names.label(request.label, known)) in known:
+        if (label := (names.label if renaming else names.answer)(request.label, known)) in known:
             return {}
         if isinstance(request, requests.Forget):
             return {label: None}

@@ -66,6 +66,8 @@ class JobQueue:
         job.labels_to_capture = list(labels)
         if stream.health().state != "down":
             job.origin = Origin.of(stream)
+        if orientation := stream.pipelines[0].orientation:
+            job.rotations, job.began_in_doubt = orientation.rotations, orientation.doubtful
         self._capture_next(job, stream)
 
     def finish(self, job: Job) -> None:
@@ -126,6 +128,8 @@ class JobQueue:
         if job.labels_to_capture:
             self._capture_next(job, stream)
         elif job.frames and (job.request.force or not any(one.serious for one in job.shortfalls)):
+            if orientation := stream.pipelines[0].orientation:
+                job.orient(orientation)
             self._enqueue(job)
         else:
             job.report = job.with_shortfalls(Report(accepted=False, method=""))

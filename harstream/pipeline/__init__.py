@@ -1,4 +1,4 @@
 """From timed samples to activities and events, for the daemon and for recordings alike.
 
-`pipeline.Pipeline` joins the stages: `resampler`, `windows`, `inference` and `events`.
+`pipeline.Pipeline` joins the stages: `resampler`, `windows`, `reorientation`, `inference` and `events`.
 """

@@ -1,14 +1,14 @@
 """A model that is ready to answer, and the batcher that runs windows through it together."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from harstream.pipeline.windows import Window
-from harstream.store.bundle import MEMORY, SERVING, Bundle
+from harstream.store.bundle import BEARINGS, MEMORY, SERVING, Bundle
 from harstream_models import ModelError
 from harstream_models.classifier import BATCH_VALUES, Classifier, MarginalisingClassifier, Verdicts
 from harstream_models.features.motion import moving
@@ -54,13 +54,16 @@ class LoadedModel:
 def load_classifier(bundle: Bundle, *, patient: bool = False) -> Classifier:
     """A classifier that has run once, because the first run allocates and is slow. Recordings want it `patient`."""
     rest = Bundle(bundle.manifest, {name: content for name, content in bundle.files.items() if name != MEMORY})
-    version = Bundle(bundle.manifest, {name: bundle.files[name] for name in SERVING}).stored()
+    version = Bundle(
+        bundle.manifest, {name: rest.files[name] for name in (*SERVING, BEARINGS) if name in rest.files}
+    ).stored()
     if is_outdated(version.arrays["head"]):
         version = rest.version()
     metadata = version.metadata
     classifier = MarginalisingClassifier(
         metadata, version.graph, version.arrays["head"], lambda: rest.version().arrays, patient=patient
     )
+    classifier.bearings = version.arrays.get("bearings", {}).get("vectors")
     classifier.classify(np.zeros((1, metadata.recipe.window_samples, len(metadata.channels)), np.float32))
     return classifier
 
@@ -106,12 +109,21 @@ class Batcher:
         waiting, model, self._waiting = self._waiting, self._model, []
         if not (waiting and model):
             return
-        try:
-            verdicts = model.classify(self._inputs[: len(waiting)], self._channels)
-        except ModelError as error:
-            for _, _, reply in waiting:
-                reply(str(error))
-            return
-        rows = zip(verdicts.probabilities.tolist(), verdicts.novelty.tolist(), verdicts.moving.tolist(), strict=True)
-        for (window, time, reply), row in zip(waiting, rows, strict=True):
-            reply(Answer(model, window, time, *row) if math.isfinite(sum(row[0])) else NOT_FINITE)
+        answers = answered(model, self._channels, self._inputs[: len(waiting)], waiting)
+        for (_, _, reply), answer in zip(waiting, answers, strict=True):
+            reply(answer)
+
+
+def answered(
+    model: LoadedModel, channels: tuple[str, ...], inputs: Floats, about: Sequence[tuple[Window, float, object]]
+) -> list[Answer | str]:
+    """For each of the inputs, whose window and time lead its entry in `about`."""
+    try:
+        verdicts = model.classify(inputs, channels)
+    except ModelError as error:
+        return [str(error)] * len(inputs)
+    rows = zip(verdicts.probabilities.tolist(), verdicts.novelty.tolist(), verdicts.moving.tolist(), strict=True)
+    return [
+        Answer(model, window, time, *row) if math.isfinite(sum(row[0])) else NOT_FINITE
+        for (window, time, _), row in zip(about, rows, strict=True)
+    ]

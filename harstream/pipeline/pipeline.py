@@ -7,10 +7,12 @@ from harstream.errors import HarstreamError
 from harstream.pipeline.channels import DeadChannels
 from harstream.pipeline.events import Emit, EventEmitter, Smoother
 from harstream.pipeline.inference import Answer, Batcher, LoadedModel
+from harstream.pipeline.reorientation import Reorienter
 from harstream.pipeline.resampler import Block, Start, Timeline
 from harstream.pipeline.windows import Window, WindowBuffer
 from harstream.protocol.messages import Activity, Event
 from harstream_adapters import Samples
+from harstream_models.orientation import Orientation
 
 T = TypeVar("T")
 
@@ -56,6 +58,12 @@ class Pipeline:
         self._channels = model.metadata.channels if model.metadata else ()
         self._stages: Stages | None = None
         self._moving = False
+        self._reorienter = Reorienter.following(None, model)
+
+    @property
+    def orientation(self) -> Orientation | None:
+        """How the sensors have been turned, if the model can tell."""
+        return self._reorienter.orientation if self._reorienter else None
 
     @property
     def dead_channels(self) -> tuple[str, ...]:
@@ -79,6 +87,7 @@ class Pipeline:
             self.interrupt()
             self.emitter.smoother = Smoother(model.recipe)
         self.model, self._channels = model, channels
+        self._reorienter = Reorienter.following(None if differs else self._reorienter, model)
         return differs
 
     def interrupt(self) -> None:
@@ -116,9 +125,13 @@ class Pipeline:
 
     def _submit(self, window: Window) -> None:
         if (time := self._observer.admit(window)) is not None:
+            if self._reorienter:
+                window = self._reorienter.corrected(window)
             self.batcher.add(self.model, self._channels, window, time, self._on_reply)
 
     def _on_reply(self, reply: Answer | str) -> None:
+        if self._reorienter:
+            reply = self._reorienter.checked(reply)
         if isinstance(reply, str):
             self.emitter.interrupt(self._observer.interruption_time(self.emitter.sensor_time))
             self._observer.on_failure(reply)

@@ -81,6 +81,7 @@ class ModelState(Struct, kw_only=True):
     model: str
     version: int  # 0 until the first lesson.
     labels: tuple[str, ...]
+    counter_examples: bool = False  # Whether it has been shown ordinary life.
     warning: str | None = None
     job: JobStatus | None = None
 
@@ -139,5 +140,9 @@ class Forgetting(Struct, kw_only=True):
             "These streams use the model, and will no longer recognise it: {}.": self.streams,
             "It is dropped from the lessons under way: {}.": self.lessons,
         }
+        if self.label == "unknown":
+            facts = {"All counter-examples are taken out of these versions: {}.": self.rewritten} | {
+                sentence: items for sentence, items in facts.items() if items is self.deleted or items is self.lessons
+            }
         sentences = (sentence.format(", ".join(map(str, items))) for sentence, items in facts.items() if items)
         return replace(self, summary=(*sentences, "No rollback brings it back."))

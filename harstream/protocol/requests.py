@@ -29,6 +29,10 @@ class Span(Struct, frozen=True, forbid_unknown_fields=True):
     label: str
 
 
+Cosine = Annotated[float, Meta(ge=-1.001, le=1.001)]
+Row = tuple[Cosine, Cosine, Cosine]
+
+
 class Attachment(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True, kw_only=True):
     """Describes one further frame, which holds a recording in any supported format."""
 
@@ -36,6 +40,8 @@ class Attachment(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=
     spans: tuple[Span, ...] = ()
     name: str = "the recording"  # For messages only.
     senders: tuple[Annotated[str, Meta(pattern=MAC)], ...] = ()  # For CSI whose format names none.
+    # By place, the matrix that turns a worn sensor's x, y and z back to how they were when the model was taught.
+    rotations: dict[str, tuple[Row, Row, Row]] = {}
 
 
 class Teach(AboutModel, kw_only=True):

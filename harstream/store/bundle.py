@@ -19,6 +19,7 @@ FORMAT = 2
 MANIFEST, GRAPH, ARRAYS = "manifest.json", "graph.onnx", ".safetensors"
 MEMORY = f"memory{ARRAYS}"
 SERVING = (GRAPH, f"head{ARRAYS}")
+BEARINGS = f"bearings{ARRAYS}"  # Serving reads them too, where a model has them.
 
 FileName = Annotated[str, msgspec.Meta(pattern=rf"\A({re.escape(GRAPH)}|[a-z_]{{1,40}}{re.escape(ARRAYS)})\Z")]
 T = TypeVar("T")

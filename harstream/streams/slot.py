@@ -82,4 +82,11 @@ class Slot:
     def state(self, job: JobStatus | None = None) -> ModelState:
         model = self.current
         version = 0 if model.fault else model.number
-        return ModelState(model=self.name, version=version, labels=model.labels, warning=model.warning, job=job)
+        return ModelState(
+            model=self.name,
+            version=version,
+            labels=model.labels,
+            counter_examples=bool(model.metadata and model.metadata.counter_examples),
+            warning=model.warning,
+            job=job,
+        )

@@ -62,12 +62,20 @@ class Verdicts(NamedTuple):
 class Classifier:
     def __init__(self, metadata: ModelMetadata, graph: bytes, head: Arrays) -> None:
         self.metadata = metadata
+        self.bearings: Floats | None = (
+            None  # [labels, places, vectors, 3]. With them, a stream follows a turned sensor.
+        )
         self._extract = GraphRunner(graph)
         self._motion = motion_of(metadata.recipe, metadata.channels)
         try:
             self._head = Head(**head)
         except TypeError:
             raise ModelError("the model's head is damaged: it does not hold the arrays that a head needs") from None
+
+    @property
+    def moves(self) -> list[bool]:
+        """Whether each label is a movement, as opposed to a posture."""
+        return list((self._head.moves > 0).tolist())
 
     def classify(self, windows: Floats) -> Verdicts:
         if self.metadata.labels and len(windows):

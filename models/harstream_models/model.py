@@ -19,6 +19,7 @@ Arrays = dict[str, NDArray[Any]]
 
 INPUT, OUTPUT = "windows", "features"  # The two ends of a model's graph.
 PRETRAINED = "pretrain"  # Stands for the method in the result of Cosmo's unlabelled stage.
+NO_LABEL_YET = "the model has no label yet, so all is `unknown` already; teach an activity first"
 
 
 class ModelMetadata(msgspec.Struct, frozen=True, kw_only=True):
@@ -28,12 +29,13 @@ class ModelMetadata(msgspec.Struct, frozen=True, kw_only=True):
     channels: tuple[str, ...]
     labels: tuple[str, ...]
     method: str  # The method that `train` used.
+    counter_examples: bool = False  # Whether it has been shown ordinary life.
     senders: tuple[str, ...] = ()  # The CSI senders whose signal taught it, where the recordings name them.
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """`graph` is the features and the encoder, as one ONNX model. Of the parts in `arrays`, serving needs only "head".
+    """`graph` is the features and the encoder, as one ONNX model. Serving reads the parts "head" and "bearings".
 
     A part that has an array "label" holds rows that belong to those labels, and `forget` removes them with the label.
     """

@@ -9,17 +9,19 @@ import msgspec
 import numpy as np
 
 from harstream_common.schema import schema_of
-from harstream_models import ModelError, methods
+from harstream_models import UNKNOWN, ModelError, methods
 from harstream_models.classifier import GraphRunner
 from harstream_models.head.statistics import ClassStatistics
 from harstream_models.methods import Step
-from harstream_models.model import Arrays, Model, ModelMetadata, check_label, position_of
+from harstream_models.model import NO_LABEL_YET, Arrays, Model, ModelMetadata, check_label, position_of
 from harstream_models.plugins import CLOSED_FORM, METHODS, has_torch
 from harstream_models.recipe import Recipe
 from harstream_models.report import Outcome, Progress, Report, stage
 from harstream_models.training import gate
+from harstream_models.training.bearings import bearings_after
 from harstream_models.training.dataset import Examples, Lesson, choose
 from harstream_models.training.feature_set import FeatureSet
+from harstream_models.training.ordinary_life import with_ordinary_life, without_ordinary_life
 from harstream_models.training.pseudo_labels import Unlabelled, runs, with_pseudo_labels
 
 WIDEST_RANGE = 1e15  # Of one channel. Squares of much more overflow.
@@ -47,14 +49,16 @@ def train(
     chosen: Any = methods.load(method, "train")
     recipe.check_plugins()
     metadata = ModelMetadata(recipe=recipe, channels=lesson.channels, labels=(), method=method)
+    lesson, life = _apart(lesson, metadata)
     if not (examples := _examples(lesson, metadata)):
-        return _nothing_usable(recipe, method)
+        return _only_life(None, life, method)
     step = _run(method, partial(chosen.finish, pretrained) if pretrained else chosen.train, examples, progress)
     if lesson.unlabelled and not step.pseudo_labelled:
         step = _pseudo_labelled(step, examples)
     if recipe.features is msgspec.UNSET and (shortfall := recipe.sensor.shortfall(schema_of(lesson.channels))):
         notes.append(shortfall)
-    return _conclude(metadata, {}, examples, replace(step, notes=step.notes + notes), method, progress)
+    step = replace(step, notes=step.notes + notes)
+    return _with_life(_conclude(metadata, {}, examples, step, method, progress), life)
 
 
 def learn(
@@ -66,28 +70,34 @@ def learn(
     """
     method, notes = (method, []) if method else methods.default_to_learn(base.metadata)
     chosen = methods.load(method, "learn")
+    lesson, life = _apart(lesson, base.metadata)
     if not (examples := _examples(lesson, base.metadata)):
-        return _nothing_usable(base.metadata.recipe, method)
+        return _only_life(base, life, CLOSED_FORM if life else method)
     faulty = not force and gate.faults(examples, gate.WINDOWS_TO_LEARN)
     step = _run(
         method, partial((methods.load(CLOSED_FORM, "learn") if faulty else chosen).learn, base), examples, progress
     )
     if step.statistics is None:
         raise ModelError(f"the method '{method}' does not work: its step holds no statistics of the earlier lessons")
-    return _conclude(base.metadata, base.arrays, examples, replace(step, notes=step.notes + notes), method, progress)
+    step = replace(step, notes=step.notes + notes)
+    return _with_life(_conclude(base.metadata, base.arrays, examples, step, method, progress), life)
 
 
 def adapt(base: Model, lesson: Lesson, *, force: bool = False, progress: Progress = _quiet) -> Outcome:
     """Fits known labels to a new person or placement, in closed form."""
+    lesson, life = _apart(lesson, base.metadata)
     for label in lesson.labels:
         position_of(label, base.metadata)
     if not (examples := _examples(lesson, base.metadata)):
-        return _nothing_usable(base.metadata.recipe, ADAPT)
+        return _only_life(base, life, ADAPT)
     step = Step(base.graph, ClassStatistics.from_parts(base.arrays))
-    return _conclude(base.metadata, base.arrays, examples, step, ADAPT, progress)
+    return _with_life(_conclude(base.metadata, base.arrays, examples, step, ADAPT, progress), life)
 
 
 def forget(model: Model, label: str) -> Model:
+    """`unknown` stands for all the counter-examples."""
+    if label == UNKNOWN:
+        return without_ordinary_life(model)
     metadata = model.metadata
     gone = position_of(label, metadata)
     kept = np.delete(np.arange(len(metadata.labels)), gone)
@@ -141,12 +151,38 @@ def _examples(lesson: Lesson, metadata: ModelMetadata) -> Examples:
             f"the lesson has {', '.join(lesson.channels)}, but the model has {', '.join(metadata.channels)}"
         )
     for take in lesson.takes:
-        check_label(take.label)
+        if take.label != UNKNOWN:
+            check_label(take.label)
         if len(take.signal) and not np.ptp(take.signal, axis=0).max() < WIDEST_RANGE:
             raise ModelError(
                 f"a recording of '{take.label}' holds values that are not finite, or far beyond a sensor's"
             )
     return choose(lesson, metadata.recipe, metadata.labels)
+
+
+def _apart(lesson: Lesson, metadata: ModelMetadata) -> tuple[Lesson, Examples]:
+    """The lesson without its takes of ordinary life, and the examples of those."""
+    life = Lesson(lesson.channels, [take for take in lesson.takes if take.label == UNKNOWN])
+    rest = replace(lesson, takes=[take for take in lesson.takes if take.label != UNKNOWN])
+    return rest, _examples(life, msgspec.structs.replace(metadata, labels=()))
+
+
+def _only_life(base: Model | None, life: Examples, method: str) -> Outcome:
+    """The outcome of a lesson that holds nothing of any label."""
+    if not life:
+        return _nothing_usable(life.recipe, method)
+    if not (base and base.metadata.labels):
+        return Outcome(None, Report(accepted=False, method=method, reasons=[NO_LABEL_YET], windows=len(life)))
+    reasons = [fault.reason for fault in gate.faults(life, gate.WINDOWS_TO_ADAPT)]
+    return _with_life(Outcome(base, Report(accepted=not reasons, method=method, reasons=reasons)), life)
+
+
+def _with_life(outcome: Outcome, life: Examples) -> Outcome:
+    if not (life and outcome.model):
+        return outcome
+    (model, notes), report = with_ordinary_life(outcome.model, life), outcome.report
+    notes = report.notes + notes if report.accepted else report.notes
+    return Outcome(model, msgspec.structs.replace(report, notes=notes, windows=report.windows + len(life)))
 
 
 def _nothing_usable(recipe: Recipe, method: str) -> Outcome:
@@ -168,6 +204,8 @@ def _conclude(
     old = step.statistics or ClassStatistics.empty(np.zeros(features.plain.shape[1]))
     judged = gate.assess(old, parts.get("forecast"), features, extract, step.reasons, adapting=method == ADAPT)
     metadata = msgspec.structs.replace(metadata, labels=examples.labels)
+    if old.traits.turning.any():
+        parts = parts | {"bearings": bearings_after(parts.get("bearings"), examples, adapting=method == ADAPT)}
     model = Model(metadata, step.graph, parts | step.parts | judged.parts)
     skipped = [label for label in examples.lesson.labels if label not in examples.labels]
     notes = step.notes + [f"'{label}' was left out: it has less than half a window of data." for label in skipped]

@@ -10,6 +10,7 @@ from harstream_common.schema import schema_of
 from harstream_models import ModelError
 from harstream_models.features.csi_traits import csi_traits
 from harstream_models.features.imu_layout import ImuLayout
+from harstream_models.head.counter_examples import CounterExamples
 from harstream_models.head.lda import LDA
 from harstream_models.head.statistics import ClassStatistics
 from harstream_models.head.traits import FeatureTraits
@@ -34,7 +35,9 @@ def upgraded(model: Model) -> Model:
             counts = parts[name]["counts"]
             parts[name] = parts[name] | {"takes": np.where(worn & (counts >= MANY_WINDOWS), MANY_TAKES, counts > 0)}
         traits = _traits(model.metadata, fixed=int(np.sum(parts["trust"]["doubt"] == 0)))
-        statistics = ClassStatistics.from_parts(parts | {"traits": vars(traits.resized(len(head["weights"])))})
+        size = len(head["weights"])
+        parts |= {"traits": vars(traits.resized(size)), "counter": vars(CounterExamples.none(size))}
+        statistics = ClassStatistics.from_parts(parts)
         kept = LDA(head["weights"], head["bias"], head["gaps"])
         return replace(model, arrays=parts | statistics.parts(model.metadata.recipe, kept))
     except (KeyError, TypeError, ValueError, IndexError):

@@ -115,7 +115,7 @@ def test_evaluate_takes_a_folder_of_unknowns_and_names_labels_that_the_model_lac
     (scores,) = json_from("evaluate", "--model", model, tmp_path)
     assert (scores["accuracy"], scores["untaught"]) == (1, ["stirring"])
     lesson = harstream("learn", "--from", tmp_path, "--model", model, "--method=closed-form")
-    assert "left out 1 recordings of `unknown`" in lesson.stdout
+    assert "s of ordinary life" in lesson.stdout
 
 
 def test_a_logger_that_was_started_and_stopped_is_skipped(model, tmp_path):

@@ -19,7 +19,7 @@ MALFORMED = [
     ([b'{"command": "status"}', b"more"], "bad_request", "frames"),
     ([b'{"command": "job", "id": "nope"}'], "not_found", "nope"),
     ([b'{"command": "learn"}'], "bad_request", "label"),
-    ([b'{"command": "learn", "label": "unknown"}'], "bad_input", "reserved"),
+    ([b'{"command": "adapt", "label": "unknown"}'], "bad_input", "reserved"),
     ([b'{"command": "learn", "label": "x", "seconds": -1}'], "bad_request", "seconds"),
     ([b'{"command": "learn", "label": "x", "stream": "ankle"}'], "not_found", "choose from: wrist"),
     ([b'{"command": "learn", "label": "x", "method": "magic"}'], "bad_request", "closed-form"),

@@ -215,3 +215,10 @@ def test_a_daemon_serves_on_through_a_refusal_and_through_a_graph_that_fails_on_
     )
     assert daemon.client.wait(daemon.client.rollback()).version == 1
     assert daemon.windows(sensor, "walking", 8)[-1]["label"] == "walking"
+
+
+@pytest.mark.parametrize(("part", "name"), [("bearings", "vectors"), ("counter", "means"), ("traits", "weights")])
+def test_an_array_that_lacks_a_column_is_refused(honest, part, name):
+    arrays = honest.version().arrays
+    with pytest.raises(HarstreamError, match="do not fit"):
+        validate(export(honest, arrays=arrays | {part: arrays[part] | {name: arrays[part][name][..., :-1]}}))

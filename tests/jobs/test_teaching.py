@@ -8,8 +8,10 @@ import numpy as np
 import pytest
 
 from harness import KNOWN, Daemon, eventually, recording
-from harstream import HarstreamError
+from harstream import HarstreamError, Recognizer
 from harstream.demo.wearer import Wearer
+from harstream.store.folder import ModelFolder
+from models.movements import signal as signal_of
 
 
 def labels(daemon):
@@ -170,3 +172,41 @@ def test_sigterm_stops_cleanly_in_the_middle_of_a_job(daemon, sensor, model, mom
     assert daemon.heard("event/")[-1]["kind"] == "end"
     assert daemon.heard("model/")[-1]["job"]["state"] == "cancelled"
     assert len(list(model.glob("versions/*"))) == 1
+
+
+def test_ordinary_life_is_learned_live_and_forgotten_in_every_version(daemon, sensor, model):
+    assert daemon.teach(sensor, "Unknown", "waving").state == "done"
+    assert daemon.teach(sensor, "stirring", method="closed-form").state == "done"
+    state = daemon.client.status().models["wrist"]
+    assert (set(state.labels), state.counter_examples) == ({*KNOWN, "stirring"}, True)
+    assert daemon.client.preview_forget("unknown").rewritten == (2, 3)
+    assert daemon.client.wait(daemon.client.forget("unknown")).state == "done"
+    assert not daemon.client.status().models["wrist"].counter_examples
+    assert not any(ModelFolder(model).load(number).version().arrays["counter"]["means"].size for number in (2, 3, 4))
+    assert daemon.windows(sensor, "stirring", 10)[-1]["label"] == "stirring"
+    with pytest.raises(HarstreamError, match="no counter-examples"):
+        daemon.client.preview_forget("unknown")
+
+
+def test_ordinary_life_is_refused_at_once_before_any_label(tmp_path, sensor):
+    with Daemon(tmp_path, {"wrist": sensor.stream("wrist")}) as daemon, pytest.raises(HarstreamError, match="first"):
+        daemon.client.learn("unknown")
+
+
+def test_a_lesson_on_a_turned_sensor_is_learned_as_if_it_were_not_turned(daemon, sensor, model):
+    upright = sensor.wearer.signal
+
+    def upside_down(*arguments):
+        return upright(*arguments) * [1, -1, 1, -1, -1, 1, -1]
+
+    sensor.wearer.signal = upside_down
+    assert daemon.windows(sensor, "resting", 10)[-1]["label"] == "unknown"
+    daemon.windows(sensor, "walking", 10)
+    assert daemon.teach(sensor, "waving", method="closed-form").state == "done"
+    job = daemon.client.adapt("resting", seconds=10)
+    sensor.show("resting", 11)
+    assert daemon.client.wait(job).state == "done"
+    assert daemon.windows(sensor, "resting", 10)[-1]["label"] == "resting"
+    stored = Recognizer.load(model)
+    assert stored.predict([signal_of("resting"), signal_of("waving")]).tolist() == ["resting", "waving"]
+    assert stored.bundle_.version().arrays["bearings"]["vectors"][:, 0, 0].mean(0) @ signal_of("resting")[0, :3] > 0

@@ -106,11 +106,11 @@ def test_watching_and_teaching(page, daemon, sensor):
 
 def test_a_lesson_that_is_refused_cancelled_or_rejected_says_why(page, daemon, sensor):
     page.get_by_label("Name the activity").fill("fine")
-    for second in ("", "unknown"):
+    for second in ("", "x" * 200):
         click(page, "Add another")
         page.keyboard.type(second)
     click(page, "Teach")
-    expect(page.locator("#verdict")).to_contain_text("reserved; choose another")
+    expect(page.locator("#verdict")).to_contain_text("characters, not 200")
 
     daemon.client.learn("later", delay=600, method="closed-form")  # The page follows a job that it did not start.
     expect(page.locator("#job-title")).to_contain_text("Get ready")

@@ -15,6 +15,7 @@ MOST_NOVELTY = 1e4
 TURNED = 2.0  # A sensor has turned if the features that show it lie this far from the label's, as a mean square.
 MOST_GRAVITY = 0.2  # A movement is the same any way round, so the direction of gravity adds at most this novelty.
 STEEPNESS = 6  # How quickly confidence falls with novelty.
+RIVAL_MARGIN = 3.0  # By how much a cluster of counter-examples must outscore a label.
 ROWS = 256
 
 
@@ -37,9 +38,9 @@ class Head(LDA):
     usual: Floats
     means: Floats  # [K, D]
     gravity: Floats  # [D]: 1 for the features that hold the direction of gravity.
-    # A second discriminant, on the features that stay the same when the sensor turns. It may have no columns.
-    invariant_weights: Floats
-    invariant_bias: Floats
+    # The next two hold weights [D, columns] over a last row of biases, and may have no columns.
+    invariant: Floats  # A second discriminant, on the features that stay the same when the sensor turns.
+    rivals: Floats  # For each discriminant, one of the labels followed by the clusters of counter-examples.
 
     def arrays(self) -> Arrays:
         return {field.name: getattr(self, field.name) for field in fields(self)}
@@ -47,12 +48,17 @@ class Head(LDA):
     def assess(self, features: Floats) -> list[Verdict]:
         """Arrays do the work that grows with the features. The rest is quicker in plain numbers, for few windows."""
         weights, bias = self._discriminants
-        scores = (features @ weights + bias).reshape(len(features), -1, len(self.bias))
-        best = scores.argmax(2)
+        scores, count, size = features @ weights + bias, len(features), len(self.bias)
+        own = scores[:, : size + self.invariant.shape[1]].reshape(count, -1, size)
+        best = own.argmax(2)
         away = features[:, None] - self.means.take(best, 0)
         distances = np.vecdot(self.precisions.take(best, 0), (away * away)[:, :, None])
         ups = features.take(self._gravity, 1)
-        return list(map(self._verdict, scores.tolist(), best.tolist(), distances.tolist(), ups.tolist()))
+        verdicts = list(map(self._verdict, own.tolist(), best.tolist(), distances.tolist(), ups.tolist()))
+        if self.rivals.shape[1]:
+            rivals = scores[:, -self.rivals.shape[1] :].reshape(count, own.shape[1], -1)
+            return list(map(self._contested, verdicts, rivals.tolist()))
+        return verdicts
 
     def novelty(self, features: Floats) -> Floats:
         """Of any number of windows."""
@@ -83,11 +89,18 @@ class Head(LDA):
         total = sum(odds)
         return Verdict(label, [one / total for one in odds], novelty, turned)
 
+    def _contested(self, verdict: Verdict, rivals: list[list[float]]) -> Verdict:
+        """The novelty at which the confidence is the label's probability against the best cluster, if that is more."""
+        scores = rivals[verdict.turned]
+        odds = max(scores[len(self.bias) :], default=-math.inf) - scores[verdict.best] - RIVAL_MARGIN
+        novelty = math.exp(min(odds / STEEPNESS, 1))
+        return verdict._replace(novelty=novelty) if novelty > verdict.novelty else verdict
+
     def _novelty(self, label: int, distances: list[float], up: list[float]) -> float:
         shape, gravity, _ = distances
         novelty = shape + gravity
         if self.moves.item(label):
-            if len(self.invariant_bias):
+            if self.invariant.shape[1]:
                 novelty = shape + min(gravity, MOST_GRAVITY)
         elif up:
             # Stillness at the angle of a movement, such as standing, must match closely. Lying need not.
@@ -97,7 +110,8 @@ class Head(LDA):
 
     @cached_property
     def _discriminants(self) -> tuple[Floats, Floats]:
-        return np.hstack([self.weights, self.invariant_weights]), np.concatenate([self.bias, self.invariant_bias])
+        whole = np.hstack([np.vstack([self.weights, self.bias]), self.invariant, self.rivals])
+        return whole[:-1], whole[-1]
 
     @cached_property
     def _gravity(self) -> Indices:

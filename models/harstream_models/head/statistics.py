@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from harstream_models.head import novelty, trelm
+from harstream_models.head.counter_examples import CounterExamples
 from harstream_models.head.lda import LDA, discriminant, gaps_at
 from harstream_models.head.moments import Moments, take_rows
 from harstream_models.head.open_set import Head
@@ -16,6 +17,8 @@ from harstream_models.recipe import Recipe
 
 ENDLESS_DOUBT = 1e9  # A feature of endless variance tells nothing, which is the same as leaving it out.
 ADAPTED_SHARE = 0.7  # How far the centre of what is familiar moves to an adaptation's windows.
+# A cluster of counter-examples whose centre has less novelty than this is a label that ordinary life contained.
+TAUGHT_BELOW = 0.6
 EARLIER_LESSONS = 4.0  # When a label is taught again, what came before counts for at most this many times as much.
 
 
@@ -27,6 +30,7 @@ class ClassStatistics:
     doubt: Floats  # [D]: variance added to each feature, as a multiple of its own.
     recall: Floats  # [K]: the estimated share of each label's windows that the head gets right.
     traits: FeatureTraits
+    counter: CounterExamples
     adapted: Moments | None = None
 
     @classmethod
@@ -35,14 +39,15 @@ class ClassStatistics:
         size = len(doubt)
         nothing = Moments.of(np.zeros((0, size), np.float32), np.zeros(0, np.intp), 0)
         traits = traits or FeatureTraits.of(int(np.sum(doubt == doubt.min())))
-        return cls(nothing, doubt.astype(np.float32), np.zeros(0, np.float32), traits.resized(size))
+        return cls(
+            nothing, doubt.astype(np.float32), np.zeros(0, np.float32), traits.resized(size), CounterExamples.none(size)
+        )
 
     @classmethod
     def from_parts(cls, parts: dict[str, Arrays]) -> Self:
         adapted = Moments(**parts["adapted"]) if "adapted" in parts else None
-        return cls(
-            Moments(**parts["taught"]), **parts["trust"], traits=FeatureTraits(**parts["traits"]), adapted=adapted
-        )
+        traits, counter = FeatureTraits(**parts["traits"]), CounterExamples(**parts["counter"])
+        return cls(Moments(**parts["taught"]), **parts["trust"], traits=traits, counter=counter, adapted=adapted)
 
     def parts(self, recipe: Recipe, lda: LDA | None = None) -> dict[str, Arrays]:
         parts = {
@@ -50,6 +55,7 @@ class ClassStatistics:
             "taught": vars(self.taught),
             "trust": {"doubt": self.doubt, "recall": self.recall},
             "traits": vars(self.traits),
+            "counter": vars(self.counter),
         } | ({"adapted": vars(self.adapted)} if self.adapted else {})
         return {
             part: {name: np.ascontiguousarray(array, np.float32) for name, array in arrays.items()}
@@ -62,9 +68,22 @@ class ClassStatistics:
         recall = take_rows(self.recall, positions)
         return replace(self, taught=self.taught.for_labels(positions), recall=recall, adapted=adapted)
 
-    def moved(self, drift: Floats) -> Self:
-        """After a change of the encoder moved each label's mean features by `drift` [K, D]."""
-        return replace(self, taught=self.taught.moved(drift), adapted=self.adapted and self.adapted.moved(drift))
+    def moved(self, drift: Floats, counter_drift: Floats | None = None) -> Self:
+        """After a change of the encoder moved each label's mean features by `drift` [K, D].
+
+        Without a drift of their own, clusters of counter-examples go with their nearest labels.
+        """
+        if counter_drift is None and len(drift):
+            counter_drift = drift[self.counter.nearest(self.taught.means, self.spread)]
+        means = self.counter.means if counter_drift is None else self.counter.means + counter_drift
+        taught, adapted = self.taught.moved(drift), self.adapted and self.adapted.moved(drift)
+        return replace(self, taught=taught, adapted=adapted, counter=replace(self.counter, means=means))
+
+    @property
+    def spread(self) -> Floats:
+        """[D]: the unit in which each feature's differences count."""
+        spread: Floats = np.sqrt(self.taught.pooled_variances() * (1 + self.doubt))
+        return spread
 
     def with_lesson(self, shown: Moments) -> Self:
         """The lesson is newer than any adaptation of its labels, so it also takes that one's place."""
@@ -85,26 +104,31 @@ class ClassStatistics:
         taught, adapted = self.taught.extended(encode, rng), self.adapted and self.adapted.extended(encode, rng)
         size = len(taught.covariance)
         doubts = np.concatenate([self.doubt, np.full(size - len(self.doubt), doubt, np.float32)])
-        return replace(self, taught=taught, adapted=adapted, doubt=doubts, traits=self.traits.resized(size))
+        counter, traits = self.counter.mapped(encode, size), self.traits.resized(size)
+        return replace(self, taught=taught, adapted=adapted, doubt=doubts, traits=traits, counter=counter)
 
     def head(self, recipe: Recipe, lda: LDA | None = None) -> Head:
         """`lda` is a discriminant to keep, in place of the one that these statistics give."""
         taught, traits, usable = self.taught, self.traits, self.doubt < ENDLESS_DOUBT
+        # Each discriminant reads some of the features: all that can be used, and those that survive a turn.
+        readings = [usable, usable & (traits.invariant > 0)] if (traits.turning * usable).any() else [usable]
         lda = lda or self._lda(recipe, usable)
-        invariant = LDA(lda.weights[:, :0], lda.bias[:0], lda.gaps)
-        if (traits.turning * usable).any():
-            invariant = self._lda(recipe, usable & (traits.invariant > 0))
+        further = [self._lda(recipe, kept) for kept in readings[1:]]
         # A few seconds give an adapted mean only roughly, so what is familiar also reaches back to the taught mean.
         shift = ADAPTED_SHARE * (self._latest_means() - taught.means)
-        means = taught.means + shift
-        return Head(
+        means, none = taught.means + shift, np.zeros((len(usable) + 1, 0), np.float32)
+        head = Head(
             **vars(lda),
             **novelty.metric(taught, means, shift**2, traits, usable, recipe.leniency)._asdict(),
             means=means,
             gravity=traits.gravity * usable,
-            invariant_weights=invariant.weights,
-            invariant_bias=invariant.bias,
+            invariant=np.hstack([none, *(np.vstack([one.weights, one.bias]) for one in further)]),
+            rivals=none,
         )
+        if not (len(means) and len(self.counter.counts)):
+            return head
+        rivals = np.vstack([self._latest_means(), self.counter.means[head.novelty(self.counter.means) > TAUGHT_BELOW]])
+        return replace(head, rivals=np.hstack([np.vstack(self._discriminant(rivals, recipe, one)) for one in readings]))
 
     def _latest_means(self) -> Floats:
         if not self.adapted:
@@ -113,14 +137,21 @@ class ClassStatistics:
 
     def _lda(self, recipe: Recipe, kept: Mask) -> LDA:
         """The discriminant that the `kept` features alone would give."""
-        means, latest = self.taught.means[:, kept], self._latest_means()[:, kept]
-        covariance = (1 - recipe.head.shrinkage) * self.taught.covariance[kept][:, kept]
-        np.fill_diagonal(covariance, (self.taught.pooled_variances() * (1 + self.doubt))[kept])
-        weights, bias = discriminant(means, covariance, recipe.head.temperature)
+        means, latest = self.taught.means, self._latest_means()
+        weights, bias = self._discriminant(means, recipe, kept)
         if self.adapted and self.adapted.counts.any():
             # A label that was not adapted is fitted to the scores that it has, so that it keeps working.
             wanted, within = means @ weights + bias, self.adapted.covariance[kept][:, kept]
-            weights, bias = trelm.fitted(weights, wanted, latest, within, covariance, recipe.adapt)
-        whole = np.zeros((len(kept), len(bias)), np.float32)
-        whole[kept] = weights
-        return LDA(whole, bias, gaps_at(latest, weights, bias))
+            metric = self._shrunk(recipe, kept)
+            weights[kept], bias = trelm.fitted(weights[kept], wanted, latest[:, kept], within, metric, recipe.adapt)
+        return LDA(weights, bias, gaps_at(latest, weights, bias))
+
+    def _discriminant(self, means: Floats, recipe: Recipe, kept: Mask) -> tuple[Floats, Floats]:
+        weights = np.zeros(means.shape[::-1], np.float32)
+        weights[kept], bias = discriminant(means[:, kept], self._shrunk(recipe, kept), recipe.head.temperature)
+        return weights, bias
+
+    def _shrunk(self, recipe: Recipe, kept: Mask) -> Floats:
+        covariance: Floats = (1 - recipe.head.shrinkage) * self.taught.covariance[kept][:, kept]
+        np.fill_diagonal(covariance, self.spread[kept] ** 2)
+        return covariance

@@ -72,7 +72,9 @@ def learn(base: Model, examples: Examples, progress: Progress) -> Step:
     drift = (encoder(old).detach() - before[: len(old)]).view(known, DRAWS, OUTPUTS).numpy()
     # The mean drift of an old label's outputs moves its mean. The drift's variance widens the label.
     shift, blur = (np.pad(moment, ((0, 0), (fixed, 0))) for moment in (drift.mean(1), drift.var(1)))
-    statistics = statistics.moved(shift)
+    clusters = statistics.counter.means
+    now = np.hstack([clusters[:, :fixed], on_arrays(encoder)(clusters[:, :fixed])]) if len(clusters) else clusters
+    statistics = statistics.moved(shift, now - clusters)
     return _step(network, features, replace(statistics, taught=statistics.taught.widened(blur)))
 
 

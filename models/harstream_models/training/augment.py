@@ -22,12 +22,11 @@ def augmented(windows: Floats, recipe: Recipe, channels: tuple[str, ...], rng: "
     if settings.subcarrier_gain or settings.rssi_noise_db:
         _vary_radio(windows, settings, schema_of(channels), rng)
     if settings.rotation_deg or settings.turned:
-        sensors = schema_of(channels).triads
-        for place in dict.fromkeys(triad.place for triad in sensors):
-            together = {triad.sensor: list(triad.columns) for triad in sensors if triad.place == place}
+        for sensors in schema_of(channels).places.values():
+            together = {sensor: list(triad.columns) for sensor, triad in sensors.items()}
             turn = _rotations(rng.normal(0, np.radians(settings.rotation_deg), (len(windows), 3)))
-            if "acc" in together:
-                up = windows[:, :, together["acc"]].mean(1)
+            if upward := together.get("acc") or together.get("gravity"):
+                up = windows[:, :, upward].mean(1)
                 angles = rng.uniform(-np.pi, np.pi, len(windows)) * (rng.random(len(windows)) < settings.turned)
                 turn = _rotations(up * (angles / (np.linalg.norm(up, axis=1) + TINY))[:, None]) @ turn
             for columns in together.values():

@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from harstream_models import UNKNOWN
 from harstream_models.features.motion import motion_of
 from harstream_models.model import Floats, Indices, Mask
 from harstream_models.recipe import Recipe
@@ -141,6 +142,8 @@ def _relevant(examples: Examples) -> Mask:
     # A label that is mostly stuck keeps those windows, for the gate to find and name.
     mostly_stuck = 2 * np.bincount(examples.label, frozen) > np.bincount(examples.label)
     keep: Mask = ~frozen | mostly_stuck[examples.label]
+    if examples.labels == (UNKNOWN,):  # Pauses are part of ordinary life.
+        return keep
     for take in np.unique(examples.take[keep]):
         if len(examples.lesson.takes[take].signal) >= 2 * examples.recipe.window_samples:
             rows = keep & (examples.take == take)

@@ -1,16 +1,19 @@
 // The model's labels and versions, and the commands that edit them.
 
 import { command } from "./daemon.js";
-import { $, ask, dot, fill, make, quoted, say, sentence } from "./dom.js";
+import { $, UNKNOWN, ask, dot, fill, make, quoted, say, sentence } from "./dom.js";
 import { complain, start } from "./jobs.js";
 
 let listed;
 
-export function show({ model: { model, version, labels, warning } }) {
+export function show({ model: { model, version, labels, counter_examples, warning } }) {
   say($("#model-name"), version ? `${model} · version ${version}` : model);
   $("#warning").hidden = !warning;
   say($("#warning"), sentence(warning ?? ""));
-  fill($("#labels"), [model, labels], () => labels.map((label, index) => labelRow(model, label, index)));
+  fill($("#labels"), [model, labels, counter_examples], () => [
+    ...labels.map((label, index) => labelRow(model, label, index)),
+    ...(counter_examples ? [make("li", {}, make("span.grow.aside", {}, "Ordinary life"), forgetButton(model, UNKNOWN))] : []),
+  ]);
   const key = JSON.stringify([model, version]);
   if (listed === key) return;
   listed = key;
@@ -32,6 +35,17 @@ function labelRow(model, label, index) {
     );
     name.select();
   };
+  return make(
+    "li",
+    {},
+    dot(index),
+    make("bdi.grow", {}, label),
+    make("button.quiet", { onclick: rename, ariaLabel: `Rename ${label}` }, "Rename"),
+    forgetButton(model, label),
+  );
+}
+
+function forgetButton(model, label) {
   const forget = async () => {
     const told = await command("forget", { model, label, dry_run: true }).catch(complain);
     if (!told) return;
@@ -41,14 +55,7 @@ function labelRow(model, label, index) {
       start("forget", { model, label }),
     );
   };
-  return make(
-    "li",
-    {},
-    dot(index),
-    make("bdi.grow", {}, label),
-    make("button.quiet", { onclick: rename, ariaLabel: `Rename ${label}` }, "Rename"),
-    make("button.quiet.bad", { onclick: forget, ariaLabel: `Forget ${label}` }, "Forget"),
-  );
+  return make("button.quiet.bad", { onclick: forget, ariaLabel: `Forget ${label}` }, "Forget");
 }
 
 function versionRow(model, { version, current, damaged, created, change, labels }) {
