@@ -211,6 +211,8 @@ def test_a_loaded_or_copied_recognizer_takes_the_same_arrays(tmp_path):
         np.testing.assert_array_equal(other.predict_proba(EXAM), expected)
     cli("rename", "walking", "strolling", "--model", tmp_path / "model")
     cli("export", tmp_path / "model.zip", "--model", tmp_path / "model")
+    with pytest.raises(ValueError, match="is a file; `import`"):
+        Recognizer.load(tmp_path / "model.zip")
     cli("import", tmp_path / "model.zip", "--model", tmp_path / "copy")
     assert list(Recognizer.load(tmp_path / "copy").predict(EXAM)) == ["resting", "strolling", "running", "unknown"]
 

@@ -105,6 +105,8 @@ class ModelFolder:
         return None
 
     def required(self) -> Stored:
+        if self.path.is_file():
+            raise HarstreamError("bad_input", f"{self.path} is a file; `import` an export into a model folder first")
         if (stored := self.current()) is None:
             raise HarstreamError("not_found", f"{self.path} holds no model yet; `train` one, or teach it a label")
         return stored
