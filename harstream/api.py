@@ -129,7 +129,7 @@ class Recognizer(Estimator):
         """Store the model as the current version of a folder, and return its number. No version is pruned for it."""
         bundle = self.bundle_
         with as_input_errors(), writing(Path(path)) as writer:
-            manifest = structs.replace(bundle.manifest, parent=writer.index().current or None)
+            manifest = structs.replace(bundle.manifest, parent=writer.index().current or None, forgot=())
             return writer.commit(Bundle(manifest, bundle.files), Purge())  # A commit with a purge prunes nothing.
 
     @classmethod

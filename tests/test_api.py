@@ -228,6 +228,14 @@ def test_saving_destroys_no_version_and_no_file(fitted, tmp_path):
     assert files(tmp_path) == before
 
 
+def test_a_model_that_forgot_a_label_elsewhere_is_not_taken_for_a_restore(fitted, tmp_path):
+    for name in ("one", "other"):
+        fitted.save(tmp_path / name)
+    cli("forget", "walking", "--model", tmp_path / "one")
+    Recognizer.load(tmp_path / "one").save(tmp_path / "other")
+    assert ModelFolder(tmp_path / "other").required().warning is None
+
+
 def test_a_daemon_serves_its_folder_with_the_messages_of_stream_and_the_reverse(fitted, tmp_path, sensor):
     fitted.save(tmp_path / "wrist")
     with Daemon(tmp_path, {"wrist": sensor.stream(tmp_path / "wrist")}) as daemon:
