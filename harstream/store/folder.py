@@ -7,6 +7,7 @@ memory/000007       that version's replay memory, if its method keeps one
 """
 
 import errno
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -130,10 +131,11 @@ class ModelFolder:
     def unforgotten(self) -> str | None:
         """A warning if a backup has brought a forgotten label back. It holds until that is forgotten again."""
         known = set[int]()
-        for number, manifest in self.manifests().items():
-            if manifest and known.intersection(manifest.forgot):
-                return f"a restored version knows the label that version {number} forgot, so `forget` it again"
-            known.update(manifest.lineage.values() if manifest else ())
+        with suppress(OSError):  # A warning must not keep a sound version from serving.
+            for number, manifest in self.manifests().items():
+                if manifest and known.intersection(manifest.forgot):
+                    return f"a restored version knows the label that version {number} forgot, so `forget` it again"
+                known.update(manifest.lineage.values() if manifest else ())
         return None
 
     def _restored(self, index: Index, current: int) -> str | None:

@@ -307,3 +307,9 @@ def test_a_writer_locks_a_folder_that_has_replaced_its_own_before_changing_it(fo
         assert writer.commit(bundle) == 4
         with pytest.raises(HarstreamError, match="in use"):
             ModelWriter(folder.path)
+
+
+def test_an_older_manifest_that_cannot_be_opened_does_not_stop_the_current_version(folder):
+    (manifest := folder.place(1, MANIFEST)).unlink()
+    manifest.symlink_to(manifest)
+    assert folder.required().number == 3
