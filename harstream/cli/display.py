@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import msgspec
 
 from harstream.names import printable
-from harstream_models.report import Report
+from harstream_models.report import Estimate, Report
 
 Advance = Callable[[str, float], None]
 
@@ -21,8 +21,12 @@ def complain(text: str) -> None:
     print(printable(text), file=sys.stderr, flush=True)
 
 
-def agrees(question: str) -> bool:
-    print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
+def agrees(question: str, patience_s: float | None = None) -> bool:
+    """No answer within `patience_s` is a no."""
+    print(f"{printable(question)} [y/N] ", end="", file=sys.stderr, flush=True)
+    if patience_s and not select.select([sys.stdin], [], [], patience_s)[0]:
+        complain("")
+        return False
     return sys.stdin.readline().strip().casefold() in ("y", "yes")
 
 
@@ -50,17 +54,34 @@ def percent(share: float | None) -> str | None:
 
 def say_report(report: Report) -> None:
     if report.estimates:
-        rows = [
-            (one.label, "yes" if one.taught else "", percent(one.before), percent(one.after), one.confused_with or "")
-            for one in report.estimates
-        ]
-        say_table(("label", "shown", "estimate before", "after", "confused with"), rows)
+        headings = "label", "shown", "tested", "estimate before", "after", "likely range", "confused with"
+        say_table(headings, map(_row, report.estimates))
+        if any(one.measured is not None for one in report.estimates):
+            say("tested: what the model got right of this lesson, before it learned from it")
     for name, share in report.figures.items():
         say(f"{name}: {percent(share)}")
     for note in report.notes:
         say(f"note: {note}")
     for reason in report.reasons:
         say(f"gate: {reason}")
+
+
+def _row(one: Estimate) -> tuple[str | None, ...]:
+    """Whole percentages, because the estimates are no finer."""
+    tested, before, after = (
+        None if share is None else f"{share:.0%}" for share in (one.measured, one.before, one.after)
+    )
+    likely = None if one.low is None or one.high is None else f"{100 * one.low:.0f}-{one.high:.0%}"
+    shown, confused = "yes" if one.taught else "", one.confused_with or ""
+    return (
+        one.label,
+        shown,
+        tested,
+        None if one.taught else before,
+        "rejected" if one.rejected else after,
+        likely,
+        confused,
+    )
 
 
 @contextmanager

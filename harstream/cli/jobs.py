@@ -1,6 +1,7 @@
 """Carries out a change to a model, through the daemon or on a folder, and tells how it ended."""
 
 import math
+import shlex
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -11,7 +12,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from harstream import limits
-from harstream.cli.display import Advance, complain, enter_pressed, progress_bar, say, say_json, say_report
+from harstream.cli.display import Advance, agrees, complain, enter_pressed, progress_bar, say, say_json, say_report
 from harstream.cli.options import SENSOR, Sensor, Target
 from harstream.client import Client
 from harstream.errors import HarstreamError
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from harstream_models.recipe import Recipe
 
 EXIT_STATUS = {"done": 0, "rejected": 3}
+OFFER_S = 60  # A script may run at a terminal with nobody there to answer.
 
 
 def change(
@@ -40,7 +42,24 @@ def change(
         request.stream = target.stream
         with target.client() as client, progress_bar() as advance:
             job = _follow(client, client.submit(request, _frames(request, files, sensor, advance)), advance)
-    return conclude(job, json=json)
+    status = conclude(job, json=json)
+    if isinstance(request, requests.Learn) and not (files or json) and (second := _second_take(request, job)):
+        return change(second, target, json=json)
+    return status
+
+
+def _second_take(first: requests.Learn, job: JobStatus) -> requests.Learn | None:
+    """Offers a real test of a live lesson. It asks only at a terminal, and only where one take cannot tell."""
+    if not (offer := job.report.second_take if job.report and job.state == "done" else None):
+        return None
+    if offer.advised and sys.stdin.isatty() and sys.stderr.isatty():
+        question = f"One take cannot tell. Test {', '.join(offer.labels)} with a second take of {offer.seconds:g} s?"
+        if agrees(question, OFFER_S):
+            return replace(first, labels=tuple(offer.labels), seconds=offer.seconds, force=False)
+    stream = ["--stream", first.stream] if first.stream else []
+    command = shlex.join(["harstream", "learn", *offer.labels, "--seconds", f"{offer.seconds:g}", *stream])
+    say(f"note: a second take is a real test: {command}")
+    return None
 
 
 def on_folder(

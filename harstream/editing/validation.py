@@ -21,9 +21,11 @@ from harstream.pipeline.windows import WindowBuffer
 from harstream.store.archive import from_archive
 from harstream_models import teaching
 from harstream_models.classifier import Classifier, GraphRunner
+from harstream_models.drift import room_after
 from harstream_models.head.statistics import ClassStatistics
 from harstream_models.model import INPUT, PRETRAINED, Floats, Model, ModelMetadata
 from harstream_models.orientation import VECTORS, places_of
+from harstream_models.training.estimates import Forecast
 
 PASSED = "passed"
 PR_SET_PDEATHSIG = 1
@@ -126,7 +128,8 @@ def _check_graph(version: Model) -> None:
 def _check_answers(version: Model) -> None:
     metadata, times = version.metadata, []
     _step("loading its graph")
-    classifier, noise = Classifier(metadata, version.graph, version.arrays["head"]), _noise(metadata, 3)
+    classifier = Classifier(metadata, version.graph, version.arrays["head"], version.arrays.get("room"))
+    noise = _noise(metadata, 3)
     for windows in (noise, noise[:1], noise[1:2], np.zeros_like(noise[:1])):
         _step("classifying")
         started = time.process_time()
@@ -163,6 +166,11 @@ def _check_statistics(version: Model) -> None:
             .for_labels(np.arange(len(metadata.labels)))
             .parts(metadata.recipe)["head"]
         )
+        # Each of these raises an error if its arrays do not fit.
+        if room := version.arrays.get("room"):
+            room_after(room, [(0, _noise(metadata, 1), 1)], metadata.channels, adapting=False)
+        if forecast := version.arrays.get("forecast"):
+            np.stack([np.arange(len(metadata.labels)), *vars(Forecast.stored(forecast)).values()])
         if metadata.labels:
             teaching.forget(version, metadata.labels[0])
     except (KeyError, TypeError, ValueError, IndexError):

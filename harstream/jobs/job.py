@@ -117,12 +117,14 @@ class Job:
                 for one in report.estimates
                 if label_key(one.label) not in folded
             ]
+            offer = report.second_take
             self.report = replace(
                 report,
                 reasons=list(dict.fromkeys(reason if is_clean(reason) else WITHHELD for reason in report.reasons)),
                 notes=list(filter(is_clean, report.notes)),
                 estimates=estimates,
                 figures={name: share for name, share in report.figures.items() if is_clean(name)},
+                second_take=offer if offer and all(map(is_clean, offer.labels)) else None,
             )
         if self.problem and not is_clean(self.problem.message):
             self.problem = Problem(self.problem.code, WITHHELD)

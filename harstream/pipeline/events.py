@@ -67,7 +67,7 @@ class EventEmitter:
         self._episode_start = self.sensor_time = 0.0
 
     def emit(self, answer: Answer) -> Activity:
-        model, window, time, shares, novelty, moving = answer
+        model, window, time, shares, novelty, moving, _ = answer
         probabilities = dict(zip(model.labels, shares, strict=True))
         top = max(probabilities, key=probabilities.__getitem__, default=None)
         if window.stuck:  # What a stuck sensor's signal resembles says nothing about the person.

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from harstream.pipeline.windows import Window
-from harstream.store.bundle import BEARINGS, MEMORY, SERVING, Bundle
+from harstream.store.bundle import BEARINGS, MEMORY, ROOM, SERVING, Bundle
 from harstream_models import ModelError
 from harstream_models.classifier import BATCH_VALUES, Classifier, MarginalisingClassifier, Verdicts
 from harstream_models.features.motion import moving
@@ -39,6 +39,10 @@ class LoadedModel:
     def labels(self) -> tuple[str, ...]:
         return self.metadata.labels if self.metadata else ()
 
+    def room_changes(self, windows: Floats) -> Sequence[float | None]:
+        room = self.classifier.room if self.classifier else None
+        return list(room.changes(windows).tolist()) if room else [None] * len(windows)
+
     def classify(self, windows: Floats, channels: tuple[str, ...]) -> Verdicts:
         if self.classifier:
             return self.classifier.classify(windows)
@@ -55,13 +59,13 @@ def load_classifier(bundle: Bundle, *, patient: bool = False) -> Classifier:
     """A classifier that has run once, because the first run allocates and is slow. Recordings want it `patient`."""
     rest = Bundle(bundle.manifest, {name: content for name, content in bundle.files.items() if name != MEMORY})
     version = Bundle(
-        bundle.manifest, {name: rest.files[name] for name in (*SERVING, BEARINGS) if name in rest.files}
+        bundle.manifest, {name: rest.files[name] for name in (*SERVING, BEARINGS, ROOM) if name in rest.files}
     ).stored()
     if is_outdated(version.arrays["head"]):
         version = rest.version()
-    metadata = version.metadata
+    metadata, arrays = version.metadata, version.arrays
     classifier = MarginalisingClassifier(
-        metadata, version.graph, version.arrays["head"], lambda: rest.version().arrays, patient=patient
+        metadata, version.graph, arrays["head"], lambda: rest.version().arrays, arrays.get("room"), patient=patient
     )
     classifier.bearings = version.arrays.get("bearings", {}).get("vectors")
     classifier.classify(np.zeros((1, metadata.recipe.window_samples, len(metadata.channels)), np.float32))
@@ -77,6 +81,7 @@ class Answer(NamedTuple):
     probabilities: list[float]
     novelty: float  # At most 1 for a known window.
     moving: bool
+    room_change: float | None = None  # Above 1 in a changed room. None if the model does not know its room.
 
 
 Reply = Callable[[Answer | str], None]  # The text says why the model failed on the window, as an imported one may.
@@ -118,11 +123,13 @@ def answered(
     model: LoadedModel, channels: tuple[str, ...], inputs: Floats, about: Sequence[tuple[Window, float, object]]
 ) -> list[Answer | str]:
     """For each of the inputs, whose window and time lead its entry in `about`."""
+    changes = model.room_changes(inputs)  # Classifying zeroes an absent source's channels, so this comes first.
     try:
         verdicts = model.classify(inputs, channels)
     except ModelError as error:
         return [str(error)] * len(inputs)
-    rows = zip(verdicts.probabilities.tolist(), verdicts.novelty.tolist(), verdicts.moving.tolist(), strict=True)
+    columns = verdicts.probabilities.tolist(), verdicts.novelty.tolist(), verdicts.moving.tolist(), changes
+    rows = zip(*columns, strict=True)
     return [
         Answer(model, window, time, *row) if math.isfinite(sum(row[0])) else NOT_FINITE
         for (window, time, _), row in zip(about, rows, strict=True)

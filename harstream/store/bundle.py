@@ -17,7 +17,7 @@ from harstream_models.upgrade import upgraded
 
 FORMAT = 2
 MANIFEST, GRAPH, ARRAYS = "manifest.json", "graph.onnx", ".safetensors"
-MEMORY = f"memory{ARRAYS}"
+MEMORY, ROOM = f"memory{ARRAYS}", f"room{ARRAYS}"
 SERVING = (GRAPH, f"head{ARRAYS}")
 BEARINGS = f"bearings{ARRAYS}"  # Serving reads them too, where a model has them.
 

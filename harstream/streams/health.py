@@ -11,14 +11,13 @@ from harstream.pipeline.inference import Answer
 from harstream.protocol.messages import StreamState
 from harstream.protocol.metrics import Histogram
 from harstream_adapters import Samples
+from harstream_models.drift import DriftMonitor
 from harstream_models.recipe import Recipe
 
 LATENCY_BUCKETS_S = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0)
 SILENCE_S = 3.0
 RATE_SPAN_S = 2.0
 FALL = 0.8  # A rate below this share of the last one is a fall.
-DRIFT_WINDOWS = 240  # Two minutes at the usual hop: longer than a passing activity that nobody taught.
-DRIFTED_ABOVE, SETTLED_BELOW = 0.5, 0.35
 STALE_AFTER_S = 1.0
 CATCH_UP_S = 0.5  # What piled up during a stall is read well within this time.
 
@@ -30,8 +29,7 @@ class StreamHealth:
         self.samples = 0
         self.dropped: Counter[str] = Counter()
         self.latency = Histogram(LATENCY_BUCKETS_S)
-        self.rate_hz = self.drift = 0.0
-        self.drifted = self.stuck = False
+        self.rate_hz, self.stuck, self.drift = 0.0, False, DriftMonitor()
         self.model_fault: str | None = None  # Why there is no model to serve.
         self.fault: str | None = None  # Why the samples cannot be used.
         self._received_at = self._skipped_at = -math.inf
@@ -51,7 +49,7 @@ class StreamHealth:
 
     def swapped(self, model_fault: str | None) -> None:
         self.model_fault, self.fault, self._unanswered = model_fault, None, None
-        self.drift, self.drifted = 0.0, False
+        self.drift = DriftMonitor()
 
     def received(self, samples: Samples, now: float) -> None:
         count = len(samples.values)
@@ -81,12 +79,9 @@ class StreamHealth:
     def answered(self, answer: Answer, latency_s: float) -> None:
         self.latency.observe(latency_s)
         self.stuck, self._unanswered, self._since_window = answer.window.stuck, None, 0
-        recipe = answer.model.recipe
-        # A still room is `unknown` unless it was taught, and so is the time between gestures. Neither is drift.
-        expected = recipe.gesture or (recipe.sensor.level_misleads and not answer.moving)
-        if answer.probabilities and not self.stuck and not expected:
-            self.drift += (float(answer.novelty > recipe.sensor.drift_novelty) - self.drift) / DRIFT_WINDOWS
-            self.drifted = self.drift > (SETTLED_BELOW if self.drifted else DRIFTED_ABOVE)
+        if not self.stuck:
+            recipe = answer.model.recipe
+            self.drift.observe(recipe, answer.probabilities, answer.novelty, answer.moving, answer.room_change)
 
     def unanswered(self, why: str) -> None:
         self.dropped["model_failed"] += 1
@@ -110,7 +105,7 @@ class StreamHealth:
             return "down", self.unusable
         if reasons := list(filter(None, (problem, sender_change, self._signal_problem(now, recipe, dead)))):
             return "degraded", "; ".join(reasons)
-        return "up", "the signal has drifted from what was taught; `adapt` the model" if self.drifted else None
+        return "up", "the signal has drifted from what was taught; `adapt` the model" if self.drift.alarm else None
 
     def _signal_problem(self, now: float, recipe: Recipe, dead: tuple[str, ...]) -> str | None:
         if self.stuck:

@@ -154,9 +154,9 @@ class Stream(Observer):
         if self._ended and not monitor.model_fault:
             state, reason = "down", self._ended
         rate_hz = 0 if monitor.silences(now) > 1 else round(monitor.rate_hz, 2)
-        drift = round(monitor.drift, 3)
+        drift = round(monitor.drift.level, 3)
         return Health(
-            stream=self.name, state=state, rate_hz=rate_hz, reason=reason, drift=drift, drifted=monitor.drifted
+            stream=self.name, state=state, rate_hz=rate_hz, reason=reason, drift=drift, drifted=monitor.drift.alarm
         )
 
     def status(self) -> StreamStatus:

@@ -10,6 +10,7 @@ import numpy as np
 import onnxruntime
 
 from harstream_models import ModelError
+from harstream_models.drift import Room
 from harstream_models.features.motion import motion_of
 from harstream_models.head.open_set import Head, Verdict
 from harstream_models.head.statistics import ENDLESS_DOUBT, ClassStatistics
@@ -60,7 +61,7 @@ class Verdicts(NamedTuple):
 
 
 class Classifier:
-    def __init__(self, metadata: ModelMetadata, graph: bytes, head: Arrays) -> None:
+    def __init__(self, metadata: ModelMetadata, graph: bytes, head: Arrays, room: Arrays | None = None) -> None:
         self.metadata = metadata
         self.bearings: Floats | None = (
             None  # [labels, places, vectors, 3]. With them, a stream follows a turned sensor.
@@ -71,6 +72,9 @@ class Classifier:
             self._head = Head(**head)
         except TypeError:
             raise ModelError("the model's head is damaged: it does not hold the arrays that a head needs") from None
+        self.room: Room | None = None
+        if room and Room.is_known(room, len(metadata.labels)):
+            self.room = Room(room["profile"], metadata.channels, self._head.distances(metadata.recipe).min())
 
     @property
     def moves(self) -> list[bool]:
@@ -132,10 +136,11 @@ class MarginalisingClassifier(Classifier):
         graph: bytes,
         head: Arrays,
         parts: Callable[[], dict[str, Arrays]],
+        room: Arrays | None = None,
         *,
         patient: bool,
     ) -> None:
-        super().__init__(metadata, graph, head)
+        super().__init__(metadata, graph, head, room)
         self._parts, self._patient = parts, patient
         self._heads: dict[bytes, Future[Head | None]] = {}
         self._solver = ThreadPoolExecutor(1, "absence")

@@ -28,7 +28,7 @@ class Sensor:
     sitting_spread: float = 1.2
     sitting_distance: float = 0.0
     twin_within: float = 0.0  # A new lasting activity that lies nearer to a known one may be another take of it.
-    drift_novelty: float = 1.0  # Windows of more novelty than this count towards the drift alarm.
+    drift_novelty: float = 1.0  # Windows of more novelty count towards drift, unless the model knows its room.
 
     @property
     def unit(self) -> str:

@@ -11,6 +11,7 @@ import numpy as np
 from harstream_common.schema import schema_of
 from harstream_models import UNKNOWN, ModelError, methods
 from harstream_models.classifier import GraphRunner
+from harstream_models.drift import room_after
 from harstream_models.head.statistics import ClassStatistics
 from harstream_models.methods import Step
 from harstream_models.model import NO_LABEL_YET, Arrays, Model, ModelMetadata, check_label, position_of
@@ -25,6 +26,7 @@ from harstream_models.training.ordinary_life import with_ordinary_life, without_
 from harstream_models.training.pseudo_labels import Unlabelled, runs, with_pseudo_labels
 
 WIDEST_RANGE = 1e15  # Of one channel. Squares of much more overflow.
+ROOM_WINDOWS = 32  # Of each label, for its profiles.
 ADAPT = "adapt"  # Stands for the method in an adaptation's report.
 
 
@@ -206,7 +208,7 @@ def _conclude(
     metadata = msgspec.structs.replace(metadata, labels=examples.labels)
     if old.traits.turning.any():
         parts = parts | {"bearings": bearings_after(parts.get("bearings"), examples, adapting=method == ADAPT)}
-    model = Model(metadata, step.graph, parts | step.parts | judged.parts)
+    model = Model(metadata, step.graph, parts | step.parts | judged.parts | _room(parts, examples, method))
     skipped = [label for label in examples.lesson.labels if label not in examples.labels]
     notes = step.notes + [f"'{label}' was left out: it has less than half a window of data." for label in skipped]
     progress(1.0)
@@ -221,6 +223,15 @@ def _conclude(
         second_take=judged.second_take,
     )
     return Outcome(model, report)
+
+
+def _room(parts: dict[str, Arrays], examples: Examples, method: str) -> dict[str, Arrays]:
+    """The part by which drift is told, for lasting activities under CSI."""
+    if examples.recipe.gesture or not examples.recipe.sensor.radio:
+        return {}
+    by_label = ((label, examples[examples.label == label]) for label in examples.shown.tolist())
+    shown = ((label, own.sample(ROOM_WINDOWS), len(np.unique(own.take))) for label, own in by_label)
+    return {"room": room_after(parts.get("room"), shown, examples.lesson.channels, adapting=method == ADAPT)}
 
 
 def _without(part: Arrays, gone: int) -> Arrays:

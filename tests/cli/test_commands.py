@@ -172,6 +172,35 @@ def test_on_a_terminal_a_lesson_counts_down_shows_progress_and_ends_on_enter(dae
         os.write(keyboard, b"\n")
         eventually(lambda: shows(b"is at version 2"))
         assert learn.wait() == 0
+        assert shows(b"a second take is a real test: harstream learn waving --seconds 20")
+    os.close(keyboard)
+    os.close(terminal)
+
+
+@pytest.mark.parametrize("at_terminal", [True, False])
+def test_where_one_take_cannot_tell_a_terminal_offers_a_second(daemon, sensor, at_terminal):
+    keyboard, terminal = pty.openpty()
+    command = [EXECUTABLE, "learn", "leaning", "--seconds=20", "--delay=0", "--method=closed-form"]
+    env, screen = os.environ | {"HARSTREAM_CONTROL": daemon.endpoints["control"], "TERM": "dumb"}, bytearray()
+
+    def awaits(text):
+        def shows():
+            while select.select([keyboard], [], [], 0)[0]:
+                screen.extend(os.read(keyboard, 4096))
+            return text in screen
+
+        eventually(shows, while_doing=lambda: sensor.show("resting", 1))
+
+    upright = sensor.wearer.signal
+    sensor.wearer.signal = lambda *asked: upright(*asked) - (0, 0, -0.43, 0.2, 0, 0, 0)  # Tilted a little.
+    stdin = terminal if at_terminal else subprocess.DEVNULL
+    with subprocess.Popen(command, stdin=stdin, stdout=terminal, stderr=terminal, env=env) as learn:
+        if at_terminal:
+            awaits(b"Test leaning with a second take of 20 s? [y/N]")
+            os.write(keyboard, b"y\n")
+        awaits(b"before it learned from it" if at_terminal else b"a second take is a real test")
+        assert learn.wait() == 0
+    assert daemon.client.status().models["wrist"].version == 2 + at_terminal
     os.close(keyboard)
     os.close(terminal)
 

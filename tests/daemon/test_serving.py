@@ -49,12 +49,12 @@ def test_a_moved_sensor_is_noticed_and_adapting_cures_it(daemon, sensor):
     def drifted():
         return daemon.client.status().streams["wrist"].drifted
 
-    daemon.windows(sensor, "walking", 120)
-    daemon.windows(sensor, "waving", 30)
-    assert not drifted()  # Not for a passing activity that nobody taught.
+    daemon.windows(sensor, "waving", 400)
+    assert not drifted()  # Not for an activity that nobody taught, however long.
     upright = sensor.wearer.signal
     sensor.wearer.signal = lambda *asked: upright(*asked)[:, [0, 3, 1, 2, 6, 4, 5]] * (1, 1, 1, 1, 5, 5, 5)
-    daemon.windows(sensor, "walking", 120)
+    for activity in KNOWN:
+        daemon.windows(sensor, activity, 40)
     assert "adapt" in eventually(lambda: [one for one in daemon.heard("health/") if one["drifted"]])[0]["reason"]
     assert 'harstream_drift{stream="wrist"} 0.' in daemon.get()
     job = daemon.client.adapt("walking", seconds=15, force=True)

@@ -40,6 +40,7 @@ class Room:
     noise: float = 0.02  # Of the channel's amplitude, on each tone of each packet.
     rssi: bool = True
     weak_antenna_db: float = 0  # How much weaker the last antenna's fixed paths are.
+    echo_turns: float = 0  # How far the phase of one fixed path has moved, as when furniture is moved.
 
     @property
     def channels(self):
@@ -53,7 +54,7 @@ class Room:
         offsets_hz = np.linspace(-9e6, 9e6, self.tones)
         turns = own.uniform(size=(4, self.antennas, 1)) + np.array([0, 5, 11, 17])[:, None, None] * offsets_hz / LIGHT
         paths = np.exp(2j * np.pi * turns)
-        fixed = np.tensordot([1, 0.3, 0.2], paths[:3], 1)
+        fixed = np.tensordot([1, 0.3 * np.exp(2j * np.pi * self.echo_turns), 0.2], paths[:3], 1)
         fixed[-1] *= 10 ** (-self.weak_antenna_db / 20)
         length = path(time) * (1 + 0.1 * np.sin(0.7 * time + take))  # Nobody repeats a movement exactly.
         channel = (fixed + 0.2 * paths[3] * np.exp(2j * np.pi * length / WAVELENGTH_M)[:, None, None]).reshape(

@@ -45,8 +45,8 @@ def test_the_numbers_follow_the_stream(daemon, sensor):
         lambda: values(daemon, "activity", "label") == walking and values(daemon, "stream_up") == {"wrist": 1},
         while_doing=lambda: sensor.show("walking", 1),
     )
-    assert values(daemon, "drift")["wrist"] < 0.05
-    eventually(lambda: values(daemon, "drift")["wrist"] > 0.5, while_doing=lambda: sensor.show("stirring", 20))
+    assert values(daemon, "drift")["wrist"] < 0.01
+    eventually(lambda: values(daemon, "drift")["wrist"] > 0.05, while_doing=lambda: sensor.show("stirring", 20))
 
 
 def test_users_words_stay_text_and_go_when_forgotten(tmp_path, model, sensor):

@@ -100,8 +100,14 @@ def test_watching_and_teaching(page, daemon, sensor):
         expect(page.locator("#verdict")).to_contain_text("Learned. Version 2 is serving.")
         expect(page.locator("#activity")).to_have_text("waving")
     expect(page.locator("#verdict tr", has_text="waving")).to_contain_text("new")
+    expect(page.locator("#verdict tr", has_text="waving")).to_contain_text(re.compile(r"\d\d–100%"))
     assert "token" not in page.url
     assert fits(page)
+    page.locator("#verdict").screenshot(path="/tmp/lab/csi2/verdict.png")
+    click(page, "Test with a second take")
+    with doing(sensor, "waving"):
+        expect(page.locator("#verdict")).to_contain_text(re.compile("Before this lesson, 100% of .*waving.* was right"))
+    expect(page.locator("#verdict button")).to_have_count(0)
 
 
 def test_a_lesson_that_is_refused_cancelled_or_rejected_says_why(page, daemon, sensor):
@@ -124,6 +130,7 @@ def test_a_lesson_that_is_refused_cancelled_or_rejected_says_why(page, daemon, s
     daemon.windows(sensor, "walking", 20)
     click(page, "Finish now")
     expect(page.locator("#verdict")).to_contain_text("Not kept")
+    expect(page.locator("#verdict tr", has_text="strolling")).to_have_text("strollingrejected")
     expect(page.locator("#verdict")).to_contain_text(daemon.client.job(job).report.reasons[0].partition(";")[0][1:])
 
 

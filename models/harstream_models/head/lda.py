@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from harstream_models.model import Floats
+from harstream_models.recipe import Recipe
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +21,12 @@ class LDA:
         scores: Floats = features @ self.weights + self.bias
         scores -= np.maximum.reduce(scores, 1, keepdims=True)
         return scores
+
+    def distances(self, recipe: Recipe) -> Floats:
+        """Between the labels' means, on the gate's scale. None is its own nearest: it is endlessly far from itself."""
+        apart: Floats = np.sqrt(recipe.head.temperature * (self.gaps + self.gaps.T)) / recipe.gate.scale
+        np.fill_diagonal(apart, np.inf)
+        return apart
 
 
 def discriminant(means: Floats, covariance: Floats, temperature: float) -> tuple[Floats, Floats]:

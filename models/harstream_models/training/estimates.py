@@ -71,10 +71,11 @@ class Forecast:
     scored: Floats  # The sum of the tests' scores.
 
     @classmethod
-    def of(cls, part: Arrays | None, statistics: ClassStatistics, head: LDA, recipe: Recipe) -> Self:
-        """A model that stores no forecast has had no test."""
-        if part:
-            return cls(part["expected"], part["tests"], part["scored"])
+    def stored(cls, part: Arrays) -> Self:
+        return cls(part["expected"], part["tests"], part["scored"])
+
+    @classmethod
+    def untested(cls, statistics: ClassStatistics, head: LDA, recipe: Recipe) -> Self:
         none = np.zeros(len(statistics.recall))
         return cls(_untested(statistics, head, recipe), none, none)
 
@@ -111,20 +112,13 @@ class Forecast:
         return math.floor(low) / STEPS, math.ceil(high) / STEPS
 
 
-def distances(head: LDA, recipe: Recipe) -> Floats:
-    """Between the labels' means. A label is endlessly far from itself, so that it is never its own nearest."""
-    apart: Floats = np.sqrt(recipe.head.temperature * (head.gaps + head.gaps.T)) / recipe.gate.scale
-    np.fill_diagonal(apart, np.inf)
-    return apart
-
-
 def _untested(statistics: ClassStatistics, head: LDA, recipe: Recipe) -> Floats:
     """From the distance to the nearest label, less the part of it that is an accident of few takes.
 
     Half of the held-out errors count too. The rest come from learning a short lesson without a third of it.
     """
     accident = recipe.sensor.sitting_distance / np.clip(statistics.taught.takes, 1, MOST_TAKES)
-    margins = (distances(head, recipe).min(1, initial=np.inf) - accident) / (2 * SPREAD)
+    margins = (head.distances(recipe).min(1, initial=np.inf) - accident) / (2 * SPREAD)
     by_distance = np.minimum([NORMAL.cdf(margin) for margin in margins.tolist()], MOST_UNTESTED)
     expected: Floats = np.minimum(by_distance, (1 + statistics.recall) / 2)
     return expected

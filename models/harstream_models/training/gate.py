@@ -17,7 +17,7 @@ from harstream_models.head.traits import MOVEMENT
 from harstream_models.model import Arrays, Floats
 from harstream_models.report import Estimate, SecondTake
 from harstream_models.training.dataset import Examples
-from harstream_models.training.estimates import Forecast, Recalls, distances, recalls
+from harstream_models.training.estimates import Forecast, Recalls, recalls
 from harstream_models.training.feature_set import FeatureSet
 from harstream_models.windows import stuck
 
@@ -65,8 +65,9 @@ def assess(
     update = ClassStatistics.with_adaptation if adapting else ClassStatistics.with_lesson
     new = update(old.for_labels(np.arange(len(labels))), shown)
     before, after = old.head(recipe), new.head(recipe)
-    found, apart = recalls(old, before, after, features, update), distances(after, recipe)
-    new, was = replace(new, recall=found.after), Forecast.of(stored, old, before, recipe)
+    found, apart = recalls(old, before, after, features, update), after.distances(recipe)
+    new = replace(new, recall=found.after)
+    was = Forecast.stored(stored) if stored else Forecast.untested(old, before, recipe)
     forecast = was.updated(new, after, recipe, examples.shown, found, adapting=adapting)
     motions = {label: _Motion(_some(examples, label), old, extract) for label in examples.shown}
     objections = faults(examples, WINDOWS_TO_ADAPT if adapting else WINDOWS_TO_LEARN)
@@ -181,7 +182,7 @@ def _mislabelled(
     # What was shown is put beside what was taught as labels of its own. An adaptation may be what it sets right.
     apart = shown.for_labels(np.concatenate([np.full(known, len(examples.labels)), again]))
     both = replace(old, adapted=None).for_labels(np.arange(known + len(again))).with_lesson(apart)
-    between = distances(both.head(examples.recipe), examples.recipe)
+    between = both.head(examples.recipe).distances(examples.recipe)
     were, row = between[:known, :known], dict(zip(again, range(known, len(between)), strict=True))
     names = examples.labels
 

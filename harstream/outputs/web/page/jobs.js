@@ -17,6 +17,9 @@ const DONE = {
 let following = null;
 let ended = null;
 let speaker;
+let stream;
+
+export const capture = () => ({ stream, delay: +$("#lesson").elements.delay.value });
 
 export function clear() {
   following = null;
@@ -24,7 +27,8 @@ export function clear() {
   $("#verdict").replaceChildren();
 }
 
-export function show({ model, jobs }) {
+export function show({ model, jobs, stream: shown }) {
+  stream = shown.stream;
   const job = jobs.find((job) => job.model === model.model && job.id !== ended);
   if (job && !following) follow(job.id);
 }
@@ -96,13 +100,16 @@ function progress(job) {
 function conclude(job, onDone) {
   clear();
   ended = job.id;
-  const { reasons = [], notes = [], estimates = [] } = job.report ?? {};
+  const { reasons = [], notes = [], estimates = [], second_take: offer } = job.report ?? {};
   const details = [job.problem?.message, ...reasons, ...notes].filter(Boolean);
   const table = estimates.length > 1 ? [estimated(estimates)] : [];
+  for (const { label, measured } of estimates) {
+    if (measured !== null) details.push(`before this lesson, ${percent(measured)} of ${quoted(label)} was right`);
+  }
   if (job.state === "done") {
     onDone?.();
     const serving = job.version ? ` Version ${job.version} is serving.` : "";
-    verdict("good", `${DONE[job.command]}.${serving}`, details, ...table);
+    verdict("good", `${DONE[job.command]}.${serving}`, details, ...table, ...(offer ? secondTake(offer) : []));
   } else if (job.state === "rejected") {
     verdict("warn", "Not kept. The model is as it was.", details, ...table);
   } else if (job.state === "failed") {
@@ -114,10 +121,21 @@ function conclude(job, onDone) {
 
 function estimated(estimates) {
   const row = (cell, ...texts) => make("tr", {}, ...texts.map((text) => make(cell, {}, make("bdi", {}, text))));
-  const rows = estimates.map(({ label, before, after }) =>
-    row("td", label, before === null ? "new" : percent(before), percent(after)),
+  const rows = estimates.map(({ label, before, after, low, high, rejected }) =>
+    rejected
+      ? row("td", label, "", "rejected", "")
+      : row("td", label, before === null ? "new" : percent(before), percent(after), range(low, high)),
   );
-  return make("table", {}, row("th", "Expected to be right", "before", "after"), ...rows);
+  return make("table", {}, row("th", "Expected to be right", "before", "after", "range"), ...rows);
+}
+
+const range = (low, high) => `${Math.round(100 * low)}–${percent(high)}`;
+
+function secondTake({ labels, seconds, advised }) {
+  const why = advised ? "One take cannot tell how well this will work. " : "";
+  const button = make("button", { type: "button" }, "Test with a second take");
+  button.onclick = () => start("learn", { ...capture(), labels, seconds });
+  return [make("p", {}, `${why}Show it for ${seconds} s more, and the model is scored before it learns.`), button];
 }
 
 function verdict(tone, headline, details, ...more) {

@@ -1,7 +1,7 @@
 // The form that starts a lesson or an adaptation.
 
 import { $, ask, dot, make } from "./dom.js";
-import { start } from "./jobs.js";
+import { capture, start } from "./jobs.js";
 
 const ADAPT_S = 10;
 const form = $("#lesson");
@@ -12,8 +12,6 @@ export function show(latest) {
   view = latest;
   $("#adapt").disabled = !view.model.labels.length;
 }
-
-const capture = () => ({ stream: view.stream.stream, delay: +form.elements.delay.value });
 
 form.onsubmit = (event) => {
   event.preventDefault();
