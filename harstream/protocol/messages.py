@@ -72,7 +72,7 @@ class Health(Struct, kw_only=True):
     state: StreamState
     rate_hz: float
     reason: str | None
-    drift: float  # The recent share of windows that the model finds unfamiliar.
+    drift: float  # The recent share of unfamiliar windows, discounted while they may all be one untaught activity.
     drifted: bool
 
 

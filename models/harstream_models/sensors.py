@@ -27,6 +27,7 @@ class Sensor:
     # two labels of one take each comes from their being different takes.
     sitting_spread: float = 1.2
     sitting_distance: float = 0.0
+    lasting_errors: float = 0.5  # The share of the errors on a later lesson that remain once it has been learned.
     twin_within: float = 0.0  # A new lasting activity that lies nearer to a known one may be another take of it.
     drift_novelty: float = 1.0  # Windows of more novelty count towards drift, unless the model knows its room.
 
@@ -57,6 +58,7 @@ CSI = Sensor(
     gesture_share=0.6,  # A limb's trace in the channel varies less than its force does.
     sitting_spread=1.7,
     sitting_distance=5.0,
+    lasting_errors=1.0,
     twin_within=0.86,
     drift_novelty=0.55,  # A changed room costs accuracy long before its windows are refused.
 )

@@ -103,7 +103,6 @@ def test_watching_and_teaching(page, daemon, sensor):
     expect(page.locator("#verdict tr", has_text="waving")).to_contain_text(re.compile(r"\d\d–100%"))
     assert "token" not in page.url
     assert fits(page)
-    page.locator("#verdict").screenshot(path="/tmp/lab/csi2/verdict.png")
     click(page, "Test with a second take")
     with doing(sensor, "waving"):
         expect(page.locator("#verdict")).to_contain_text(re.compile("Before this lesson, 100% of .*waving.* was right"))

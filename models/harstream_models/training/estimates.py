@@ -95,7 +95,7 @@ class Forecast:
             tests[again] = scored[again] = 0
         else:
             tests[again] += 1
-            scored[again] += np.minimum(found.before[again], MOST_TESTED)
+            scored[again] += np.minimum(1 - recipe.sensor.lasting_errors * (1 - found.before[again]), MOST_TESTED)
         blend = (UNTESTED_WEIGHT * _untested(new, head, recipe) + scored) / (UNTESTED_WEIGHT + tests)
         return type(self)(np.where(np.isin(everyone, shown), blend, np.minimum(expected, blend)), tests, scored)
 
