@@ -27,7 +27,7 @@ def by_sign(windows):
     return Verdicts(np.c_[up, ~up].astype(float), yes, yes, 0.0 * yes)
 
 
-MODEL = LoadedModel.of(3, SimpleNamespace(bearings=None, metadata=METADATA, classify=by_sign))
+MODEL = LoadedModel.of(3, SimpleNamespace(bearings=None, metadata=METADATA, room=None, classify=by_sign))
 
 
 def chunks(*parts, size=10_000):
@@ -63,7 +63,10 @@ def test_a_recording_shorter_than_a_window_is_answered():
 
 def test_a_model_that_gives_no_answer_is_an_error():
     broken = SimpleNamespace(
-        bearings=None, metadata=METADATA, classify=lambda w: by_sign(w)._replace(probabilities=w[:, 0] * np.nan)
+        bearings=None,
+        room=None,
+        metadata=METADATA,
+        classify=lambda w: by_sign(w)._replace(probabilities=w[:, 0] * np.nan),
     )
     with pytest.raises(HarstreamError, match="no answer"):
         list(messages(LoadedModel.of(1, broken), chunks((0, 3, 1))))
@@ -74,7 +77,10 @@ def test_a_constant_is_stuck_for_serving_and_training_at_any_rate(value, rate_hz
     time = np.random.default_rng(0).uniform(0.2, 1.8, 4 * rate_hz).cumsum() / rate_hz
     seen = []
     model = SimpleNamespace(
-        bearings=None, metadata=METADATA, classify=lambda w: seen.extend(stuck(w, RECIPE, ("x",))) or by_sign(w)
+        bearings=None,
+        room=None,
+        metadata=METADATA,
+        classify=lambda w: seen.extend(stuck(w, RECIPE, ("x",))) or by_sign(w),
     )
     found = list(answers(LoadedModel.of(1, model), [Samples(("x",), np.full((len(time), 1), value, "f"), time)]))
     assert {(answer.window.stuck, activity.label) for answer, activity in found} == {(True, "unknown")}

@@ -54,7 +54,7 @@ class Bench:
 
     def swap(self, classify=sure, channels=ACC + GYRO, **more):
         metadata = ModelMetadata(recipe=RECIPE, channels=channels, labels=("one",), method="supervised", **more)
-        self.slot.swap(1, metadata, SimpleNamespace(classify=classify))
+        self.slot.swap(1, metadata, SimpleNamespace(bearings=None, room=None, classify=classify))
         self.stream.follow_model()
 
 

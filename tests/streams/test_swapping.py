@@ -48,7 +48,7 @@ class Bench:
         metadata = ModelMetadata(
             recipe=RECIPE, channels=("row",), labels=(f"by {number}", f"end {number}"), method="supervised"
         )
-        self.slot.swap(number, metadata, SimpleNamespace(classify=classify))
+        self.slot.swap(number, metadata, SimpleNamespace(bearings=None, room=None, classify=classify))
 
     def feed(self, stream, rows):
         time = self.rows[stream] + np.arange(rows, dtype=float)
