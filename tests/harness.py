@@ -115,7 +115,8 @@ class Daemon:
         with ExitStack() as stack:
             with self.log.open("ab") as log:
                 command = [EXECUTABLE, "run", "--config", self.config]
-                self.process = subprocess.Popen(command, stderr=log, env=os.environ | self.env, start_new_session=True)
+                env = os.environ | {"PYTHONFAULTHANDLER": "1"} | self.env
+                self.process = subprocess.Popen(command, stderr=log, env=env, start_new_session=True)
             stack.callback(self.stop)
             self.client = stack.enter_context(Client(self.endpoints["control"], timeout=1))
             self._subscriber = stack.enter_context(zmq.Context.instance().socket(zmq.SUB))
@@ -144,6 +145,10 @@ class Daemon:
         self.process.send_signal(how)
         try:
             return self.process.wait(PATIENCE_S)
+        except subprocess.TimeoutExpired:
+            self.process.send_signal(signal.SIGABRT)  # Its fault handler then logs where each thread is.
+            self.process.wait(PATIENCE_S)
+            raise AssertionError(f"the daemon did not stop:\n{self.log.read_text()}") from None
         finally:
             self.process.kill()
 

@@ -111,7 +111,8 @@ class _Line:
             if not searching:
                 if connection.problem:  # The noise may have ended.
                     try:
-                        await asyncio.wait_for(self._active.wait(), _SILENT_TRIALS * _TRIAL_S)
+                        async with asyncio.timeout(_SILENT_TRIALS * _TRIAL_S):
+                            await self._active.wait()
                     except TimeoutError:
                         connection.problem = None
                 await self._active.wait()

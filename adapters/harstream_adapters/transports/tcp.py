@@ -49,7 +49,8 @@ async def _connect(host: str, port: int) -> socket.socket:
                 if hasattr(socket, option):
                     sock.setsockopt(socket.IPPROTO_TCP, getattr(socket, option), value)
             try:
-                await asyncio.wait_for(loop.sock_connect(sock, where), _CONNECT_S)
+                async with asyncio.timeout(_CONNECT_S):  # In Python 3.11, `wait_for` can swallow a cancellation.
+                    await loop.sock_connect(sock, where)
                 return sock.dup()
             except OSError as error:
                 failure = error
