@@ -16,7 +16,6 @@ TURNED = 2.0  # A sensor has turned if the features that show it lie this far fr
 MOST_GRAVITY = 0.2  # A movement is the same any way round, so the direction of gravity adds at most this novelty.
 STEEPNESS = 6  # How quickly confidence falls with novelty.
 RIVAL_MARGIN = 3.0  # By how much a cluster of counter-examples must outscore a label.
-ROWS = 256
 
 
 class Verdict(NamedTuple):
@@ -25,7 +24,6 @@ class Verdict(NamedTuple):
     best: int
     shares: list[float]  # The labels' probabilities, if the window shows one of them.
     novelty: float  # Above 1, the answer is `unknown`.
-    turned: bool = False  # Whether it shows a known movement from a sensor that has been turned.
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,65 +46,56 @@ class Head(LDA):
     def assess(self, features: Floats) -> list[Verdict]:
         """Arrays do the work that grows with the features. The rest is quicker in plain numbers, for few windows."""
         weights, bias = self._discriminants
-        scores, count, size = features @ weights + bias, len(features), len(self.bias)
-        own = scores[:, : size + self.invariant.shape[1]].reshape(count, -1, size)
-        best = own.argmax(2)
-        away = features[:, None] - self.means.take(best, 0)
-        distances = np.vecdot(self.precisions.take(best, 0), (away * away)[:, :, None])
-        ups = features.take(self._gravity, 1)
-        verdicts = list(map(self._verdict, own.tolist(), best.tolist(), distances.tolist(), ups.tolist()))
-        if self.rivals.shape[1]:
-            rivals = scores[:, -self.rivals.shape[1] :].reshape(count, own.shape[1], -1)
-            return list(map(self._contested, verdicts, rivals.tolist()))
-        return verdicts
+        return [self._verdict(features[at], scores) for at, scores in enumerate((features @ weights + bias).tolist())]
 
     def novelty(self, features: Floats) -> Floats:
-        """Of any number of windows."""
-        parts = (self.assess(features[at : at + ROWS]) for at in range(0, len(features), ROWS))
-        return np.array([verdict.novelty for part in parts for verdict in part])
+        return np.array([verdict.novelty for verdict in self.assess(features)])
 
     def probabilities(self, verdict: Verdict) -> list[float]:
         """They count the chance that this was never taught: at least a half for an `unknown` window.
 
         A window between two labels is often neither, so that chance also grows as the best label's share falls.
         """
-        best, shares, novelty, _ = verdict
+        best, shares, novelty = verdict
         taught = self.ceilings.item(best) * math.sqrt(shares[best]) / (1 + novelty**STEEPNESS)
         return [share * taught for share in shares]
 
-    def _verdict(
-        self, scores: list[list[float]], best: list[int], distances: list[list[float]], up: list[float]
-    ) -> Verdict:
-        """From each discriminant's scores, its best label, and the window's distances from that label."""
-        answering, turned, novelty = 0, False, self._novelty(best[0], distances[0], up)
-        if len(best) > 1 and (novelty > 1 or distances[0][2] > TURNED):
+    def _verdict(self, features: Floats, scores: list[float]) -> Verdict:
+        """`scores` are those of the discriminant, of the invariant one, and of the rivals."""
+        size = len(self.bias)
+        own, turned, rivals = scores[:size], False, scores[size + self.invariant.shape[1] :]
+        best = own.index(max(own))
+        novelty, turn = self._distances(features, best)
+        if self.invariant.shape[1]:
+            second = scores[size : 2 * size]
+            other = second.index(max(second))
             # Only a movement can be known any way round. A turned posture looks like another one.
-            other = self._novelty(best[1], distances[1], up) if self.moves.item(best[1]) else math.inf
-            if other <= 1 and distances[1][2] > TURNED:
-                answering, turned, novelty = 1, True, other
-        own, label = scores[answering], best[answering]
-        odds = [math.exp(min(score - own[label], 0)) for score in own]
+            if (novelty > 1 or turn > TURNED) and self.moves.item(other):
+                its_novelty, its_turn = (novelty, turn) if other == best else self._distances(features, other)
+                if turned := its_novelty <= 1 and its_turn > TURNED:
+                    own, best, novelty = second, other, its_novelty
+            rivals = rivals[len(rivals) // 2 :] if turned else rivals[: len(rivals) // 2]
+        if len(rivals) > size:
+            # At this novelty, the confidence is the label's probability against the best cluster.
+            lead = max(rivals[size:]) - rivals[best] - RIVAL_MARGIN
+            novelty = max(novelty, math.exp(min(lead / STEEPNESS, 1)))
+        odds = [math.exp(score - own[best]) for score in own]
         total = sum(odds)
-        return Verdict(label, [one / total for one in odds], novelty, turned)
+        return Verdict(best, [one / total for one in odds], novelty)
 
-    def _contested(self, verdict: Verdict, rivals: list[list[float]]) -> Verdict:
-        """The novelty at which the confidence is the label's probability against the best cluster, if that is more."""
-        scores = rivals[verdict.turned]
-        odds = max(scores[len(self.bias) :], default=-math.inf) - scores[verdict.best] - RIVAL_MARGIN
-        novelty = math.exp(min(odds / STEEPNESS, 1))
-        return verdict._replace(novelty=novelty) if novelty > verdict.novelty else verdict
-
-    def _novelty(self, label: int, distances: list[float], up: list[float]) -> float:
-        shape, gravity, _ = distances
+    def _distances(self, features: Floats, label: int) -> tuple[float, float]:
+        """The window's novelty as this label, and how far the features that show a turn lie from the label's."""
+        away = features - self.means[label]
+        shape, gravity, turn = self.precisions[label].dot(away * away).tolist()
         novelty = shape + gravity
         if self.moves.item(label):
             if self.invariant.shape[1]:
                 novelty = shape + min(gravity, MOST_GRAVITY)
-        elif up:
+        elif up := features[self._gravity].tolist():
             # Stillness at the angle of a movement, such as standing, must match closely. Lying need not.
-            lean = min((math.dist(up, other) ** 2 * 3 / len(up) for other in self._upright), default=NO_OTHER)
+            lean = min([math.dist(up, other) ** 2 * 3 / len(up) for other in self._upright], default=NO_OTHER)
             novelty /= math.cbrt(LEAST_LEAN + lean)
-        return novelty if 0 <= novelty < MOST_NOVELTY else MOST_NOVELTY
+        return novelty if 0 <= novelty < MOST_NOVELTY else MOST_NOVELTY, turn
 
     @cached_property
     def _discriminants(self) -> tuple[Floats, Floats]:
