@@ -98,8 +98,6 @@ class Place:
         differs = seen[0] @ taught[0] < length * math.cos(allowed) or _yawed(across, seen, taught)
         if not differs:
             self._acquit()
-            if self._against:
-                self.trust()
             if not self.turned:
                 return
         found = self.rotation @ (across + GRAVITY_WEIGHT**2 * np.outer(seen[0], taught[0]))
@@ -121,15 +119,20 @@ class Place:
                 about_gravity = np.vecdot(rates, ups) ** 2 / (np.vecdot(ups, ups) + TINY)
                 self.handled |= bool((np.vecdot(rates, rates) - about_gravity).max() > limit)
 
-    def rested(self, window: Floats, before: Floats) -> None:
-        """Takes a known posture after handling. With gravity where it was `before`, the sensor went back as it was."""
-        now, then = (values[:, self.sensors["acc"].columns].mean(0) for values in (window, before))
-        if _cosine(now, then) > math.cos(NEGLIGIBLE):
+    def rested(self, window: Floats, before: Floats | None, upright: Floats) -> None:
+        """Takes a known posture that is in doubt. The sensor sits as it did if gravity is where it was `before` the
+        handling, or where one of the movements has it, which are the rows of `upright`."""
+        columns = self.sensors["acc"].columns
+        now = window[:, columns].mean(0)
+        as_before = before is not None and _cosine(now, before[:, columns].mean(0)) > math.cos(NEGLIGIBLE)
+        if (as_before and not self._against) or any(_cosine(now, up) > math.cos(TILT) for up in upright):
             self._acquit()
 
     def _acquit(self) -> None:
         self._false_alarms += self.handled
         self.handled = False
+        if self._against:
+            self.trust()
 
     def _settle(self) -> None:
         left, _, right = np.linalg.svd(self._evidence)
@@ -175,9 +178,9 @@ class Orientation:
             return True
         if not self._moves[label]:
             self._skip = 0
-            for place in places:
-                if place.handled and self._last_known is not None:
-                    place.rested(window, self._last_known)
+            for number, place in enumerate(places):
+                if place.doubtful:
+                    place.rested(window, self._last_known, self._taught[self._moves, number, 0])
             if self.doubtful:
                 return False
         elif novelty <= FAMILIAR:

@@ -20,7 +20,9 @@ GRAVITY = tuple(f"gravity_{axis} (m/s^2)" for axis in "xyz")
 def body(activity, seconds=10, seed=1):
     if activity == "walking":
         return signal("walking", seconds, seed)
-    return turned(signal("resting", seconds, seed), {"standing": 0 * TO_LYING, "lying": TO_LYING}[activity])
+    still = signal("resting", seconds, seed)
+    still[:, :3] += signal("walking")[:, :3].mean(0) - still[:, :3].mean(0)  # As upright as walking is.
+    return turned(still, {"standing": 0 * TO_LYING, "lying": TO_LYING}[activity])
 
 
 def taught(channels, shown):
@@ -74,10 +76,7 @@ def test_lying_down_and_putting_the_sensor_back_as_it_was_raise_no_doubt():
     assert labels(body("standing"), turning(TO_LYING, 2), body("lying"))[2] == {"lying"}
     there = turning(TO_LYING, 0.4)
     back = there[::-1] * np.repeat([1, -1], 3)
-    assert labels(body("standing"), there, back, body("standing"), turning(TO_LYING, 2), body("lying"))[3::2] == [
-        {"standing"},
-        {"lying"},
-    ]
+    assert labels(body("lying"), there, back, body("lying"))[3] == {"lying"}
 
 
 def test_the_answers_do_not_depend_on_how_the_samples_arrive():
@@ -116,3 +115,8 @@ def test_gravity_channels_turn_with_the_others_in_augmentation():
     means = examples.windows(np.random.default_rng(0)).mean(1)
     assert means[:, 6:].std(0).max() > 0.5
     np.testing.assert_allclose(means[:, 6:], means[:, :3], atol=0.1)
+
+
+def test_a_sensor_that_is_put_on_after_the_stream_began_is_trusted_if_it_sits_as_taught():
+    put_on = np.concatenate([turning(TO_LYING, 0.4), turning(TO_LYING, 0.4)[::-1]] * 4)
+    assert labels(put_on, body("standing"), turning(TO_LYING, 2), body("lying"))[1::2] == [{"standing"}, {"lying"}]

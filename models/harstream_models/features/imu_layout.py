@@ -68,7 +68,9 @@ class ImuLayout:
 
     def traits(self) -> FeatureTraits:
         """A gesture has no rhythm, and its direction is part of it. So all its features count alike."""
-        if self.gesture or not self.gravity.any():
+        if self.gesture:
+            return FeatureTraits.of(self.size, Rule([Group(np.ones(self.size, bool))], (2.5, 1.4)))
+        if not self.gravity.any():
             return FeatureTraits.of(self.size)
         motion = self._select("log spread", sensors=["acc"]) & (self._part != "length")
         masks = {"invariant": self.invariant, "turning": self.turning, "gravity": self.gravity, "motion": motion}
