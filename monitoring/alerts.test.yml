@@ -116,4 +116,4 @@ tests:
           - exp_labels: {severity: warning, instance: box, model: hall}
             exp_annotations:
               summary: hall on box cannot serve its current version
-              description: An older version is serving, or none. Check the storage, then restore or import the model.
+              description: Its current version is damaged, or a backup was restored. `harstream status` says which, and what to do.

@@ -61,5 +61,5 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: "{{ $labels.model }} on {{ $labels.instance }} cannot serve its current version"
-          description: An older version is serving, or none. Check the storage, then restore or import the model.
+          summary: "{{ $labels.model }} on {{ $labels.instance }} needs attention"
+          description: Its current version is damaged, or a backup was restored. `harstream status` says which, and what to do.

@@ -164,7 +164,7 @@ def _spellings(recordings: Sequence[Recording], known: tuple[str, ...]) -> dict[
 def _too_short(label: str, count: int, rows: int, recipe: Recipe, *, new_model: bool) -> str:
     unit, longest = recipe.sensor.unit, rows / recipe.rate_hz
     fix = "record it for longer, or train" if new_model else "record it for longer, or train a new model"
-    shorter = f" (--window {longest:.2g})" if rows >= MIN_WINDOW_SAMPLES else ""
+    shorter = f" (train --window {longest:.2g})" if rows >= MIN_WINDOW_SAMPLES else ""
     fix += f" with a shorter window{shorter}"
     if recipe.sensor.physical and not recipe.gesture:
         fix += f"; for single movements, use the recipe {recipe.kind}-gesture"

@@ -96,9 +96,7 @@ class _Collector:
 
     def _models(self, metrics: Metrics) -> Iterator[Metric]:
         version = GaugeMetricFamily("harstream_model_version", "The version that is serving.", labels=["model"])
-        fallback = GaugeMetricFamily(
-            "harstream_model_fallback", "1 if its proper version is damaged.", labels=["model"]
-        )
+        fallback = GaugeMetricFamily("harstream_model_fallback", "1 while the model has a warning.", labels=["model"])
         for model in metrics.models:
             version.add_metric([model.model], model.version)
             fallback.add_metric([model.model], bool(model.warning))

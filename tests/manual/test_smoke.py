@@ -63,7 +63,7 @@ def test_commands_explain_predict_and_draw(tmp_path):
     model = shutil.copytree(STORED / "model", tmp_path / "model")
     expected = json.loads((STORED / "answers.json").read_text("utf-8"))["model"]
     found = json_from("predict", STORED / "simulated.hsr", "--windows", "--model", model)[-1]["probabilities"]
-    assert found == pytest.approx(expected, abs=0.01)
+    assert {label: part / sum(found.values()) for label, part in found.items()} == pytest.approx(expected, abs=0.01)
     (tmp_path / "data/resting").mkdir(parents=True)
     (tmp_path / "data/resting/take.csv").write_bytes(recording("resting"))
     harstream("rename", "散步", "walking", "--model", model)
