@@ -95,10 +95,11 @@ class Gesture:
         _, groups, size = level.shape
         sides, clock = segments(self.sides, groups), (np.arange(size) / size)[None]
         energy, slow_energy = sides @ step.square() + NOISE, sides @ slow_step.square()
-        total = energy.sum(1)
+        total, slow_total = (one if self.sides == 1 else segments(1, self.sides) @ one for one in (energy, slow_energy))
         activity = _shares(total)
         # A single burst would capture a centre of energy. So speed counts, less the part that pauses have too.
-        above = apply("Relu", _shares(total.sqrt()) - PAUSE_SPEED / size, shape=total.shape)
+        speed = total.sqrt()
+        above = apply("Relu", speed - speed @ np.full((size, 1), PAUSE_SPEED / size), shape=total.shape)
         weights = _shares(above) if self.directed else activity
         time = clock - weights @ clock.T
         focus = (time.square() * -25).softmax(2)  # A Gaussian with a spread of a seventh of the window.
@@ -114,23 +115,24 @@ class Gesture:
         series = MatrixSeries(covariances)
         others = [upper_triangle(series.logarithm())]
         if self.directed:
-            slow_total = slow_energy.mean(1)
-            changes = [total / self.sides, slow_total, *(self._change(level, spans) for spans in (3, 9))]
+            changes = [total, slow_total, *(self._change(level, spans) for spans in (3, 9))]
             powers.append(coarse @ concat(changes, 1).T + 10 * NOISE)
             # All of the above is the same for a movement and its reverse, such as sitting down and standing up.
             course = level @ thirds.T  # Each group's level before, during and after the movement.
             others.append(course / (course.abs() + 0.02).sqrt())
             if groups > 1:
                 swept = level @ slow_step.T  # The signed area that two groups sweep tells which of them leads.
-                area = (series.trace[:, :1].reshape(1, 1) * (slow_total.mean(2) * groups + NOISE)).sqrt() * (size / 5)
-                others.append(upper_triangle((swept - swept.T) / area, 1))
+                pairwise = np.eye(groups * groups).reshape(-1, groups, groups)
+                leads = (pairwise - pairwise.transpose(0, 2, 1))[:, *np.triu_indices(groups, 1)] * 5 / size
+                speeds = slow_total @ np.full((size, 1), groups / size) + NOISE
+                others.append(swept.reshape(-1) @ leads / (series.trace[:, :1].reshape(1) * speeds.reshape(1)).sqrt())
         return flattened((flattened(*powers) + NOISE / 100).log() / 2, *others)
 
     def _change(self, level: Tensor, spans: int) -> Tensor:
         """The groups' mean squared change over so many times SMOOTH_S, at each sample."""
         size = level.shape[2]
         lag = min(spans * self.span, size // 2)
-        change = (level[:, :, lag:] - level[:, :, :-lag]).square().mean(1)
+        change = segments(1, level.shape[1]) @ (level[:, :, lag:] - level[:, :, :-lag]).square()
         pads = np.array([0, 0, lag // 2, 0, 0, lag - lag // 2], np.int64)
         return apply("Pad", change, pads, shape=(1, 1, size), mode="edge")
 
@@ -205,9 +207,9 @@ class MatrixSeries:
         return root
 
 
-def upper_triangle(matrices: Tensor, offset: int = 0) -> Tensor:
+def upper_triangle(matrices: Tensor) -> Tensor:
     size = matrices.shape[-1]
-    rows, columns = np.triu_indices(size, offset)
+    rows, columns = np.triu_indices(size)
     return matrices.reshape(-1, size * size).take(rows * size + columns, 2)
 
 
@@ -221,7 +223,7 @@ def _gaussians(time: Tensor, *banks: tuple[int, float, float]) -> list[Tensor]:
 
 
 def _shares(values: Tensor) -> Tensor:
-    return values / values.sum(2)
+    return values / (values @ np.ones((values.shape[2], 1)))  # The runtime multiplies quicker than it sums.
 
 
 def _centred(signals: Tensor) -> Tensor:
