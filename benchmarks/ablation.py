@@ -1,19 +1,17 @@
-"""Where the accuracy comes from: `python -m benchmarks.ablation DATA`. See `benchmarks/data.py` for the folder.
+"""What the network adds: `python -m benchmarks.ablation DATA`. See `benchmarks/data.py` for the folder.
 
-Every row learns the same tasks from the same features, with the built-in recipe, and answers through the same head.
-Each is scored twice: as served, and from the network's learned features alone, where the fixed ones cannot hide it.
+Every method learns the same lessons from the same features, with the built-in recipe, and answers through the same
+head. The first table sets the default method against closed form. The second takes ConSense apart.
 """
 
 import os
 
-from harstream_models.encoders.network import Network
-from harstream_models.methods.descent import MaskedAdamW, all_of
-
 os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
 
 import argparse
+import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -22,18 +20,30 @@ import torch
 from msgspec import structs
 from torch.nn import functional
 
-from benchmarks.ablation_tasks import Problem, hapt, wiar
-from harstream_models import teaching
-from harstream_models.classifier import GraphRunner
+from benchmarks.ablation_tasks import CLOSED, OPEN, Problem, Sides
+from harstream_models import UNKNOWN, teaching
+from harstream_models.classifier import Classifier, GraphRunner
 from harstream_models.encoders.attention import OUTPUTS
+from harstream_models.encoders.network import Network
 from harstream_models.head.statistics import ENDLESS_DOUBT, ClassStatistics
-from harstream_models.methods.descent import descend
+from harstream_models.methods.descent import MaskedAdamW, all_of, descend
 from harstream_models.model import Model
+from harstream_models.plugins import CLOSED_FORM
 from harstream_models.training.dataset import Lesson, choose
 from harstream_models.training.feature_set import FeatureSet
+from harstream_models.windows import cut
 
-FULL = "ConSense in full"
+IN_TASKS = ("WiAR, in tasks", "HAPT, in tasks")
 ESTIMATE_EDGES = (0, 0.7, 0.85, 0.95, 1.001)
+
+
+def taught(problem: Problem, seed: int, method: str | None) -> Model:
+    """With no method, the product's default."""
+    first, *later = problem.lessons
+    model = teaching.train(first, structs.replace(problem.recipe, seed=seed), method=method).model
+    for lesson in later:
+        model = teaching.learn(model, lesson, method=method, force=True).model
+    return model
 
 
 def fine_tuned(base: Model, lesson: Lesson) -> Model:
@@ -65,77 +75,122 @@ def learner(method: str, **consense: bool) -> Callable[[Model, Lesson], Model]:
     return learn
 
 
-def final_versions(problem: Problem, seed: int) -> Iterator[tuple[str, Model]]:
-    recipe, (first, *later) = structs.replace(problem.recipe, seed=seed), problem.lessons
+def variants(problem: Problem) -> Iterator[tuple[str, Model]]:
+    recipe, (first, *later) = problem.recipe, problem.lessons
     supervised = teaching.train(first, recipe).model
-    for name, version, learn in [
-        ("Naive fine-tuning", supervised, fine_tuned),
-        ("Frozen network", supervised, learner("closed-form")),
-        ("ConSense without prefixes", supervised, learner("consense", prefixes=False)),
-        ("ConSense without masks", supervised, learner("consense", masks=False)),
-        (FULL, supervised, learner("consense")),
-        ("Replay + EWC", teaching.train(first, recipe, method="replay-ewc").model, learner("replay-ewc")),
+    for name, learn in [
+        ("Naive fine-tuning", fine_tuned),
+        ("Frozen network", learner(CLOSED_FORM)),
+        ("ConSense without prefixes", learner("consense", prefixes=False)),
+        ("ConSense without masks", learner("consense", masks=False)),
+        ("ConSense in full", learner("consense")),
     ]:
+        model = supervised
         for lesson in later:
-            version = learn(version, lesson)
-        yield name, version
+            model = learn(model, lesson)
+        yield name, model
+    yield "Replay + EWC", taught(problem, recipe.seed, "replay-ewc")
     everything = Lesson(first.channels, [take for lesson in problem.lessons for take in lesson.takes])
     yield "Joint training", teaching.train(everything, recipe).model
 
 
-def hits(version: Model, problem: Problem) -> dict[str, np.ndarray]:
-    """Which test windows are right, from all features and from each kind alone."""
-    statistics, features = ClassStatistics.from_parts(version.arrays), GraphRunner(version.graph)(problem.windows)
-    learned = np.arange(features.shape[1]) >= features.shape[1] - OUTPUTS
-    doubts = {"served": statistics.doubt, "learned": ENDLESS_DOUBT * ~learned, "fixed": ENDLESS_DOUBT * learned}
-    heads = {kind: replace(statistics, doubt=doubt).head(version.metadata.recipe) for kind, doubt in doubts.items()}
-    labels = np.array(version.metadata.labels)
-    return {kind: labels[head.scores(features).argmax(1)] == problem.truth for kind, head in heads.items()}
+def learned_alone(model: Model) -> Model:
+    """With a head that sees only the encoder's outputs, so that the fixed features cannot hide them."""
+    statistics = ClassStatistics.from_parts(model.arrays)
+    doubt = np.r_[np.full(len(statistics.doubt) - OUTPUTS, ENDLESS_DOUBT), np.zeros(OUTPUTS)]
+    head = replace(statistics, doubt=doubt).head(model.metadata.recipe)
+    return replace(model, arrays=model.arrays | {"head": head.arrays()})
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("--seeds", type=int, default=3)
-    arguments = parser.parse_args()
-    sets = {"WiAR": [wiar(arguments.data, height) for height in (60, 90)], "HAPT": [hapt(arguments.data)]}
-    scores, estimates = defaultdict(lambda: defaultdict(list)), defaultdict(list)
-    for title, problems in sets.items():
-        for seed in range(arguments.seeds):
-            for problem in problems:
-                for name, version in final_versions(problem, seed):
-                    right = hits(version, problem)
-                    scores[name][title, "served"].append(right["served"].mean())
-                    scores[name][title, "learned"].append(right["learned"].mean())
-                    if name == FULL:
-                        scores["Closed form alone"][title, "served"].append(right["fixed"].mean())
-                        measured = [right["served"][problem.truth == label].mean() for label in version.metadata.labels]
-                        estimates[title] += zip(
-                            ClassStatistics.from_parts(version.arrays).recall, measured, strict=True
-                        )
-    print_accuracies(scores, [(title, kind) for kind in ("served", "learned") for title in sets], arguments.seeds)
-    print_estimates(estimates)
+def answers(model: Model, problem: Problem, *, open_world: bool = False) -> np.ndarray:
+    """For each clip, the right answer and the one given, which is judged as `harstream predict` judges a file."""
+    classifier, rows = Classifier(model.metadata, model.graph, model.arrays["head"]), []
+    for clip in problem.clips:
+        best, known, _ = classifier.judge([cut(clip.signal, problem.recipe)])
+        truth = clip.label if clip.label in model.metadata.labels else UNKNOWN
+        rows.append((truth, UNKNOWN if open_world and not known else best))
+    return np.array(rows)
 
 
-def print_accuracies(scores: dict[str, dict], columns: list[tuple[str, str]], seeds: int) -> None:
-    """The mean and the standard deviation over the seeds."""
-    print("| final accuracy, % |", " | ".join(map(", ".join, columns)), "|\n" + "|---" * (len(columns) + 1) + "|")
-    for name, row in scores.items():
-        by_seed = (100 * np.reshape(row[key], (seeds, -1)).mean(1) if key in row else None for key in columns)
-        cells = ("" if runs is None else f"{runs.mean():.1f} ± {runs.std():.1f}" for runs in by_seed)
-        print(f"| {name} |", " | ".join(cells), "|")
+def errors(parts: Iterable[np.ndarray]) -> list[float]:
+    """Percentages that are answered wrongly: of all clips, of the untaught ones, and of the taught ones."""
+    truth, said = np.concatenate(list(parts)).T
+    wrong, untaught = truth != said, truth == UNKNOWN
+    return [100 * own.mean() if len(own) else np.nan for own in (wrong, wrong[untaught], wrong[~untaught])]
+
+
+def compare_with_closed_form(problems: dict[str, list[Problem]], seeds: int) -> dict[str, list[tuple[float, float]]]:
+    """Prints the first table. Returns each label's estimate and accuracy, for the protocols of the second."""
+    print_heading("errors, %", "clips", "closed form", "default", "untaught accepted", "taught refused or wrong")
+    estimates = defaultdict(list)
+    for title, own in problems.items():
+        runs = defaultdict(list)
+        for method in (CLOSED_FORM, None):
+            for seed in range(seeds):
+                models = [taught(problem, seed, method) for problem in own]
+                parts = [answers(*pair, open_world=title in OPEN) for pair in zip(models, own, strict=True)]
+                runs[method].append(errors(parts))
+                if method is None and title in IN_TASKS:
+                    for model, part in zip(models, parts, strict=True):
+                        estimates[title] += estimated_and_measured(model, *part.T)
+        means, deviations = np.mean(list(runs.values()), 1), np.std(list(runs.values()), 1)
+        overall = (f"{mean:.1f} ± {spread:.1f}" for mean, spread in zip(means[:, 0], deviations[:, 0], strict=True))
+        apart = ("" if np.isnan(means).any() else "{:.1f}, {:.1f}".format(*both) for both in means.T[1:])
+        print_row(title, sum(len(problem.clips) for problem in own), *overall, *apart)
+    return estimates
+
+
+def estimated_and_measured(model: Model, truth: np.ndarray, said: np.ndarray) -> Iterator[tuple[float, float]]:
+    measured = [np.mean(said[truth == label] == label) for label in model.metadata.labels]
+    return zip(ClassStatistics.from_parts(model.arrays).recall, measured, strict=True)
+
+
+def take_consense_apart(problems: dict[str, list[Problem]]) -> None:
+    print_heading("errors, %", *problems, *(f"{title}, learned features alone" for title in problems))
+    served, learned = defaultdict(lambda: defaultdict(list)), defaultdict(lambda: defaultdict(list))
+    for title, own in problems.items():
+        for problem in own:
+            for name, model in variants(problem):
+                served[name][title].append(answers(model, problem))
+                learned[name][title].append(answers(learned_alone(model), problem))
+    for name in served:
+        print_row(name, *(f"{errors(parts)[0]:.1f}" for parts in (*served[name].values(), *learned[name].values())))
 
 
 def print_estimates(estimates: dict[str, list[tuple[float, float]]]) -> None:
-    """What the gate expected of each label after the last task, against its share of test windows that were right."""
-    print("\n| data | estimates | labels x runs | mean estimate | mean measured | mean error |\n" + "|---" * 6 + "|")
+    """What the gate expected of each label after the last task, against its share of test clips that were right."""
+    print_heading("data", "estimates", "labels x runs", "mean estimate", "mean measured", "mean error")
     for title, pairs in estimates.items():
         expected, measured = 100 * np.array(pairs).T
         groups = np.digitize(expected / 100, ESTIMATE_EDGES)
         for group in np.unique(groups):
             own, (low, high) = groups == group, ESTIMATE_EDGES[group - 1 : group + 1]
             means = (f"{values[own].mean():.1f}" for values in (expected, measured, np.abs(expected - measured)))
-            print(f"| {title} | {100 * low:.0f}-{high:.0%} | {own.sum()} |", " | ".join(means), "|")
+            print_row(title, f"{100 * low:.0f}-{high:.0%}", own.sum(), *means)
+
+
+def print_heading(*cells: str) -> None:
+    print()
+    print_row(*cells)
+    print("|---" * len(cells) + "|")
+
+
+def print_row(*cells: object) -> None:
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--seeds", type=int, default=3, help="for the first table")
+    parser.add_argument("--validation", action="store_true", help="use no test person or take, to choose settings")
+    arguments = parser.parse_args()
+    sides = Sides(arguments.data, arguments.validation)
+    problems = {title: list(protocol(sides)) for title, protocol in (OPEN | CLOSED).items()}
+    estimates = compare_with_closed_form(problems, arguments.seeds)
+    take_consense_apart({title: problems[title] for title in IN_TASKS})
+    print_estimates(estimates)
+    print(f"\nThat took {time.process_time() / 60:.1f} minutes of one core.")
 
 
 if __name__ == "__main__":

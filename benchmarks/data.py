@@ -5,6 +5,7 @@ esp32/JJ-1.csv.bz2    ESP32-CSI-Tool logs <activity>-<take>.csv.bz2, from github
 hapt/subjectNN.npz    Reyes-Ortiz, Anguita, Oneto and Parra's HAPT (UCI): `signal`, `label` and `recording`, a row each
 usc_had/, dsads/      Zhang and Sawchuk's, and Barshan and Altun's, likewise. Each dataset.json names channels and rate
 weda/                 WEDA-FALL, from a watch on the wrist, likewise
+nexmon/person1.npz    Amplitudes [packets, 52] named <movement>-<take>, by Parisa Fard Moshiri and colleagues
 captures/             Sample captures, most from github.com/Gi-z/CSIKit and github.com/citysu/csiread
 """
 
@@ -20,6 +21,7 @@ from typing import NamedTuple
 import numpy as np
 
 HAPT_TEST_PEOPLE = (2, 4, 9, 10, 12, 13, 18, 20, 24)
+NEXMON_PEOPLE = (1, 2, 3)
 UNITS = {"g": ("m/s^2", 9.80665), "deg/s": ("rad/s", np.pi / 180)}
 WIAR_RECORD = 215  # Bytes.
 Takes = dict[tuple[str, int], bytes]  # By label and number.
@@ -46,6 +48,21 @@ def wiar(data: Path, activities: Container[int] = range(1, 17), last_take: int =
 def esp32(data: Path, pattern: str = "*") -> Takes:
     paths = sorted((data / "esp32").glob(f"{pattern}.csv.bz2"))
     return {(path.name[:2], int(path.name[3])): bz2.decompress(path.read_bytes()) for path in paths}
+
+
+def nexmon(data: Path, person: int, last_take: int) -> Takes:
+    """Only amplitudes were published, so they are written as an ESP32's lines at 100 Hz, with a constant RSSI."""
+    line = "CSI_DATA,AP,02:00:00:00:00:01,-50,11,0,0,0,0,0,0,0,0,0,-96,0,6,1,{},0,28,0,0,{:.2f},128,[{} ]\n"
+    takes = {}
+    for name, amplitudes in np.load(data / "nexmon" / f"person{person}.npz").items():
+        label, take = name.split("-")
+        if int(take) <= last_take:
+            values = np.zeros((len(amplitudes), 64, 2), int)
+            values[:, np.r_[6:32, 33:59], 1] = amplitudes
+            rows = enumerate(values.reshape(-1, 128).tolist(), 100)
+            lines = (line.format(10_000 * tick, tick / 100, " ".join(map(str, row))) for tick, row in rows)
+            takes[label, int(take)] = "".join(lines).encode()
+    return takes
 
 
 def about(data: Path, name: str) -> dict:

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from msgspec import structs
 
-from benchmarks.ablation_tasks import hapt
+from benchmarks.ablation_tasks import Sides, hapt_tasks
 from benchmarks.data import about, channels_of, esp32, segments
 from harstream.datasets.lessons import read_lesson
 from harstream.datasets.recordings import Recording
@@ -152,7 +152,8 @@ def _noisy(split: Split, sensor: str, rng: np.random.Generator) -> Split:
 
 def replay(data: Path, networks: Sequence[str] = ("attention", "resnet1d-slim")) -> None:
     """HAPT in five tasks, tested on its nine test people. Joint training gets as many steps as all the tasks."""
-    recipe, (first, *later), windows, truth = hapt(data)
+    [(recipe, (first, *later), tested)] = hapt_tasks(Sides(data))
+    windows, truth = np.stack([clip.signal for clip in tested]), [clip.label for clip in tested]
     everything = Lesson(first.channels, [take for lesson in (first, *later) for take in lesson.takes])
     longer = Replay(first_steps=recipe.replay.first_steps + len(later) * recipe.replay.steps)
     for network in networks:
