@@ -23,6 +23,9 @@ from harstream_models.training.feature_set import FeatureSet
 DOMAINS_A_STEP = 4  # So that a step costs the same however many there are.
 ROWS_A_DOMAIN = 40
 BANDWIDTHS = (0.5, 1.0, 2.0)  # Times the mean squared distance between rows, so that shrinking them gains nothing.
+JUDGE_STEPS, JUDGE_LEARNING_RATE = 3, 0.01
+
+Alignment = Callable[[Sequence[Tensor], Sequence[int]], Tensor]  # From some domains' features, and their numbers.
 
 
 def train(examples: Examples, progress: Progress) -> Step:
@@ -52,7 +55,7 @@ def train(examples: Examples, progress: Progress) -> Step:
         noisy = inputs[rows] + settings.noise * torch.randn(len(rows), inputs.shape[1])
         return objective(branches, classifier, distance, noisy, labels[rows], torch.from_numpy(domains[rows]), settings)
 
-    parameters = nn.ModuleList([branches, classifier, distance]).parameters()
+    parameters = nn.ModuleList([branches, classifier]).parameters()
     descend(loss, settings.steps, stage(progress, 0.3, 0.95), MaskedAdamW(all_of(parameters), settings.learning_rate))
     step = step_beside(fixed, branches, features, settings.doubt)
     step.notes.append(f"Trained {len(names)} branches, aligned by {settings.alignment}.")
@@ -62,7 +65,7 @@ def train(examples: Examples, progress: Progress) -> Step:
 def objective(
     branches: Branches,
     classifier: nn.Module,
-    distance: nn.Module,
+    distance: Alignment,
     inputs: Tensor,
     labels: Tensor,
     domains: Tensor,
@@ -71,7 +74,7 @@ def objective(
     """CE(class) + lambda CE(domain) + beta D, where D compares each domain's rows as its own branch sees them."""
     each, resemblance = branches.apart(inputs)
     present = torch.unique(domains).tolist()
-    apart: Tensor = distance([each[domains == domain, domain] for domain in present], present)
+    apart = distance([each[domains == domain, domain] for domain in present], present)
     return (
         functional.cross_entropy(classifier(branches.fuse(each, resemblance)), labels, label_smoothing=0.1)
         + settings.domain_weight * functional.cross_entropy(resemblance, domains)
@@ -95,30 +98,30 @@ def coral(first: Tensor, second: Tensor) -> Tensor:
     return (first.T.cov() - second.T.cov()).square().mean() / 4
 
 
-class Pairwise(nn.Module):
+def pairwise(distance: Callable[[Tensor, Tensor], Tensor]) -> Alignment:
     """The mean of a distance over all pairs of domains."""
-
-    def __init__(self, distance: Callable[[Tensor, Tensor], Tensor]) -> None:
-        super().__init__()
-        self.distance = distance
-
-    def forward(self, features: Sequence[Tensor], domains: Sequence[int]) -> Tensor:
-        return torch.stack([self.distance(*pair) for pair in combinations(features, 2)]).mean()
+    return lambda features, _: torch.stack([distance(*pair) for pair in combinations(features, 2)]).mean()
 
 
-class Adversary(nn.Module):
-    """Learns to tell the domains apart, while the reversed gradient teaches the features to prevent it."""
+class Adversary:
+    """A judge that learns to tell the domains apart, and a loss that is least when it cannot.
+
+    A reversed gradient would reward features that make the judge wrong, and they get there by moving apart. So would
+    a judge that lags behind them, which is why it takes several steps of its own each time.
+    """
 
     def __init__(self, size: int, domains: int) -> None:
-        super().__init__()
         self.judge = nn.Sequential(nn.Linear(size, size), nn.ReLU(), nn.Linear(size, domains))
+        self._optimiser = MaskedAdamW(all_of(self.judge.parameters()), JUDGE_LEARNING_RATE)
 
-    def forward(self, features: Sequence[Tensor], domains: Sequence[int]) -> Tensor:
+    def __call__(self, features: Sequence[Tensor], domains: Sequence[int]) -> Tensor:
         rows = torch.cat(list(features))
         truth = torch.tensor(domains).repeat_interleave(torch.tensor([len(part) for part in features]))
-        return functional.cross_entropy(self.judge(2 * rows.detach() - rows), truth)
+        for _ in range(JUDGE_STEPS):
+            self._optimiser.step(functional.cross_entropy(self.judge(rows.detach()), truth))
+        return -functional.log_softmax(self.judge(rows)[:, list(domains)], 1).mean()
 
 
-def alignment(name: str, size: int, domains: int) -> nn.Module:
+def alignment(name: str, size: int, domains: int) -> Alignment:
     """How far apart the features of different domains lie: the term D of the objective."""
-    return Adversary(size, domains) if name == "adversarial" else Pairwise({"mmd": mmd, "coral": coral}[name])
+    return Adversary(size, domains) if name == "adversarial" else pairwise({"mmd": mmd, "coral": coral}[name])

@@ -45,7 +45,7 @@ def test_training_separates_the_labels_whoever_wears_the_sensor():
     assert apart(trained_with()) > 10 * apart(trained_with(steps=0))
 
 
-@pytest.mark.parametrize(("alignment", "weight"), [("mmd", 0.5), ("coral", 50), ("adversarial", 2)])
+@pytest.mark.parametrize(("alignment", "weight"), [("mmd", 0.5), ("coral", 50), ("adversarial", 0.5)])
 def test_each_alignment_brings_peoples_outputs_together(alignment, weight):
     def between_people(outcome):
         """As a share of the variance between labels."""

@@ -80,12 +80,14 @@ def test_coral_compares_covariances():
     assert affar.coral(first, second).item() == pytest.approx(expected, rel=1e-4)
 
 
-def test_the_adversary_learns_what_the_features_unlearn():
-    adversary, rows = affar.Adversary(3, 2), normal(4, 3).requires_grad_()
-    plain = nn.functional.cross_entropy(adversary.judge(rows), torch.tensor([0, 1, 1, 1]))
-    wanted = [rows, adversary.judge[0].weight]
-    ours, theirs = (torch.autograd.grad(loss, wanted) for loss in (adversary([rows[:1], rows[1:]], [0, 1]), plain))
-    assert torch.allclose(ours[0], -theirs[0]) and torch.allclose(ours[1], theirs[1])
+def test_the_adversarys_loss_is_least_for_domains_that_it_cannot_tell_apart():
+    def settled(shift):
+        torch.manual_seed(0)
+        adversary, rows = affar.Adversary(3, 3), normal(20, 3)
+        return [adversary([rows, rows + shift], [0, 2]).item() for _ in range(30)][-1]
+
+    assert settled(0) == pytest.approx(np.log(2), abs=0.01)
+    assert settled(3) > 2 * np.log(2)
 
 
 def test_affar_mixes_branches_by_the_domain_classifier_and_adds_its_three_losses():
