@@ -4,7 +4,7 @@ wiar/height90.tar.xz  Intel 5300 dumps csi_a<activity>_<take>.dat. Linlin Guo an
 esp32/JJ-1.csv.bz2    ESP32-CSI-Tool logs <activity>-<take>.csv.bz2, from github.com/thu4n/ESP32-WiFi-Sensing
 hapt/subjectNN.npz    Reyes-Ortiz, Anguita, Oneto and Parra's HAPT (UCI): `signal`, `label` and `recording`, a row each
 usc_had/, dsads/      Zhang and Sawchuk's, and Barshan and Altun's, likewise. Each dataset.json names channels and rate
-weda/                 WEDA-FALL, from a watch on the wrist, likewise
+weda/                 Marques and Moreno's WEDA-FALL, likewise
 nexmon/person1.npz    Amplitudes [packets, 52] named <movement>-<take>, by Parisa Fard Moshiri and colleagues
 captures/             Sample captures, most from github.com/Gi-z/CSIKit and github.com/citysu/csiread
 """
