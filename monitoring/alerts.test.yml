@@ -115,5 +115,5 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, instance: box, model: hall}
             exp_annotations:
-              summary: hall on box cannot serve its current version
+              summary: hall on box needs attention
               description: Its current version is damaged, or a backup was restored. `harstream status` says which, and what to do.
