@@ -216,3 +216,14 @@ def test_a_double_tap_counts_once(page, daemon, sensor):
     expect(page.locator("#job-title")).to_contain_text("stirring")
     assert [sum(f'"{command}"' in body for body in sent) for command in ("learn", "finish")] == [1, 1]
     expect(page.locator("#verdict")).to_be_empty()
+
+
+def test_ordinary_life_is_taught_and_forgotten_and_unknown_is_never_confident(page, daemon, sensor):
+    assert daemon.teach(sensor, "unknown", "waving").state == "done"
+    expect(page.locator("#labels")).to_contain_text("Ordinary life")
+    with doing(sensor, "waving"):
+        expect(page.locator("#activity")).to_have_text("unknown")
+        expect(page.locator("#probabilities span")).to_have_text(["0%"] * 3)
+    click(page, "Forget unknown")
+    page.get_by_role("dialog").get_by_role("button", name="Forget").click()
+    expect(page.locator("#labels")).not_to_contain_text("Ordinary life")
