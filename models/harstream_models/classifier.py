@@ -12,7 +12,8 @@ import onnxruntime
 from harstream_models import ModelError
 from harstream_models.drift import Room
 from harstream_models.features.motion import motion_of
-from harstream_models.head.open_set import Head, Verdict
+from harstream_models.head import Head, Verdict
+from harstream_models.head.open_set import OpenSetHead
 from harstream_models.head.statistics import ENDLESS_DOUBT, ClassStatistics
 from harstream_models.model import INPUT, OUTPUT, Arrays, Floats, Mask, ModelMetadata
 
@@ -69,7 +70,7 @@ class Classifier:
         self._extract = GraphRunner(graph)
         self._motion = motion_of(metadata.recipe, metadata.channels)
         try:
-            self._head = Head(**head)
+            self._head: Head = OpenSetHead(**head)
         except TypeError:
             raise ModelError("the model's head is damaged: it does not hold the arrays that a head needs") from None
         self.room: Room | None = None

@@ -3,10 +3,10 @@
 import math
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
+from harstream_models.head import Verdict
 from harstream_models.head.lda import LDA
 from harstream_models.head.novelty import LEAST_LEAN, NO_OTHER
 from harstream_models.model import Arrays, Floats, Indices
@@ -18,16 +18,8 @@ STEEPNESS = 6  # How quickly confidence falls with novelty.
 RIVAL_MARGIN = 3.0  # By how much a cluster of counter-examples must outscore a label.
 
 
-class Verdict(NamedTuple):
-    """On one window."""
-
-    best: int
-    shares: list[float]  # The labels' probabilities, if the window shows one of them.
-    novelty: float  # Above 1, the answer is `unknown`.
-
-
 @dataclass(frozen=True, eq=False)
-class Head(LDA):
+class OpenSetHead(LDA):
     """Its fields are the arrays of a model's part "head". `novelty.Metric` explains the first four."""
 
     precisions: Floats

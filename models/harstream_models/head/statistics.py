@@ -10,7 +10,7 @@ from harstream_models.head import novelty, trelm
 from harstream_models.head.counter_examples import CounterExamples
 from harstream_models.head.lda import LDA, discriminant, gaps_at
 from harstream_models.head.moments import Moments, take_rows
-from harstream_models.head.open_set import Head
+from harstream_models.head.open_set import OpenSetHead
 from harstream_models.head.traits import FeatureTraits
 from harstream_models.model import Arrays, Floats, Indices, Mask
 from harstream_models.recipe import Recipe
@@ -107,7 +107,7 @@ class ClassStatistics:
         counter, traits = self.counter.mapped(encode, size), self.traits.resized(size)
         return replace(self, taught=taught, adapted=adapted, doubt=doubts, traits=traits, counter=counter)
 
-    def head(self, recipe: Recipe, lda: LDA | None = None) -> Head:
+    def head(self, recipe: Recipe, lda: LDA | None = None) -> OpenSetHead:
         """`lda` is a discriminant to keep, in place of the one that these statistics give."""
         taught, traits, usable = self.taught, self.traits, self.doubt < ENDLESS_DOUBT
         # Each discriminant reads some of the features: all that can be used, and those that survive a turn.
@@ -117,7 +117,7 @@ class ClassStatistics:
         # A few seconds give an adapted mean only roughly, so what is familiar also reaches back to the taught mean.
         shift = ADAPTED_SHARE * (self._latest_means() - taught.means)
         means, none = taught.means + shift, np.zeros((len(usable) + 1, 0), np.float32)
-        head = Head(
+        head = OpenSetHead(
             **vars(lda),
             **novelty.metric(taught, means, shift**2, traits, usable, recipe.leniency)._asdict(),
             means=means,

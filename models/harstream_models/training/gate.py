@@ -11,7 +11,7 @@ from msgspec import structs
 from harstream_models.features.motion import motion_of
 from harstream_models.head.lda import LDA
 from harstream_models.head.moments import Moments
-from harstream_models.head.open_set import Head
+from harstream_models.head.open_set import OpenSetHead
 from harstream_models.head.statistics import ClassStatistics
 from harstream_models.head.traits import MOVEMENT
 from harstream_models.model import Arrays, Floats
@@ -217,7 +217,12 @@ def _mislabelled(
 
 
 def _alike(
-    new: ClassStatistics, before: Head, features: FeatureSet, found: Recalls, apart: Floats, motions: dict[int, _Motion]
+    new: ClassStatistics,
+    before: OpenSetHead,
+    features: FeatureSet,
+    found: Recalls,
+    apart: Floats,
+    motions: dict[int, _Motion],
 ) -> Iterator[Objection]:
     """New labels that cannot be told from another."""
     examples, known = features.examples, len(found.before)
@@ -257,7 +262,9 @@ def _within_a_take(new: ClassStatistics, examples: Examples, label: int, known: 
     return int(nearest[0]) if first * max(0.6, first / (second + 1e-9)) < recipe.sensor.twin_within else None
 
 
-def _twin(head: Head, features: FeatureSet, label: int, apart: Floats, motions: dict[int, _Motion]) -> int | None:
+def _twin(
+    head: OpenSetHead, features: FeatureSet, label: int, apart: Floats, motions: dict[int, _Motion]
+) -> int | None:
     """The label of which a new one is only another sitting, if there is one."""
     examples, motion = features.examples, motions[label]
     # CSI features see only change, so one stillness is like any other, although its noise differs between sittings.
