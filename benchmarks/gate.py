@@ -32,7 +32,6 @@ from harstream_models.training.dataset import Lesson, Take
 from harstream_models.windows import cut
 
 CSI, IMU = load_recipe("csi"), load_recipe("imu")
-FIRST_CSI = load_recipe("csi", revision=1, variation={}, gate={}, head={"shrinkage": 0.7, "tolerance": 8})
 CHOSEN_ON, HELD_BACK = "takes 1, 2, 4, 5", "takes 3, 6"
 PAIRS = {CHOSEN_ON: [(1, 2), (2, 1), (4, 5), (5, 4)], HELD_BACK: [(1, 3), (2, 3), (4, 6), (5, 6)]}
 WORN = {  # People, and labels.
@@ -145,13 +144,13 @@ def stream(model: Model, lesson: Lesson) -> tuple[bool, float]:
 
 def csi_streams(takes: dict[int, Lesson]) -> Iterator[tuple[str, bool, float]]:
     for first in (1, 2, 4, 5):
-        model, older = (taught(takes[first], recipe).model for recipe in (CSI, FIRST_CSI))
-        unprofiled = replace(older, arrays={name: part for name, part in older.arrays.items() if name != "room"})
+        model = taught(takes[first], CSI).model
+        unprofiled = replace(model, arrays={name: part for name, part in model.arrays.items() if name != "room"})
         for second in takes.keys() - {first}:
             days = 1 + (first > 3), 1 + (second > 3)
             case = "the same day" if days[0] == days[1] else "day {} to day {}".format(*days)
             yield f"ESP32, {case}", *stream(model, takes[second])
-            yield f"ESP32, first revision without profiles, {case}", *stream(unprofiled, takes[second])
+            yield f"ESP32, without profiles, {case}", *stream(unprofiled, takes[second])
             for label in model.metadata.labels if days[0] == days[1] else ():
                 without = teaching.forget(model, label)
                 rows = answers(without, only(takes[second], label))

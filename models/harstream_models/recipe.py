@@ -17,7 +17,6 @@ from harstream_models.settings import (
     Augmentation,
     ConSense,
     Cosmo,
-    Gate,
     HeadSettings,
     Positive,
     Replay,
@@ -51,7 +50,6 @@ class Recipe(Section, frozen=True, kw_only=True):
     smoothing: Smoothing = Smoothing()
     variation: Augmentation = Augmentation()
     head: HeadSettings = HeadSettings()
-    gate: Gate = Gate()
     adapt: Adapt = Adapt()
     consense: ConSense = ConSense()
     replay: Replay = Replay()

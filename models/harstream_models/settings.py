@@ -30,9 +30,6 @@ class Augmentation(Section, frozen=True, kw_only=True):
     turned: Share = 0.0  # The share of windows in which a sensor faces any way at all, turned about gravity.
     gain: Share = 0.0  # Standard deviation of the logarithm of the movement's size.
     shift: Share = 0.0  # Standard deviation of a window's position, as a share of its length.
-    overlay: Share = 0.0  # Standard deviation of the share of another window's movement that is added.
-    subcarrier_gain: Share = 0.0  # As `gain`, but varying smoothly across each antenna's band.
-    rssi_noise_db: NotNegative = 0.0  # The typical size of white noise on the RSSI.
 
 
 class HeadSettings(Section, frozen=True, kw_only=True):
@@ -40,10 +37,6 @@ class HeadSettings(Section, frozen=True, kw_only=True):
     temperature: Positive = 4.0  # Divides the scores, which are overconfident away from the lesson.
     tolerance: Positive = 4.0  # Twice as much lets a window lie twice as far from a label and still be known.
     caution: NotNegative = 0.0  # A label with n takes gets caution / n of its variances on top.
-
-
-class Gate(Section, frozen=True, kw_only=True):
-    scale: Positive = 1.0  # Multiplies the distances at which labels count as alike. Augmentation brings labels nearer.
 
 
 class Adapt(Section, frozen=True, kw_only=True):

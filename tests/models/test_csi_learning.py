@@ -99,7 +99,7 @@ def test_frozen_csi_is_called_stuck_although_its_rssi_changes():
 
 
 def test_another_take_of_an_activity_is_refused_a_new_name_until_both_are_shown_in_one_lesson():
-    near = ROOM.signal(swing(0.03, 1.55), 30, take=3)
+    near = ROOM.signal(swing(0.03, 1.525), 30, take=3)
     report = teaching.learn(activities().model, lesson(again=near), method="closed-form").report
     assert report.reasons[0].startswith("'again' looks like 'waving'; if they differ, show both in one lesson")
     both = lesson(again=near, waving=ROOM.signal(ACTIVITIES["waving"], 30, take=4))

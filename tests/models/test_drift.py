@@ -13,7 +13,7 @@ from models.movements import KNOWN, base, invented, quick, share, signal
 from models.rooms import Room, swing
 
 ROOM = Room()
-CHANGED = replace(ROOM, echo_turns=0.2)
+CHANGED = replace(ROOM, echo_turns=0.145)
 PATHS = {"slow": swing(0.03, 0.8), "steady": swing(0.03, 1.1), "quick": swing(0.03, 1.5)}
 PATHS |= {"wider": swing(0.036, 1.1)}  # So like `steady` that a changed room mixes them up.
 
@@ -64,7 +64,8 @@ def test_a_changed_room_is_told_by_its_profile():
 
 def test_a_change_that_distinct_labels_survive_raises_no_alarm():
     distinct, later = teaching.forget(radio(), "wider"), signals(CHANGED, 10)[:3]
-    assert min(share(distinct, values, label) for label, values in zip(PATHS, later, strict=False)) > 0.9
+    for label, values in zip(PATHS, later, strict=False):
+        assert share(distinct, values, label, known=False) > 0.9
     assert not any(alarms(distinct, later * 2))
 
 

@@ -30,24 +30,24 @@ TOP_HZ, MOST_FREQUENCIES = 6, 48
 class CsiFeatures:
     """The strength of each group of subcarriers, relative to the window's mean, described as a gesture or a rhythm.
 
-    A stored model has its own graph. A pretrained file has none, so the first revision can still be built for it.
+    A stored model has its own graph. A pretrained file has none, so it may ask for a gesture's first revision.
     """
 
     def __init__(self, recipe: Recipe, schema: Schema) -> None:
         links, samples = required_links(schema), recipe.window_samples
-        first = recipe.revision == 1
-        per_link = int(np.clip(MOST_GROUPS // len(links), 1, 6 if recipe.gesture and not first else 4))
+        directed = recipe.gesture and recipe.revision > 1
+        per_link = int(np.clip(MOST_GROUPS // len(links), 1, 6 if directed else 4))
         # Neighbouring subcarriers carry the same signal and separate noise, so they are averaged.
         groups = [group for link in links for group in np.array_split(link, min(per_link, len(link)))]
         self.groups, self.span = len(groups), int(np.clip(round(SMOOTH_S * recipe.rate_hz), 1, samples // 4))
         size = samples - self.span
         frequencies = int(np.clip(TOP_HZ * recipe.window_s, 3, min(MOST_FREQUENCIES, size // 2)))
         self.describe = (
-            Gesture(frequencies, min(len(links), 3), self.span, directed=not first)
+            Gesture(frequencies, min(len(links), 3), self.span, directed=directed)
             if recipe.gesture
-            else Rhythm(frequencies, self.span, gentle=not first)
+            else Rhythm(frequencies, self.span)
         )
-        self.timeline, self.in_decibels = self.describe.timeline, recipe.gesture or first
+        self.timeline = self.describe.timeline
         rssi = np.zeros((len(schema.channels), 1))
         rssi[list(schema.receivers[0].rssi)] = self.describe.rssi_share
         self.mix = np.hstack([averages(groups, len(schema.channels)).T, rssi]) * PER_DB
@@ -59,7 +59,7 @@ class CsiFeatures:
         return csi_traits(size, gesture=isinstance(self.describe, Gesture))
 
     def __call__(self, windows: Tensor, calibration: Arrays) -> Tensor:
-        groups, rssi = self._grouped(windows)
+        groups, rssi = (windows @ self.mix).T.split([self.groups, 1], 1)
         samples, span = windows.shape[1], self.span
         second_difference = np.array([[[1, -2, 1]]]) / (JUMPY_DB * PER_DB * self.describe.rssi_share)
         jumps = apply("Conv", rssi, second_difference, shape=(1, 1, samples - 2))
@@ -68,15 +68,6 @@ class CsiFeatures:
         strength = shares.reshape(self.groups, samples) * (self.groups * samples)
         level = strength[:, :, span:]
         return self.describe(level, level - strength[:, :, span - 1 : -1], level - strength[:, :, :-span])
-
-    def _grouped(self, windows: Tensor) -> list[Tensor]:
-        """The logarithms of each group's strength, and of the RSSI's."""
-        if self.in_decibels:
-            return (windows @ self.mix).T.split([self.groups, 1], 1)
-        # In an average of strengths, the noise of a faded subcarrier counts for little.
-        groups, rssi = np.hsplit(self.mix, [self.groups])
-        strengths = (windows * (groups.any(1) * PER_DB)).exp() @ (groups / PER_DB)
-        return [(strengths + 1e-30).log().T, (windows @ rssi).T]
 
 
 class Gesture:
@@ -148,9 +139,8 @@ class Rhythm:
     rssi_share = 1.0
     pairs = 64  # So many pairs of samples are compared at each lag.
 
-    def __init__(self, frequencies: int, span: int, *, gentle: bool) -> None:
-        """Unless `gentle`, faint directions and bands are raised further, and their noise with them."""
-        self.frequencies, self.span, self.gentle = frequencies, span, gentle
+    def __init__(self, frequencies: int, span: int) -> None:
+        self.frequencies, self.span = frequencies, span
 
     def __call__(self, level: Tensor, step: Tensor, slow_step: Tensor) -> Tensor:
         (_, groups, size), (steps, signals), span = level.shape, self.timeline, self.span
@@ -161,7 +151,7 @@ class Rhythm:
         level = apply("AveragePool", _centred(level), shape=level.shape, kernel_shape=[span | 1], pads=[span // 2] * 2)
         slow = level @ basis
         covariance = MatrixSeries(slow @ slow.T)
-        whitened = covariance.inverse_root(4 if self.gentle else 7) @ level
+        whitened = covariance.inverse_root() @ level
         by_time = concat([level, whitened, _speed(slow_step / span)], 1).T
         change = by_time.take((earlier + lags[:, None]).ravel(), 1) - by_time.take(earlier.ravel(), 1)
         # The mean is taken of logarithms, so that a single burst of interference hardly moves it.
@@ -171,10 +161,9 @@ class Rhythm:
         # Whitening multiplies a signal at rest, and so its rounding errors, by thousands. Its floor lies above them.
         floors = np.array([[NOISE / 100], [10 * NOISE], [NOISE / 100]])
         power = pool @ spectrum.square() @ bands(18, self.frequencies).T + floors
-        shape = _shares(power).sqrt()
         return flattened(
             apart.reshape(steps, self.pairs, signals).mean(2) / 2,
-            (shape if self.gentle else shape.sqrt()) * 5,
+            _shares(power).sqrt().sqrt() * 5,
             upper_triangle(covariance.logarithm()),
             upper_triangle(covariance.terms[0]) * 4,
         )
@@ -199,10 +188,10 @@ class MatrixSeries:
         """In base 2, up to a constant."""
         return self.trace.log() * (self.identity / math.log(2)) - apply("Sum", *self.terms, shape=self.terms[0].shape)
 
-    def inverse_root(self, octaves: int) -> Tensor:
-        """Each term that counts multiplies by the root of 2. Those past `octaves` would only raise the noise."""
+    def inverse_root(self) -> Tensor:
+        """Each term that counts multiplies by the root of 2. The last ones would only raise the noise."""
         root = self.identity / self.trace.sqrt()
-        for term in self.terms[:octaves]:
+        for term in self.terms[:-3]:
             root = root + (2**0.5 - 1) * (root @ term)
         return root
 

@@ -23,8 +23,8 @@ class LDA:
         return scores
 
     def distances(self, recipe: Recipe) -> Floats:
-        """Between the labels' means, on the gate's scale. None is its own nearest: it is endlessly far from itself."""
-        apart: Floats = np.sqrt(recipe.head.temperature * (self.gaps + self.gaps.T)) / recipe.gate.scale
+        """Between the labels' means. A label is endlessly far from itself, so that it is never its own nearest."""
+        apart: Floats = np.sqrt(recipe.head.temperature * (self.gaps + self.gaps.T))
         np.fill_diagonal(apart, np.inf)
         return apart
 

@@ -10,7 +10,7 @@ from harstream_models import UNKNOWN
 from harstream_models.features.motion import motion_of
 from harstream_models.model import Floats, Indices, Mask
 from harstream_models.recipe import Recipe
-from harstream_models.training.augment import augmented, overlay
+from harstream_models.training.augment import augmented
 from harstream_models.windows import stuck, window_at
 
 MOST_WINDOWS = 800  # For each label.
@@ -64,22 +64,12 @@ class Examples:
 
     def windows(self, rng: "np.random.Generator | None" = None) -> Floats:
         """Every window at once, augmented if there is an `rng`. Index first, or use `batches`."""
-        if not rng:
-            return self._cut(self.start)
-        size, settings = self.recipe.window_samples, self.recipe.variation
-        windows = self._cut(self.start + rng.normal(0, settings.shift * size, len(self)).astype(int))
-        if settings.overlay:
-            # The other window lies close by, so that it shows the same activity and not the way into position.
-            apart = rng.choice([-1, 1], len(self)) * rng.integers(size // 8, size, len(self))
-            overlay(windows, self._cut(self.start + apart), settings.overlay, rng)
-        return augmented(windows, self.recipe, self.lesson.channels, rng)
-
-    def _cut(self, starts: Indices) -> Floats:
-        size = self.recipe.window_samples
-        windows = np.empty((len(self), size, len(self.lesson.channels)), np.float32)
-        for window, take, start in zip(windows, self.take, starts, strict=True):
+        size, channels = self.recipe.window_samples, self.lesson.channels
+        shifts = rng.normal(0, self.recipe.variation.shift * size, len(self)) if rng else np.zeros(len(self))
+        windows = np.empty((len(self), size, len(channels)), np.float32)
+        for window, take, start in zip(windows, self.take, self.start + shifts.astype(int), strict=True):
             window[:] = window_at(self.lesson.takes[take].signal, start, size)
-        return windows
+        return augmented(windows, self.recipe, channels, rng) if rng else windows
 
     def sample(self, count: int = CALIBRATION_WINDOWS) -> Floats:
         """Evenly spread windows as they were recorded: all of them, or between `count` and twice as many."""

@@ -253,7 +253,7 @@ def _within_a_take(new: ClassStatistics, examples: Examples, label: int, known: 
     if recipe.gesture or not known:
         return None
     weights = new.traits.weights[MOVEMENT] / taught.pooled_variances()
-    apart = np.sqrt((taught.means[:known] - taught.means[label]) ** 2 @ weights) / recipe.gate.scale
+    apart = np.sqrt((taught.means[:known] - taught.means[label]) ** 2 @ weights)
     nearest = np.argsort(apart)[:2]
     # Whoever shows both in one lesson knows that they differ, and gives the model a second take to tell them by.
     if np.isin(nearest, examples.shown).any():

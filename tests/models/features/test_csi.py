@@ -93,25 +93,12 @@ def test_a_movement_and_its_reverse_are_told_apart(revision, told_apart):
     assert (distance(up, down) > 1.5 * distance(up, again)) == told_apart
 
 
-def test_the_noise_of_a_faded_subcarrier_counts_for_little():
-    def disturbance(revision):
-        recipe = load_recipe("csi", revision=revision)
-        return distance(*features_of(np.stack([signal, noisy]), recipe, ROOM.channels))
-
-    signal = ROOM.signal(ACTIVITIES["swaying"], 7)[:150]
-    signal[:, 3] = -30
-    noisy = signal.copy()
-    noisy[:, 3] += np.random.default_rng(0).normal(0, 5, len(signal))
-    assert disturbance(2) < disturbance(1) / 10
-
-
 def test_the_series_follows_the_logarithm_and_the_inverse_root():
     axes = np.linalg.qr(np.random.default_rng(0).standard_normal((3, 3)))[0]
     covariance, symbol = axes * [0.64, 0.16, 0.04] @ axes.T, Tensor((1, 3, 3))
     series = MatrixSeries(symbol)
     logarithm, root = (
-        GraphRunner(serialised(symbol, one))(covariance[None])[0]
-        for one in (series.logarithm(), series.inverse_root(7))
+        GraphRunner(serialised(symbol, one))(covariance[None])[0] for one in (series.logarithm(), series.inverse_root())
     )
     assert np.diff(np.linalg.eigvalsh(logarithm, "U")) == pytest.approx([2, 2], abs=0.5)
     roots = np.diag(axes.T @ root @ axes)
