@@ -34,7 +34,6 @@ from harstream_models.training.feature_set import FeatureSet
 from harstream_models.windows import cut
 
 IN_TASKS = ("WiAR, in tasks", "HAPT, in tasks")
-ESTIMATE_EDGES = (0, 0.7, 0.85, 0.95, 1.001)
 
 
 def taught(problem: Problem, seed: int, method: str | None) -> Model:
@@ -119,30 +118,18 @@ def errors(parts: Iterable[np.ndarray]) -> list[float]:
     return [100 * own.mean() if len(own) else np.nan for own in (wrong, wrong[untaught], wrong[~untaught])]
 
 
-def compare_with_closed_form(problems: dict[str, list[Problem]], seeds: int) -> dict[str, list[tuple[float, float]]]:
-    """Prints the first table. Returns each label's estimate and accuracy, for the protocols of the second."""
+def compare_with_closed_form(problems: dict[str, list[Problem]], seeds: int) -> None:
     print_heading("errors, %", "clips", "closed form", "default", "untaught accepted", "taught refused or wrong")
-    estimates = defaultdict(list)
     for title, own in problems.items():
         runs = defaultdict(list)
         for method in (CLOSED_FORM, None):
             for seed in range(seeds):
-                models = [taught(problem, seed, method) for problem in own]
-                parts = [answers(*pair, open_world=title in OPEN) for pair in zip(models, own, strict=True)]
+                parts = (answers(taught(one, seed, method), one, open_world=title in OPEN) for one in own)
                 runs[method].append(errors(parts))
-                if method is None and title in IN_TASKS:
-                    for model, part in zip(models, parts, strict=True):
-                        estimates[title] += estimated_and_measured(model, *part.T)
         means, deviations = np.mean(list(runs.values()), 1), np.std(list(runs.values()), 1)
         overall = (f"{mean:.1f} ± {spread:.1f}" for mean, spread in zip(means[:, 0], deviations[:, 0], strict=True))
         apart = ("" if np.isnan(means).any() else "{:.1f}, {:.1f}".format(*both) for both in means.T[1:])
         print_row(title, sum(len(problem.clips) for problem in own), *overall, *apart)
-    return estimates
-
-
-def estimated_and_measured(model: Model, truth: np.ndarray, said: np.ndarray) -> Iterator[tuple[float, float]]:
-    measured = [np.mean(said[truth == label] == label) for label in model.metadata.labels]
-    return zip(ClassStatistics.from_parts(model.arrays).recall, measured, strict=True)
 
 
 def take_consense_apart(problems: dict[str, list[Problem]]) -> None:
@@ -155,18 +142,6 @@ def take_consense_apart(problems: dict[str, list[Problem]]) -> None:
                 learned[name][title].append(answers(learned_alone(model), problem))
     for name in served:
         print_row(name, *(f"{errors(parts)[0]:.1f}" for parts in (*served[name].values(), *learned[name].values())))
-
-
-def print_estimates(estimates: dict[str, list[tuple[float, float]]]) -> None:
-    """What the gate expected of each label after the last task, against its share of test clips that were right."""
-    print_heading("data", "estimates", "labels x runs", "mean estimate", "mean measured", "mean error")
-    for title, pairs in estimates.items():
-        expected, measured = 100 * np.array(pairs).T
-        groups = np.digitize(expected / 100, ESTIMATE_EDGES)
-        for group in np.unique(groups):
-            own, (low, high) = groups == group, ESTIMATE_EDGES[group - 1 : group + 1]
-            means = (f"{values[own].mean():.1f}" for values in (expected, measured, np.abs(expected - measured)))
-            print_row(title, f"{100 * low:.0f}-{high:.0%}", own.sum(), *means)
 
 
 def print_heading(*cells: str) -> None:
@@ -182,14 +157,13 @@ def print_row(*cells: object) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--seeds", type=int, default=3, help="for the first table")
+    parser.add_argument("--seeds", type=int, default=2, help="for the first table")
     parser.add_argument("--validation", action="store_true", help="use no test person or take, to choose settings")
     arguments = parser.parse_args()
     sides = Sides(arguments.data, arguments.validation)
     problems = {title: list(protocol(sides)) for title, protocol in (OPEN | CLOSED).items()}
-    estimates = compare_with_closed_form(problems, arguments.seeds)
+    compare_with_closed_form(problems, arguments.seeds)
     take_consense_apart({title: problems[title] for title in IN_TASKS})
-    print_estimates(estimates)
     print(f"\nThat took {time.process_time() / 60:.1f} minutes of one core.")
 
 
