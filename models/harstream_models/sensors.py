@@ -22,6 +22,8 @@ class Sensor:
     # Whether the way into a moving activity is learned with it. It shows how much the signal depends on the place.
     learns_approach: bool = False
     tolerances: tuple[float, float] = (5, 4)  # The standard `tolerance`, for lasting activities and for gestures.
+    # How much a gesture's novelty grows on the way to another label. An untaught one often lies between two.
+    gesture_blending: float = 0.0
     gesture_share: float = 0.25  # A window with less than this share of a gesture's motion is a pause.
     # How much a label's accuracy varies between sittings, on the probit scale, and how much of the distance between
     # two labels of one take each comes from their being different takes.
@@ -55,6 +57,7 @@ CSI = Sensor(
     level_misleads=True,
     learns_approach=True,
     tolerances=(8, 3.4),
+    gesture_blending=0.5,
     gesture_share=0.6,  # A limb's trace in the channel varies less than its force does.
     sitting_spread=1.7,
     sitting_distance=5.0,

@@ -50,7 +50,7 @@ def _traits(metadata: ModelMetadata, fixed: int) -> FeatureTraits:
     schema = schema_of(channels)
     if recipe.features is msgspec.UNSET and recipe.network in (ATTENTION, NO_ENCODER):
         if recipe.kind == "csi" and not any(receiver.name for receiver in schema.receivers):
-            return csi_traits(fixed, gesture=recipe.gesture, edges=(1.35, 1.35) if recipe.gesture else None)
+            return csi_traits(fixed, gesture=recipe.gesture, edges=(1.8, 1.8) if recipe.gesture else None)
         triads = [triad for triad in schema.triads if AXIS.fullmatch(channels[triad.columns[0]])]
         layout = ImuLayout(triads, len(channels), gesture=recipe.gesture, rhythm=False)
         if recipe.kind != "csi" and layout.size == fixed:

@@ -28,6 +28,7 @@ class OpenSetHead(LDA):
     usual: Floats
     means: Floats  # [K, D]
     gravity: Floats  # [D]: 1 for the features that hold the direction of gravity.
+    blending: Floats  # [1]: by how much the logarithm of novelty grows on the whole way to another label.
     # The next two hold weights [D, columns] over a last row of biases, and may have no columns.
     invariant: Floats  # A second discriminant, on the features that stay the same when the sensor turns.
     rivals: Floats  # For each discriminant, one of the labels followed by the clusters of counter-examples.
@@ -67,6 +68,9 @@ class OpenSetHead(LDA):
                 if turned := its_novelty <= 1 and its_turn > TURNED:
                     own, best, novelty = second, other, its_novelty
             rivals = rivals[len(rivals) // 2 :] if turned else rivals[: len(rivals) // 2]
+        if blending := self.blending.item():
+            leads = zip(own, self._gaps[best], strict=True)
+            novelty *= math.exp(blending * max(1 - (own[best] - score) / gap if gap else 0 for score, gap in leads))
         if len(rivals) > size:
             # At this novelty, the confidence is the label's probability against the best cluster.
             lead = max(rivals[size:]) - rivals[best] - RIVAL_MARGIN
@@ -93,6 +97,10 @@ class OpenSetHead(LDA):
     def _discriminants(self) -> tuple[Floats, Floats]:
         whole = np.hstack([np.vstack([self.weights, self.bias]), self.invariant, self.rivals])
         return whole[:-1], whole[-1]
+
+    @cached_property
+    def _gaps(self) -> list[list[float]]:
+        return list(self.gaps.tolist())
 
     @cached_property
     def _gravity(self) -> Indices:

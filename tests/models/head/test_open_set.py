@@ -7,6 +7,9 @@ import pytest
 
 from harstream_models import teaching
 from harstream_models.classifier import MarginalisingClassifier
+from harstream_models.head.moments import Moments
+from harstream_models.head.statistics import ClassStatistics
+from harstream_models.recipe import load_recipe
 from harstream_models.training.dataset import Lesson, Take
 from harstream_models.windows import cut
 from models.movements import (
@@ -107,3 +110,17 @@ def test_unknown_works_while_a_source_is_absent():
         windows = cut(both(name, 2), quick()).copy()
         windows[:, :, :6] = np.nan
         assert model.classify(windows).known.mean() == pytest.approx(float(name in KNOWN), abs=0.1)
+
+
+def test_a_csi_gesture_between_two_labels_is_more_novel_than_one_as_far_off_to_the_other_side():
+    rng, labels = np.random.default_rng(0), np.arange(400) % 2
+    features = (rng.normal(size=(400, 4)) + np.outer(labels, [8, 0, 0, 0])).astype(np.float32)
+    statistics = (
+        ClassStatistics.empty(np.zeros(4)).for_labels(np.arange(2)).with_lesson(Moments.of(features, labels, 2))
+    )
+    means = statistics.taught.means
+    windows = means[0] + np.float32([[0.4], [-0.4]]) * (means[1] - means[0])
+    between, beyond = statistics.head(load_recipe("csi-gesture")).novelty(windows)
+    assert between / beyond == pytest.approx(np.exp(0.4), rel=0.01)
+    between, beyond = statistics.head(load_recipe("csi")).novelty(windows)
+    assert between == pytest.approx(beyond, rel=0.01)
