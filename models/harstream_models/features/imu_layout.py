@@ -101,9 +101,10 @@ class ImuLayout:
         return Rule(groups, (one * wider, many * wider))
 
     def _posture(self) -> Rule:
+        """The edge leaves room for a sensor that is put back at a slightly different angle."""
         extremes = self._select("extremes") if self._scaled else self._select("extremes", sensors=["acc"])
         groups = [Group(self.gravity, 16, GRAVITY_SPREAD), Group(extremes, 3, 0.03), self._turn_rate(1, 0.04)]
-        return Rule(groups, (6.5, 11))
+        return Rule(groups, (8, 11))
 
     def _turn_rate(self, weight: float, spread: float) -> Group:
         """A typical spread means nothing for a gyroscope of unknown unit."""

@@ -91,6 +91,11 @@ def test_two_movements_that_differ_only_in_orientation_stay_apart():
     assert share(version, upright(3), "hand") == share(version, sideways(3), "pocket") == 1
 
 
+@pytest.mark.parametrize(("degrees", "answer"), [(33, "resting"), (45, "unknown")])
+def test_a_posture_is_known_at_a_moderate_tilt_and_no_further(degrees, answer):
+    assert share(base(), turned(signal("resting", seed=7), (degrees, 0, 0)), answer) == 1
+
+
 def test_an_adapted_posture_is_familiar_where_it_was_adapted():
     tilted = [turned(signal("resting", seed=seed), (50, 50, 0)) for seed in (3, 4)]
     assert share(base(), tilted[1], "unknown") == 1
