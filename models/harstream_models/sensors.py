@@ -63,7 +63,7 @@ CSI = Sensor(
     sitting_distance=5.0,
     lasting_errors=1.0,
     twin_within=0.86,
-    drift_novelty=0.4,  # A changed room costs accuracy long before its windows are refused.
+    drift_novelty=0.35,  # A changed room costs accuracy long before its windows are refused.
 )
 TABLE = Sensor(clocked=False, physical=False, needs_triads=False, tolerances=(4, 4))
 SENSORS = {"imu": IMU, "csi": CSI, "table": TABLE}
