@@ -5,7 +5,7 @@ import numpy as np
 from harstream_models.head.traits import FeatureTraits, Group, Rule
 
 LAGS, BANDS = 14, 18  # Of each of the three signals of an activity that goes on.
-EDGES = {False: (3.1, 2.0), True: (3.4, 1.5)}  # By whether the labels are gestures.
+EDGES = {False: (3.1, 2.0), True: (3.4, 1.75)}  # By whether the labels are gestures.
 
 
 def csi_traits(size: int, *, gesture: bool, edges: tuple[float, float] | None = None) -> FeatureTraits:
