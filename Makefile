@@ -9,9 +9,10 @@ TORCH = torch==2.13.0
 demo: .venv/has-learn
 	.venv/bin/harstream demo
 
+# Three workers keep two cores busy, because many tests wait for a daemon.
 test: .venv/has-dev
 	sh tests/get-tools.sh
-	.venv/bin/pytest -n 2 --dist worksteal --cov
+	.venv/bin/pytest -n 3 --dist worksteal --cov
 
 # The same, with the daemons, workers and commands that the tests start.
 coverage: export COVERAGE_PATCH = subprocess

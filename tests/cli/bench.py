@@ -3,6 +3,7 @@
 import os
 import pty
 import select
+import signal
 import subprocess
 import termios
 import threading
@@ -56,6 +57,8 @@ class Terminal:
         self._master, slave = pty.openpty()
         self.shown, self._read_to = b"", 0
         streams, env = dict.fromkeys(("stdin", "stdout", "stderr"), slave), os.environ | {"TERM": "xterm"}
+        # A test run that a shell put in the background ignores Ctrl-C, and its children would too.
+        options["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
         self.process = subprocess.Popen([EXECUTABLE, *map(str, arguments)], env=env, **streams, **options)
         os.close(slave)
 

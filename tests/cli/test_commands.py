@@ -185,14 +185,16 @@ def test_where_one_take_cannot_tell_a_terminal_offers_a_second(daemon, sensor, a
 
     def awaits(text):
         def shows():
+            ended = learn.poll() is not None
             while select.select([keyboard], [], [], 0)[0]:
                 screen.extend(os.read(keyboard, 4096))
+            assert not ended or text in screen, screen.decode()
             return text in screen
 
         eventually(shows, while_doing=lambda: sensor.show("resting", 1))
 
     upright = sensor.wearer.signal
-    sensor.wearer.signal = lambda *asked: upright(*asked) - (0, 0, -0.43, 0.2, 0, 0, 0)  # Tilted a little.
+    sensor.wearer.signal = lambda *asked: upright(*asked) - (0, 0, -0.34, 0.13, 0, 0, 0)  # Tilted a little.
     stdin = terminal if at_terminal else subprocess.DEVNULL
     with subprocess.Popen(command, stdin=stdin, stdout=terminal, stderr=terminal, env=env) as learn:
         if at_terminal:

@@ -66,7 +66,7 @@ def run_beside(daemon, sensor, command, shown=None, **options):
     def perform():
         jobs = [job for job in daemon.client.status().jobs if job.label]
         if activity := shown or (jobs and not jobs[0].starts_in_s and jobs[0].label):
-            sensor.show(activity, 0.5)
+            sensor.show("stirring" if activity == "unknown" else activity, 0.5)
 
     env = os.environ | {"HARSTREAM_CONTROL": daemon.endpoints["control"]}
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=env, **options) as process:
