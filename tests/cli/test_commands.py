@@ -6,6 +6,7 @@ import pty
 import select
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -191,10 +192,16 @@ def test_where_one_take_cannot_tell_a_terminal_offers_a_second(daemon, sensor, a
             assert not ended or text in screen, screen.decode()
             return text in screen
 
-        eventually(shows, while_doing=lambda: sensor.show("resting", 1))
+        eventually(shows, while_doing=demonstrate)
+
+    def demonstrate():
+        """Only during a capture, so that the lesson holds the same samples however quickly the command starts."""
+        if any(job.state == "capturing" for job in daemon.client.status().jobs):
+            sensor.show("resting", 1)
+        time.sleep(0.01)
 
     upright = sensor.wearer.signal
-    sensor.wearer.signal = lambda *asked: upright(*asked) - (0, 0, -0.34, 0.13, 0, 0, 0)  # Tilted a little.
+    sensor.wearer.signal = lambda *asked: upright(*asked) - (0, 0, -0.3, 0.11, 0, 0, 0)  # Tilted a little.
     stdin = terminal if at_terminal else subprocess.DEVNULL
     with subprocess.Popen(command, stdin=stdin, stdout=terminal, stderr=terminal, env=env) as learn:
         if at_terminal:

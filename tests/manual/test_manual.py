@@ -14,6 +14,7 @@ import pytest
 from harness import eventually, write_recordings
 from harstream.cli.program import app
 from harstream.config.tables import Config, Learning, Security, StreamConfig
+from harstream.demo.wearer import MOVEMENTS, Movement
 from harstream.protocol import messages, requests
 from harstream.store.folder import KEPT_VERSIONS
 
@@ -66,7 +67,7 @@ def run_beside(daemon, sensor, command, shown=None, **options):
     def perform():
         jobs = [job for job in daemon.client.status().jobs if job.label]
         if activity := shown or (jobs and not jobs[0].starts_in_s and jobs[0].label):
-            sensor.show("stirring" if activity == "unknown" else activity, 0.5)
+            sensor.show(activity, 0.5)
 
     env = os.environ | {"HARSTREAM_CONTROL": daemon.endpoints["control"]}
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=env, **options) as process:
@@ -82,7 +83,8 @@ def pause(process):
         return
 
 
-def test_the_teaching_page_runs_from_top_to_bottom(daemon, sensor, tmp_path):
+def test_the_teaching_page_runs_from_top_to_bottom(daemon, sensor, tmp_path, monkeypatch):
+    monkeypatch.setitem(MOVEMENTS, "unknown", Movement((0, -0.6, -0.8), 4.5, (0.6, 0.1, 0.8, 3, 0.3, 0.3)))
     write_recordings(tmp_path / "data", ["walking", "resting"])
     write_recordings(tmp_path / "more", ["running"])
     for command in commands(ROOT / "docs/teaching.md"):
