@@ -29,6 +29,10 @@ class Smoother:
         self._for = self._against = 0.0
         self._posture = self._unmoved = False
 
+    def suspend(self) -> None:
+        """A gap may hide a movement, so a posture no longer lingers."""
+        self._posture = self._unmoved = False
+
     def update(self, probabilities: Mapping[str, float], top: str | None, novelty: float, moving: bool) -> str:
         settings, sureness, known = self._settings, self._settings.sureness, novelty <= 1
         if self._label != UNKNOWN and self._label not in probabilities:  # A new version has removed the label.
@@ -64,7 +68,10 @@ class EventEmitter:
         self.smoother = Smoother(recipe)
         self.latest: Activity | None = None  # None after an interruption.
         self.count = 0
-        self._episode_start = self.sensor_time = 0.0
+        self.sensor_time = 0.0
+        self._episode = UNKNOWN
+        self._episode_start = self._episode_end = 0.0
+        self._suspended = False  # Whether the episode has yet to be seen again after a gap.
 
     def emit(self, answer: Answer) -> Activity:
         model, window, time, shares, novelty, moving, _ = answer
@@ -75,26 +82,34 @@ class EventEmitter:
             novelty, probabilities = math.inf, dict.fromkeys(probabilities, 0.0)
         confidence = 0.0 if top is None else probabilities[top]
         label = self.smoother.update(probabilities, top, novelty, moving)
-        before = self.latest.label if self.latest else UNKNOWN
         self.count, self.sensor_time = self.count + 1, window.end
+        self._suspended = self._suspended and not (top == self._episode and novelty <= 1)
+        if not self._suspended:
+            self._episode_end = window.end
+        shown = UNKNOWN if self._suspended and label == self._episode else label
         self.latest = activity = Activity(
-            self._stream, self.count, time, moving, label, top, confidence, probabilities, model.number
+            self._stream, self.count, time, moving, shown, top, confidence, probabilities, model.number
         )
         self._publish(activity)
-        if label != before:
-            self._end(before, time)
-            self._episode_start = window.end
+        if label != self._episode:
+            self._end(time)
+            self._episode, self._episode_start, self._episode_end = label, window.end, window.end
             if label != UNKNOWN:
                 self._publish(Event(self._stream, "start", label, time))
         return activity
 
+    def suspend(self) -> None:
+        """Keep the present episode open across a short gap. Its label is withheld until a window shows it again."""
+        self.latest, self._suspended = None, True
+        self.smoother.suspend()
+
     def interrupt(self, time: float) -> None:
         """End the present episode, because the signal has broken off."""
-        if self.latest:
-            self._end(self.latest.label, time)
+        self._end(time)
         self.latest = None
         self.smoother.reset()
 
-    def _end(self, label: str, time: float) -> None:
+    def _end(self, time: float) -> None:
+        label, self._episode, self._suspended = self._episode, UNKNOWN, False
         if label != UNKNOWN:
-            self._publish(Event(self._stream, "end", label, time, round(self.sensor_time - self._episode_start, 3)))
+            self._publish(Event(self._stream, "end", label, time, round(self._episode_end - self._episode_start, 3)))

@@ -16,6 +16,9 @@ from harstream_models.orientation import Orientation
 
 T = TypeVar("T")
 
+OUTAGE_S = 6.0  # An activity is carried across a gap of up to this length,
+UNANSWERED_S = 15.0  # unless one gap after another has kept the window from filling for this long.
+
 
 class Observer:
     """Follows a pipeline's windows, and dates its messages. These defaults suit a recording, and use sensor time."""
@@ -117,11 +120,18 @@ class Pipeline:
     def _advance(self, stages: Stages, steps: Sequence[Start | Block]) -> None:
         for step in steps:
             if type(step) is Start:
-                self._end_episode(step.elapsed)
-                self._observer.on_start()
+                self._start_stretch(step)
             if window := stages.buffer.add(step):
                 stages.dead.observe(window.values, moving=self._moving)
                 self._submit(window)
+
+    def _start_stretch(self, start: Start) -> None:
+        self.batcher.flush()
+        if start.gap_s <= OUTAGE_S and start.elapsed - self.emitter.sensor_time <= UNANSWERED_S:
+            self.emitter.suspend()
+        else:
+            self._end_episode(start.elapsed)
+        self._observer.on_start()
 
     def _submit(self, window: Window) -> None:
         if (time := self._observer.admit(window)) is not None:

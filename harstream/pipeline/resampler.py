@@ -4,6 +4,7 @@ Output is made in blocks whose edges depend on sensor time alone, each from exac
 same matrix product runs, and gives the same bits, however the input was chunked.
 """
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import pairwise
@@ -33,6 +34,7 @@ class Start(NamedTuple):
     """A new stretch begins, so many seconds after the first sample. A clock reset counts as no time."""
 
     elapsed: float
+    gap_s: float = math.inf  # Since the last sample, if nothing but a gap parts the two stretches.
 
 
 class Resampler:
@@ -157,11 +159,13 @@ class Timeline:
         first, steps = time.item(0), list[Start | Block]()
         if self._resampler and (restart or first < before):
             self._zero += first - before - 1 / self._recipe.rate_hz
-        broken |= not 0 <= first - before <= self._max_gap_s
+        if broken or first < before or self._resampler is None:
+            before = -math.inf
         gaps = ((time[1:] - time[:-1] > self._max_gap_s).nonzero()[0] + 1).tolist()
         for begin, end in pairwise((0, *gaps, len(time))):
-            if broken or begin or self._resampler is None:
-                steps += (*self.finish(), Start(time.item(begin) - self._zero))
+            gap_s = time.item(begin) - (time.item(begin - 1) if begin else before)
+            if gap_s > self._max_gap_s or self._resampler is None:
+                steps += (*self.finish(), Start(time.item(begin) - self._zero, gap_s))
                 self._resampler = Resampler(self._recipe, time.item(begin))
             steps += self._resampler.push(time[begin:end], values[begin:end], time.item(end - 1))
         return steps
