@@ -30,12 +30,12 @@ def versions(*, target: Target = TARGET, json: Json = False) -> None:
             one.version,
             _state(one),
             one.created and f"{datetime.fromtimestamp(one.created):%Y-%m-%d %H:%M:%S}",
-            one.change,
+            one.summary,
             ", ".join(one.labels),
         )
         for one in found
     ]
-    return say_table(("version", "", "made", "by", "labels"), rows)
+    return say_table(("version", "", "made", "change", "labels"), rows)
 
 
 def rollback(number: int | None = None, /, *, target: Target = TARGET, json: Json = False) -> int:

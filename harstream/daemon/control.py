@@ -60,7 +60,7 @@ class Commands:
             case requests.GetJob() | requests.Finish() | requests.Cancel():
                 job = jobs.find(request.id)
                 if isinstance(request, requests.Finish):
-                    jobs.finish(job)
+                    jobs.finish(job, request.label)
                 elif isinstance(request, requests.Cancel):
                     jobs.cancel(job)
                 return job.status(), None

@@ -48,6 +48,7 @@ class Runtime:
             streams={name: stream.status() for name, stream in self.streams.items()},
             models={slot.name: slot.state() for slot in self.slots.values()},
             jobs=[job.status() for job in self.jobs.open],
+            last_lessons=self.jobs.last_lessons,
             publish=self.config.endpoints.publish,
             web=self.web_address,
         )

@@ -71,7 +71,10 @@ class Editor:
             recognizer = Recognizer.from_bundle(self._base(), self.settings)
         if not recognizer.teach(command, recordings, progress=self.progress, **options):
             return Result(report=recognizer.report_)
-        return Result(bundle=self._descendant(recognizer.bundle_), report=recognizer.report_)
+        bundle, report = self._descendant(recognizer.bundle_), recognizer.report_
+        shown = {one.label for one in report.estimates if one.taught}
+        taught = tuple(origin for label, origin in bundle.manifest.lineage.items() if label in shown)
+        return Result(bundle=Bundle(structs.replace(bundle.manifest, taught=taught), bundle.files), report=report)
 
     def _import(self, archive: bytes) -> Result:
         from harstream.editing.validation import validate  # It imports onnx, which a lesson should not wait for.

@@ -1,7 +1,7 @@
 """Gathers a stream's samples in memory, in the recording format: for a lesson, or for a client that taps it."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,9 +9,12 @@ import numpy as np
 from harstream import limits
 from harstream.errors import HarstreamError
 from harstream.pipeline.stopwatch import Stopwatch
+from harstream.protocol import requests
 from harstream.streams.stream import Stream
 from harstream_adapters import Samples
 from harstream_adapters.formats.hsr import Encoder
+from harstream_models import UNKNOWN
+from harstream_models.recipe import WINDOWS_TO_LEARN
 
 # A capture gives up once it is this old, and its sensor has been silent for this many times the stream's limit.
 GIVE_UP_AFTER_S, GIVE_UP_SILENCES = 10, 3
@@ -157,6 +160,18 @@ class Capture(Tap):
             passed = (self.stopwatch.progress - before) * self._seconds  # Less than the steps, where time ran out.
             self._lost_s += max(0.0, passed - float(steps[steps <= self._recipe.max_gap_s].sum()))
         return samples
+
+
+def too_short(request: requests.Teach, stream: Stream, labels: Sequence[str]) -> str | None:
+    """Why the gate would reject captures of this length whatever they showed, so that nobody demonstrates in vain."""
+    shortest, window_s = stream.slot.state().shortest, stream.slot.current.recipe.window_s
+    assert shortest
+    learned = [label for label in labels if label != UNKNOWN and isinstance(request, requests.Learn)]
+    too_few = any(request.seconds * learned.count(label) < WINDOWS_TO_LEARN * window_s for label in learned)
+    if request.force or not (too_few or 2 * request.seconds < window_s):
+        return None
+    asked, least = f"{request.seconds:g} {shortest.unit}", shortest.learn if learned else shortest.adapt
+    return f"a capture of {asked} is too short for this model; teach with --seconds {least}, and better with more"
 
 
 def check_teachable(stream: Stream) -> None:

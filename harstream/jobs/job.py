@@ -38,6 +38,7 @@ class Job:
     id: str = field(default_factory=lambda: secrets.token_hex(4))
     state: JobState = "queued"
     progress: float = 0
+    stream: str | None = None  # The one that a live lesson records.
     capture: Capture | None = None
     labels_to_capture: list[str] = field(default_factory=list)  # The present one first.
     origin: Origin = field(default_factory=Origin)  # A live lesson takes all its labels from this one.
@@ -48,6 +49,7 @@ class Job:
     in_lesson: bool = False  # For a rename or a forget: whether an open lesson was teaching its label.
     renamed: dict[str, str | None] = field(default_factory=dict)  # As in `Result`, once that is stored.
     queued_at: float | None = None
+    ended: float | None = None
     version: int | None = None
     report: Report | None = None
     problem: Problem | None = None
@@ -135,6 +137,7 @@ class Job:
             id=self.id,
             command=requests.command(self.request),
             model=self.slot.name,
+            stream=self.stream,
             state=self.state,
             progress=round(capture.stopwatch.progress if capture else self.progress, 3),
             label=self.labels_to_capture[0] if capture else None,
@@ -143,4 +146,5 @@ class Job:
             version=self.version,
             report=self.report,
             problem=self.problem,
+            ended=self.ended,
         )

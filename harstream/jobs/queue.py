@@ -9,11 +9,11 @@ from itertools import takewhile
 
 from harstream import limits
 from harstream.errors import USERS_OWN, HarstreamError
-from harstream.jobs.capture import Capture, Origin, Shortfall
+from harstream.jobs.capture import Capture, Origin, Shortfall, too_short
 from harstream.jobs.job import Job, label_key
 from harstream.jobs.learner import Learner
 from harstream.protocol import requests
-from harstream.protocol.messages import JobState, Publish
+from harstream.protocol.messages import JobState, LastLesson, Problem, Publish
 from harstream.protocol.metrics import Histogram
 from harstream.streams.slot import Slot
 from harstream.streams.stream import Stream
@@ -22,6 +22,7 @@ from harstream_models.report import Report
 log = logging.getLogger(__name__)
 
 DURATION_BUCKETS_S = (0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
+LOST = Problem("failed", "the daemon was stopped, so the lesson was lost; teach it again")
 
 
 class JobQueue:
@@ -30,11 +31,16 @@ class JobQueue:
         self.durations = Histogram(DURATION_BUCKETS_S)
         self._publish = publish
         self._jobs: dict[str, Job] = {}
+        self._last_lessons: dict[tuple[str, str | None], Job] = {}  # By model and stream.
         self._learner = Learner(patience_s, self._set_state)
 
     @property
     def open(self) -> list[Job]:
         return [job for job in self._jobs.values() if job.open]
+
+    @property
+    def last_lessons(self) -> list[LastLesson]:
+        return [LastLesson(job.id, *where) for where, job in self._last_lessons.items()]
 
     def find(self, id: str | None) -> Job:
         if id is None and len(self.open) == 1:
@@ -63,15 +69,25 @@ class JobQueue:
         if other := next((other for other in self.open if other.capture and other.capture.stream is stream), None):
             raise HarstreamError("busy", f"job {other.id} is capturing from {stream.name}; finish or cancel it first")
         self._admit(job)
-        job.labels_to_capture = list(labels)
+        assert isinstance(job.request, requests.Teach)
+        job.stream, job.labels_to_capture = stream.name, list(labels)
+        if reason := too_short(job.request, stream, labels):
+            job.report = Report(accepted=False, method="", reasons=[reason])
+            self._set_state(job, "rejected")
+            return
         if stream.health().state != "down":
             job.origin = Origin.of(stream)
         if orientation := stream.pipelines[0].orientation:
             job.rotations, job.began_in_doubt = orientation.rotations, orientation.doubtful
         self._capture_next(job, stream)
 
-    def finish(self, job: Job) -> None:
-        """End the capture of the present label, and go on to the next or to training."""
+    def finish(self, job: Job, only: str | None = None) -> None:
+        """End the capture of the present label, and go on to the next or to training.
+
+        With `only`, nothing happens unless that is the present label.
+        """
+        if only is not None and not (job.capture and label_key(only) == label_key(job.labels_to_capture[0])):
+            return
         if not (capture := job.capture):
             raise HarstreamError("bad_request", f"job {job.id} is {job.state}, not capturing")
         assert isinstance(job.request, requests.Teach)
@@ -109,6 +125,8 @@ class JobQueue:
 
     async def close(self) -> None:
         for job in self.open:
+            if job.stream and not job.committing:
+                job.problem = LOST
             self._drop(job)
         await self._learner.close()
 
@@ -119,7 +137,8 @@ class JobQueue:
         if sum(len(frame) for other in (job, *waiting) for frame in other.frames) > limits.PAYLOAD_BYTES:
             raise HarstreamError("limit", f"open jobs hold at most {limits.PAYLOAD_BYTES >> 20} MB; wait, or send less")
         for old in [other for other in self._jobs.values() if not other.open][: -limits.REMEMBERED_JOBS]:
-            del self._jobs[old.id]
+            if old not in self._last_lessons.values():
+                del self._jobs[old.id]
         self._jobs[job.id] = job
 
     def _after_capture(self, job: Job, stream: Stream) -> None:
@@ -197,6 +216,9 @@ class JobQueue:
     def _close(self, job: Job) -> None:
         self._stop_capture(job)
         job.frames = []  # No recording is kept.
+        job.ended = time.time()
+        if isinstance(job.request, requests.Teach):
+            self._last_lessons[job.slot.name, job.stream] = job
         if job.state == "done":
             job.progress = 1.0
         if job.renamed:

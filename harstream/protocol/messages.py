@@ -34,6 +34,7 @@ class JobStatus(Struct, frozen=True, kw_only=True):
     id: str
     command: str
     model: str
+    stream: str | None = None  # The one that a live lesson records.
     state: JobState
     progress: float  # Of the present state, from 0 to 1.
     label: str | None = None  # What the user should be showing now.
@@ -42,6 +43,7 @@ class JobStatus(Struct, frozen=True, kw_only=True):
     version: int | None = None
     report: Report | None = None
     problem: Problem | None = None
+    ended: float | None = None  # In Unix time.
 
 
 class Activity(Struct, gc=False):
@@ -76,12 +78,21 @@ class Health(Struct, kw_only=True):
     drifted: bool
 
 
+class Shortest(Struct, frozen=True):
+    """The shortest captures of a label that are worth asking for."""
+
+    learn: int
+    adapt: int
+    unit: str  # "s", or "rows" for a table.
+
+
 class ModelState(Struct, kw_only=True):
     topic: ClassVar[str] = "model"
     model: str
     version: int  # 0 until the first lesson.
     labels: tuple[str, ...]
     counter_examples: bool = False  # Whether it has been shown ordinary life.
+    shortest: Shortest | None = None
     warning: str | None = None
     job: JobStatus | None = None
 
@@ -101,10 +112,19 @@ class StreamStatus(Health, kw_only=True):
     dropped: dict[str, int]
 
 
+class LastLesson(Struct, frozen=True):
+    """Names the lesson that ended last on one stream or, with no stream, from files."""
+
+    id: str
+    model: str
+    stream: str | None
+
+
 class Status(Struct, kw_only=True):
     streams: dict[str, StreamStatus]
     models: dict[str, ModelState]
     jobs: list[JobStatus]  # Those that have not ended.
+    last_lessons: list[LastLesson] = []
     publish: str
     web: str | None = None
 
@@ -115,7 +135,9 @@ class VersionSummary(Struct, kw_only=True):
     damaged: bool = False
     created: float | None = None
     change: str | None = None
+    summary: str | None = None  # What the change was, in words.
     labels: tuple[str, ...] = ()
+    current_names: dict[str, str] = {}  # For each of its labels that the current version knows, the name there.
 
 
 class Forgetting(Struct, kw_only=True):

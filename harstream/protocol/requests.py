@@ -73,6 +73,7 @@ class GetJob(Request, tag="job"):
 
 class Finish(Request, tag="finish"):
     id: str | None = None  # Not needed where only one job is open.
+    label: str | None = None  # Ends only this label's capture, so that a repeated request does no harm.
 
 
 class Cancel(Request, tag="cancel"):

@@ -38,6 +38,7 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     # A random number for each label, which outlasts a rename: `forget` finds the label by it.
     lineage: dict[str, Annotated[int, msgspec.Meta(ge=0, lt=1 << 48)]] = {}
     forgot: tuple[int, ...] = ()  # The lineage of the label that this version was made to forget.
+    taught: tuple[int, ...] = ()  # The lineage of the labels that the lesson which made this version showed.
     sha256: dict[FileName, str] = {}
 
 

@@ -16,7 +16,7 @@ from msgspec.structs import replace
 
 from harstream.errors import HarstreamError
 from harstream.protocol.messages import VersionSummary
-from harstream.store import disk
+from harstream.store import changes, disk
 from harstream.store.bundle import MANIFEST, MEMORY, Bundle, DamagedError, Manifest, gather, unseal
 
 INDEX = "index.json"
@@ -118,13 +118,15 @@ class ModelFolder:
         return {number: self.manifest(number) for number in sorted({*index.versions, *index.damaged})}
 
     def summaries(self, current: int) -> list[VersionSummary]:
-        index, rows = self.index(), []
-        for number, manifest in self.manifests().items():
+        index, manifests, rows = self.index(), self.manifests(), []
+        serving = manifests.get(current)
+        for number, manifest in manifests.items():
             row = VersionSummary(version=number, current=number == current)
             if manifest:
                 row.created, row.change, row.labels = manifest.created, manifest.change, manifest.metadata.labels
-            passed_over = number == index.current != current
-            row.damaged = not manifest or number in index.damaged or (passed_over and not self.is_sound(number))
+                row.summary = changes.summary(manifest, manifests.get(manifest.parent or 0))
+                row.current_names = changes.later_names(manifest, serving) if serving else {}
+            row.damaged = number in index.damaged or not self.is_sound(number)
             rows.append(row)
         return rows
 

@@ -1,15 +1,16 @@
 """The hot-swappable place of one model."""
 
 import logging
+import math
 from pathlib import Path
 
 from harstream.errors import Code, HarstreamError, explained
 from harstream.pipeline.inference import LoadedModel, load_classifier
-from harstream.protocol.messages import JobStatus, ModelState
+from harstream.protocol.messages import JobStatus, ModelState, Shortest
 from harstream.store.writer import ModelWriter
 from harstream_models.classifier import Classifier
 from harstream_models.model import ModelMetadata
-from harstream_models.recipe import Recipe, load_recipe
+from harstream_models.recipe import WINDOWS_TO_ADAPT, WINDOWS_TO_LEARN, Recipe, load_recipe
 
 log = logging.getLogger(__name__)
 
@@ -87,6 +88,13 @@ class Slot:
             version=version,
             labels=model.labels,
             counter_examples=bool(model.metadata and model.metadata.counter_examples),
+            shortest=_shortest(model.recipe),
             warning=model.warning,
             job=job,
         )
+
+
+def _shortest(recipe: Recipe) -> Shortest:
+    """Half a window more than the gate demands, because the edges of a capture are lost."""
+    learn, adapt = (math.ceil((windows + 0.5) * recipe.window_s) for windows in (WINDOWS_TO_LEARN, WINDOWS_TO_ADAPT))
+    return Shortest(learn, adapt, recipe.sensor.unit)

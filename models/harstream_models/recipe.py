@@ -27,6 +27,7 @@ from harstream_models.settings import (
 FOLDER = Path(__file__).parent / "recipes"
 BUILT_IN = ("imu", "imu-gesture", "csi", "csi-gesture", "table")
 MIN_WINDOW_SAMPLES, MAX_WINDOW_SAMPLES = 8, 4096
+WINDOWS_TO_LEARN, WINDOWS_TO_ADAPT = 3, 1  # The least signal of a label, in windows laid end to end.
 REVISION = 2  # Of the built-in features. A stored recipe that states none has the first.
 
 

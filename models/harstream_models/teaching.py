@@ -16,7 +16,7 @@ from harstream_models.head.statistics import ClassStatistics
 from harstream_models.methods import Step
 from harstream_models.model import NO_LABEL_YET, Arrays, Model, ModelMetadata, check_label, position_of
 from harstream_models.plugins import CLOSED_FORM, METHODS, has_torch
-from harstream_models.recipe import Recipe
+from harstream_models.recipe import WINDOWS_TO_ADAPT, WINDOWS_TO_LEARN, Recipe
 from harstream_models.report import Outcome, Progress, Report, stage
 from harstream_models.training import gate
 from harstream_models.training.bearings import bearings_after
@@ -75,7 +75,7 @@ def learn(
     lesson, life = _apart(lesson, base.metadata)
     if not (examples := _examples(lesson, base.metadata)):
         return _only_life(base, life, CLOSED_FORM if life else method)
-    faulty = not force and gate.faults(examples, gate.WINDOWS_TO_LEARN)
+    faulty = not force and gate.faults(examples, WINDOWS_TO_LEARN)
     step = _run(
         method, partial((methods.load(CLOSED_FORM, "learn") if faulty else chosen).learn, base), examples, progress
     )
@@ -175,7 +175,7 @@ def _only_life(base: Model | None, life: Examples, method: str) -> Outcome:
         return _nothing_usable(life.recipe, method)
     if not (base and base.metadata.labels):
         return Outcome(None, Report(accepted=False, method=method, reasons=[NO_LABEL_YET], windows=len(life)))
-    reasons = [fault.reason for fault in gate.faults(life, gate.WINDOWS_TO_ADAPT)]
+    reasons = [fault.reason for fault in gate.faults(life, WINDOWS_TO_ADAPT)]
     return _with_life(Outcome(base, Report(accepted=not reasons, method=method, reasons=reasons)), life)
 
 

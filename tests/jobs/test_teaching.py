@@ -111,7 +111,7 @@ def test_a_job_cancelled_in_training_leaves_the_old_version_and_no_worker(daemon
 
 
 def test_nothing_is_captured_during_the_countdown(daemon, sensor):
-    job = daemon.client.learn("waving", seconds=5, delay=300)
+    job = daemon.client.learn("waving", seconds=10, delay=300)
     daemon.windows(sensor, "walking", 10)
     waiting = daemon.client.job(job)
     assert (waiting.state, waiting.progress, waiting.label) == ("capturing", 0, "waving")

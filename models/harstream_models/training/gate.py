@@ -15,13 +15,13 @@ from harstream_models.head.open_set import OpenSetHead
 from harstream_models.head.statistics import ClassStatistics
 from harstream_models.head.traits import MOVEMENT
 from harstream_models.model import Arrays, Floats
+from harstream_models.recipe import WINDOWS_TO_ADAPT, WINDOWS_TO_LEARN
 from harstream_models.report import Estimate, SecondTake
 from harstream_models.training.dataset import Examples
 from harstream_models.training.estimates import Forecast, Recalls, recalls
 from harstream_models.training.feature_set import FeatureSet
 from harstream_models.windows import stuck
 
-WINDOWS_TO_LEARN, WINDOWS_TO_ADAPT = 3, 1  # The least signal of a label, in windows laid end to end.
 LEAST_RECALL, HOPELESS_RECALL = 0.6, 0.15
 MOST_HARM = 0.2
 # Distances between two labels' means, in standard deviations. Two postures can be close and still differ, in one
