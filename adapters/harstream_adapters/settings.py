@@ -15,6 +15,7 @@ class SourceSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_f
     columns: tuple[str, ...] | None = None  # For lines that have no header.
     units: dict[str, str] = {}  # By sensor, where the data does not state them: {"acc": "g", "time": "ms"}.
     rate: Positive | None = None  # Samples a second, for data with no clock.
+    arrays: tuple[str, ...] = ()  # Those to read of a NumPy, MATLAB or JSON file that holds several recordings.
     mac: str | None = None  # The sender to follow; otherwise the dominant one.
     chip: str | None = None  # Overrides the chip that a Nexmon packet names.
     platform: Literal["ios", "android"] | None = None  # Whose signs and units Sensor Logger's data follow.

@@ -73,6 +73,8 @@ class Layout:
     """Column names for lines with no header, as in "time (s),acc_x (g),acc_y (g),acc_z (g)"."""
     units: str | None = None
     """Units that the data does not state, as in acc=g,gyro=deg/s,time=ms."""
+    arrays: str | None = None
+    """Those to read of a .npz, .mat or JSON file, as in acc,gyro. Otherwise all of one length."""
     mac: str | None = None
     """The CSI sender to follow. Otherwise the dominant one."""
     chip: str | None = None
@@ -86,6 +88,7 @@ class Layout:
             "format": self.format,
             "columns": self.columns and [column.strip() for column in self.columns.split(",")],
             "units": {sensor.strip(): unit.strip() for sensor, _, unit in pairs},
+            "arrays": self.arrays and [name.strip() for name in self.arrays.split(",")],
             "mac": self.mac,
             "chip": self.chip,
         }

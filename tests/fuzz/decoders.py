@@ -1,4 +1,5 @@
-"""Fuzzes a format's decoder, the Reader that chooses among them (`detect`), or compressed files (`files`).
+"""Fuzzes a format's decoder, the Reader that chooses among them (`detect`), compressed files (`files`), or a
+kind of file that is read whole (`npy`, `npz`, `mat`, `json`).
 
     python tests/fuzz/decoders.py TARGET [-max_total_time=60] [other libFuzzer options]
 
@@ -17,7 +18,10 @@ import zipfile
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
+
 DETECT, FILES = "detect", "files"
+WHOLE = ("npy", "npz", "mat", "json")
 
 
 def check(target, data):
@@ -25,11 +29,12 @@ def check(target, data):
     from harstream_adapters import Reader, SensorError, SourceSettings, formats, read_samples
 
     chunks = cut(data, [1 + len(data) % 7, 1 + sum(data[-3:])])
+    rate = 50 if len(data) % 2 else None
     with warnings.catch_warnings(), suppress(SensorError):
         warnings.simplefilter("error", RuntimeWarning)
         warnings.simplefilter("ignore", DeprecationWarning)
-        if target == FILES:
-            list(read_samples(data))
+        if target in (FILES, *WHOLE):
+            assert all(np.isfinite(run.values).all() for run in read_samples(data, SourceSettings(rate=rate)))
         elif target == DETECT:  # Which of two formats wins may depend on how much of a mixture has arrived.
             decode(Reader(SourceSettings()), chunks)
         else:
@@ -43,6 +48,10 @@ def seeds(target):
     from adapters.formats.table.dialects import DIALECTS, written
     from adapters.simulated_streams import STREAMS
 
+    if target in WHOLE:
+        from adapters.files.whole_files import whole_files
+
+        return [content for name, (content, _) in whole_files(8).items() if name.startswith(target)]
     if target == FILES:
         table = STREAMS["text-csv"].content[:400]
         with zipfile.ZipFile(export := io.BytesIO(), "w") as archive:
@@ -62,6 +71,7 @@ def main():
     target, *options = sys.argv[1:]
     with atheris.instrument_imports(include=["harstream_adapters"]):
         from harstream_adapters import formats, read_samples  # noqa: F401
+        from harstream_adapters.files.whole import json_file, matlab_file, numpy_file  # noqa: F401
 
         for name in formats.FORMATS:
             formats.load(name)

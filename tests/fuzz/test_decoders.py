@@ -4,11 +4,11 @@ import random
 
 import pytest
 
-from fuzz.decoders import DETECT, FILES, check, seeds
+from fuzz.decoders import DETECT, FILES, WHOLE, check, seeds
 from harstream_adapters.formats import FORMATS
 
 
-@pytest.mark.parametrize("target", [*FORMATS, DETECT, FILES])
+@pytest.mark.parametrize("target", [*FORMATS, DETECT, FILES, *WHOLE])
 def test_mutated_streams_pass_the_fuzzers_check(target):
     chance, originals = random.Random(0), seeds(target)
     for _ in range(60):

@@ -1,1 +1,1 @@
-"""Recordings on disk: `containers` opens what holds them, and `recording` reads their samples."""
+"""Recordings on disk: `containers` and `whole` open what holds them, and `recording` reads their samples."""

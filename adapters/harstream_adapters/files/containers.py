@@ -29,13 +29,15 @@ _COMPRESSED = re.compile(rb"(?P<gz>\x1f\x8b\x08)|(?P<bz2>BZh\d(?:1AY&SY|\x17rE8P
 
 _STRAY = re.compile(
     r"(?i)[.~].*|__macosx|__pycache__|thumbs\.db|desktop\.ini|icon\r|(?:read_?me|licen[cs]e|notes?|sources)(?:\..*)?"
-    r"|.*(?:~|\.(?:md|rst|pdf|docx?|png|jpe?g|gif|svg|mp4|mov|m4a|py|ipynb|bak|tmp|labels\.csv))"
+    r"|.*(?:~|\.(?:md|rst|pdf|docx?|png|jpe?g|gif|svg|mp4|mov|m4a|py|ipynb|bak|tmp|labels|labels\.csv))"
 )
 # What phones and loggers export beside the motion sensors.
 _COMPANION = re.compile(
     r"(?i)meta|annotation|orientation|quaternion|euler|location|gps|barometer|pressure|light|proximity|temperature"
     r"|humidity|microphone|battery|pedometer|compass"
 )
+_SHORT_COMPANIONS = ("ori", "orient", "quat", "baro", "temp", "hr")
+_WORD = re.compile(r"(?i)(?:linear|total|user|angular|magnetic)[ _-]?[^\W\d_]+|[^\W\d_]+")
 _ORDER = ("acc", "linacc", "gravity", "gyro", "mag")
 
 
@@ -45,6 +47,18 @@ class Part(NamedTuple):
     name: str
     open: Callable[[], IO[bytes]]
     stored_bytes: int = 0  # In an archive.
+
+
+class Content(NamedTuple):
+    """What there is to decode, with the settings that its file states."""
+
+    name: str
+    chunks: Iterator[bytes]
+    container: str | None = None  # The kind of file that it was taken from, such as "matlab".
+    format: str | None = None
+    rate: float | None = None
+    platform: Literal["ios", "android"] | None = None
+    notes: tuple[str, ...] = ()
 
 
 def open_file(path: Path) -> io.BufferedReader:
@@ -141,6 +155,31 @@ def is_export(names: list[str]) -> bool:
     return "metadata.csv" in others or "meta" in others or (len(names) > 1 and all(map(_COMPANION.search, others)))
 
 
+def side_by_side(paths: Iterable[Path]) -> list[tuple[Path, ...]]:
+    """Groups the files whose paths differ only in a motion sensor's name, as walk_acc_1.txt and walk_gyro_1.txt do.
+
+    A group's other sensors, such as walk_ori_1.txt, are left out. Any other path is a group of its own.
+    """
+    groups: dict[str, list[Path]] = {}
+    for path in paths:
+        folder = _WORD.sub(lambda word: "" if sensor_named(word[0]) else word[0], str(path.parent))
+        key = str(path) if path.is_dir() else f"{folder}/{_WORD.sub(_unless_sensor, path.name)}"
+        groups.setdefault(key, []).append(path)
+    found: list[tuple[Path, ...]] = []
+    for group in groups.values():
+        motion = {kind: path for path in group if (kind := _sensor_file(path.name))}
+        if motion and len(motion) == sum(bool(_sensor_file(path.name)) for path in group):
+            found.append(tuple(motion[kind] for kind in sorted(motion, key=lambda kind: kind[1:])))
+        else:
+            found += ((path,) for path in group)
+    return found
+
+
+def _unless_sensor(word: re.Match[str]) -> str:
+    is_sensor = sensor_named(word[0]) or _COMPANION.fullmatch(word[0]) or word[0].casefold() in _SHORT_COMPANIONS
+    return "\0" if is_sensor else word[0]
+
+
 def motion_files(names: Iterable[str]) -> list[str]:
     """The files to merge. Where two measure the same, the one to prefer comes first."""
     ranked = [(kind[1], name) for name in names if (kind := _sensor_file(name))]
@@ -156,7 +195,7 @@ def sensor_rank(channel: str) -> int:
 def _sensor_file(name: str) -> tuple[str, bool, bool] | None:
     """The motion sensor that a file is named after, and whether the name says "uncalibrated" and "total"."""
     stem = name.casefold().removesuffix(".csv")
-    if not re.search(r"\.(?:csv|tsv|txt)(?:\.(?:gz|bz2|xz))?$", name.casefold()):
+    if not re.search(r"\.(?:csv|tsv|txt|dat|npy)(?:\.(?:gz|bz2|xz))?$", name.casefold()):
         return None
     if stem.startswith(("watch", "headphone")):  # Other devices, on clocks of their own.
         return None
@@ -168,9 +207,12 @@ def platform_in(metadata: bytes) -> Literal["ios", "android"] | None:
     lines = to_text(metadata).casefold().splitlines()
     separator = max(",;\t", key=lines[0].count) if lines else ","
     try:
-        about = next(csv.DictReader(lines, delimiter=separator), {})
+        return platform_of(next(csv.DictReader(lines, delimiter=separator), {}))
     except csv.Error:
         return None
+
+
+def platform_of(about: dict[str, str]) -> Literal["ios", "android"] | None:
     if about.get("platform") == "android" or about.get("standardisation") == "true":
         return "android"
     return "ios" if about.get("platform") == "ios" else None

@@ -15,7 +15,9 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from harstream_adapters import formats
+from harstream_adapters.files import whole
 from harstream_adapters.files.containers import (
+    Content,
     Part,
     chunks,
     is_export,
@@ -50,10 +52,16 @@ _NOT_RECORDINGS = {
     b"\x28\xb5\x2f\xfd": "compressed with zstd; unpack it, or use gzip, bzip2 or xz",
     b"7z\xbc\xaf": "a 7z archive; unpack it",
     b"Rar!": "a RAR archive; unpack it",
-    b"\x93NUMPY": "a NumPy array; save it as CSV",
-    b"MATLAB ": "a MATLAB file; use the capture tool's own file, or save it as CSV",
+    b"MD\xfc\x03": "an Axivity recording; export it as CSV, with OmGui or cwa-convert",
+    b"\x89HDF": "an HDF5 file; save its arrays with `numpy.savez`, or as CSV",
+    b"PAR1": "a Parquet table; save it as CSV",
+    b"#ROSBAG": "a ROS bag; `rostopic echo -b BAG -p TOPIC` writes it as CSV",
+    b"\x89MCAP": "an MCAP log; export the topic as CSV",
+    b"\xa3\x69protected": "Edge Impulse's CBOR; export the sample as JSON or CSV",
     b"version https://git-lfs": "a Git LFS pointer; fetch the file with `git lfs pull`",
 }
+
+Stored = Path | tuple[Path, ...] | bytes  # Several paths are one recording's sensors, side by side.
 
 
 @dataclass(frozen=True)
@@ -93,12 +101,19 @@ def read(path: str | os.PathLike[str], **settings: Any) -> Recording:
     )
 
 
-def read_samples(recording: Path | bytes, settings: SourceSettings | None = None) -> Iterator[Samples]:
+def read_samples(recording: Stored, settings: SourceSettings | None = None) -> Iterator[Samples]:
     """The recording's samples, in flat memory. Raises SensorError if all or most of what it holds is unreadable."""
     reader = RecordingReader(recording, settings or SourceSettings())
     yield from reader.samples()
     if not reader.blank:
         reader.check()
+
+
+def _refuse_other_files(start: bytes) -> None:
+    """Before any decoding, because some of their bytes could pass for packets."""
+    for magic, what in _NOT_RECORDINGS.items():
+        if start.startswith(magic):
+            raise SensorError(f"this is {what}")
 
 
 class _SensorFile(NamedTuple):
@@ -112,7 +127,7 @@ class RecordingReader:
 
     def __init__(
         self,
-        recording: Path | bytes,
+        recording: Stored,
         settings: SourceSettings,
         reader: Callable[[SourceSettings], Reader] = Reader,
         on_source_samples: SourceObserver | None = None,
@@ -121,7 +136,11 @@ class RecordingReader:
         self.sources: dict[str, Reader] = {}  # The reader of each file in that folder.
         self._on_source_samples = on_source_samples
         self._recording, self._settings, self._new_reader = recording, settings, reader
-        self._name = "" if isinstance(recording, bytes) else str(recording)
+        paths = recording if isinstance(recording, tuple) else () if isinstance(recording, bytes) else (recording,)
+        self._name = " + ".join(map(str, paths))
+        self._container: str | None = None
+        self._is_npz = False
+        self._notes: tuple[str, ...] = ()
         self._readers: list[Reader] = []
         self._start = b""
         self._left_out: list[str] = []
@@ -129,17 +148,24 @@ class RecordingReader:
 
     @property
     def format(self) -> str | None:
-        return FUSED if self.fuser else self._readers[0].format if self._readers else None
+        return FUSED if self.fuser else self._container or self._decoded_as
+
+    @property
+    def _decoded_as(self) -> str | None:
+        return self._readers[0].format if self._readers else None
 
     @property
     def stats(self) -> DecodeStats:
         if self.fuser:
             return combined_stats({name: reader.stats for name, reader in self.sources.items()})
-        if len(self._readers) == 1 and not self._left_out:
-            return self._readers[0].stats
-        stats = DecodeStats()
-        for reader in self._readers:
-            stats.absorb(reader.stats)
+        if len(self._readers) == 1:
+            stats = self._readers[0].stats
+        else:
+            stats = DecodeStats()
+            for reader in self._readers:
+                stats.absorb(reader.stats)
+        for note in self._notes:
+            stats.note(note)
         if self._left_out:
             stats.note(f"Not used as signal: {', '.join(self._left_out)}.")
         return stats
@@ -172,7 +198,7 @@ class RecordingReader:
             senders = f"; its senders are {', '.join(list(stats.senders)[:8])}" if stats.senders else ""
             apart = "its sensors' times do not overlap" if len(self._readers) > 1 else "none gives a signal"
             raise self._error(f"no packet can be used: {stats.first_fault or reasons or apart}{senders}")
-        if need_samples and self.format == "text" and stats.damaged > max(self._count, 10):
+        if need_samples and self._decoded_as == "text" and stats.damaged > max(self._count, 10):
             raise self._error(f"{stats.damaged} rows cannot be used and only {self._count} can; {stats.first_fault}")
 
     def _error(self, cause: str) -> SensorError:
@@ -181,13 +207,13 @@ class RecordingReader:
     def _why_nothing(self, stats: DecodeStats) -> str:
         if not self._start.strip():
             return "the recording is empty"
-        if what := next((what for magic, what in _NOT_RECORDINGS.items() if self._start.startswith(magic)), None):
-            return f"this is {what}"
+        if self._start.startswith((b"\x80\x02", b"\x80\x03", b"\x80\x04\x95", b"\x80\x05\x95")):
+            return "this is a pickle, which could run any code and is never loaded; use `numpy.savez`, or CSV"
         if self._start[257:262] == b"ustar":
             return "this is a tar archive; unpack it"
         if stats.first_fault:
             return stats.first_fault
-        if self.format == "text":
+        if self._decoded_as == "text":
             return "no rows of numbers were found"
         if self.format:
             return f"no valid {self.format} packet was found"
@@ -196,13 +222,18 @@ class RecordingReader:
     @contextmanager
     def _parts(self) -> Iterator[list[Part]]:
         recording = self._recording
+        if isinstance(recording, tuple):
+            yield [Part(path.name, partial(open_file, path)) for path in recording]
+            return
         if isinstance(recording, Path) and recording.is_dir():
             yield self._choose([Part(path.name, partial(open_file, path)) for path in sorted(recording.iterdir())])
             return
         with io.BufferedReader(io.BytesIO(recording)) if isinstance(recording, bytes) else open_file(recording) as file:
             if file.peek(4).startswith(b"PK\3\4"):
                 with zip_parts(file) as parts:
-                    yield self._choose(parts)
+                    is_npz = parts and all(part.name.endswith(".npy") for part in parts)
+                    self._is_npz = bool(is_npz) and not self._name.casefold().endswith(".zip")
+                    yield parts if self._is_npz else self._choose(parts)
                 return
             name = recording.name if isinstance(recording, Path) else self._settings.source
             if name.casefold().endswith(".labels.csv"):
@@ -236,25 +267,40 @@ class RecordingReader:
     def _samples_of(self, parts: list[Part]) -> Iterator[Samples]:
         by_name = {part.name: part for part in parts}
         if MANIFEST not in by_name:
-            return self._merge(parts) if len(parts) > 1 else self._read(parts[0], self._reader_for(parts[0]))
+            if self._is_npz:
+                found = [whole.npz_content(self._name, parts, self._settings)]
+            else:
+                found = [content for part in parts for content in whole.contents(part, self._settings)]
+            return self._merge(found) if len(found) != 1 else self._read(found[0].chunks, self._reader_for(found[0]))
         manifest, sources = read_manifest(to_text(next(chunks(by_name[MANIFEST]), b""))), {}
         for name in manifest.sources:
             if not (part := by_name.get(name + SUFFIX)):
                 raise SensorError(f"{MANIFEST} lists the source {name}, but there is no {name}{SUFFIX}")
             self.sources[name] = self._new_reader(SourceSettings(format="harstream"))
-            sources[name] = self._read(part, self.sources[name])
+            sources[name] = self._read(chunks(part), self.sources[name])
         self._readers += self.sources.values()
         self.fuser = Fuser(sources, manifest.rate, REPLAY_STRIDE_S, self._on_source_samples)
         return replay(self.fuser, sources)
 
-    def _reader_for(self, part: Part) -> Reader:
-        self._readers.append(self._new_reader(replace(self._settings, source=part.name)))
+    def _reader_for(self, content: Content) -> Reader:
+        given = self._settings
+        settings = replace(
+            given,
+            source=content.name,
+            format=content.format or given.format,
+            rate=given.rate or content.rate,
+            platform=given.platform or content.platform,
+        )
+        self._container, self._notes = content.container, self._notes + content.notes
+        self._readers.append(self._new_reader(settings))
         return self._readers[-1]
 
-    def _read(self, part: Part, reader: Reader) -> Iterator[Samples]:
+    def _read(self, data: Iterator[bytes], reader: Reader) -> Iterator[Samples]:
         undecodable = 0
-        for chunk in chunks(part):
-            self._start = self._start or chunk[:512]
+        for chunk in data:
+            if not self._start:
+                self._start = chunk[:512]
+                _refuse_other_files(b"" if self._settings.format else chunk)
             packets = reader.stats.packets
             yield from reader.feed(chunk)
             undecodable = undecodable + len(chunk) if reader.stats.packets == packets else 0
@@ -263,10 +309,10 @@ class RecordingReader:
                 raise SensorError(f"{MAX_UNDECODABLE_BYTES >> 20} MB in a row hold no packet: {cause}")
         yield from reader.finish()
 
-    def _merge(self, parts: list[Part]) -> Iterator[Samples]:
+    def _merge(self, parts: list[Content]) -> Iterator[Samples]:
         sensors: list[_SensorFile] = []
         for part in parts:
-            first = next(rest := self._read(part, self._reader_for(part)), None)
+            first = next(rest := self._read(part.chunks, self._reader_for(part)), None)
             if first is None and (fault := self._readers[-1].stats.first_fault):
                 raise SensorError(f"{part.name}: {fault}")
             if first is None or any(set(first.channels) & set(other.first.channels) for other in sensors):

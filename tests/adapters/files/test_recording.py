@@ -137,7 +137,6 @@ def test_a_cut_compressed_file_is_read_up_to_the_cut(load):
         (HEADER + re.sub(r",-?([\d.]+),走", r",(\1),走", ROWS), {}, r"line 2: '\(.*in column 'acc_z"),
         ("1,2,3\n" * 9, {"columns": ["ax", "ay"]}, "line 1: 3 values, but `columns` names 2"),
         ("t,sensor,x,y,z\n" + "1,accel,1,2,3\n1,gyro,1,2,3\n" * 9, {}, "different sensors take turns"),
-        ('[\n{"ax": [1, 2],\n"ay": [3, 4]}\n]', {}, "one JSON array"),
         (CLEAN, {"units": {"acc": "furlong"}}, '"g" or "m/s\\^2"'),
         (CLEAN, {"format": "csv"}, "not one of"),
         (zipped({"[Content_Types].xml": ""}), {}, "Excel workbook"),

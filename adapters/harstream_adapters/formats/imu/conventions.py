@@ -84,7 +84,11 @@ def _xsens(column: Column, preamble: Sequence[str]) -> Column:
 
 
 def _ros(column: Column) -> Column:
-    """The "linear acceleration" of a sensor_msgs/Imu includes gravity."""
+    """The "linear acceleration" of a sensor_msgs/Imu includes gravity. Its header has the sensor's own time."""
+    if column.name.endswith("header.stamp"):
+        return column._replace(role="time", unit="ns")
+    if re.search(r"header[./]|covariance|orientation", column.name):
+        return column._replace(role="bookkeeping")
     if column.sensor not in ("linacc", "gyro"):
         return column
     sensor, unit = ("acc", "m/s^2") if column.sensor == "linacc" else ("gyro", "rad/s")
