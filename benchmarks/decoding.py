@@ -1,9 +1,10 @@
 """Decoding speed beside other readers, the cost of live packets, and memory on a 1 GB dump.
 
 DATA/captures and DATA/imu_logs hold public samples; the CSI is mostly from github.com/Gi-z/CSIKit and
-github.com/citysu/csiread. A large file is a sample repeated. Each reader has a process of its own, keeps all the values
-of a file, and is timed by CPU time after its imports, best of three. A peer that is not installed or cannot read a file
-is left out. CSIKit needs numpy 1, so `make bench` gives the peers an interpreter of their own.
+github.com/citysu/csiread. The frames in DATA/wild are simulated. A large file is a sample repeated. Each reader has a
+process of its own, keeps all the values of a file, and is timed by CPU time after its imports, best of three. A peer
+that is not installed or cannot read a file is left out. CSIKit needs numpy 1, so `make bench` gives the peers an
+interpreter of their own.
 """
 
 import asyncio
@@ -41,6 +42,7 @@ class Sample(NamedTuple):
     csiread: tuple[str, tuple[Any, ...]] | None = None  # Its class and arguments: the smallest arrays that will do.
     csikit: str | None = None
     loadtxt: bool = False
+    record_bytes: int = 20  # Of a binary format that is not CSI.
 
 
 SAMPLES = (
@@ -58,6 +60,9 @@ SAMPLES = (
     Sample("captures/picoscenes/ax200_a.csi", 0, ("Picoscenes", ({"CSI": (56, 2, 1)},)), "PicoScenes"),
     Sample("imu_logs/sensor_logger_ios/Gyroscope.csv", 27, loadtxt=True),
     Sample("imu_logs/wt901_ble.bin"),
+    Sample("wild/witmotion_wifi_frames.bin", record_bytes=54),
+    Sample("wild/ruview_udp_frames.bin"),
+    Sample("wild/espectre_udp_frames.bin"),
 )
 
 
@@ -130,7 +135,7 @@ def _repeat(data: Path, sample: Sample, size: int, folder: str) -> Path:
     return path
 
 
-def _live_us(path: Path) -> float:
+def _live_us(path: Path, record_bytes: int) -> float:
     """From the bytes of one packet to its sample."""
     from harstream_adapters import Reader, SourceSettings
 
@@ -140,7 +145,8 @@ def _live_us(path: Path) -> float:
         chunks = content.splitlines(keepends=True)
     else:
         starts = sorted(at + 24 * (reader.format == "nexmon") for group in groups for at in group.order.tolist())
-        chunks = [content[start:end] for start, end in pairwise([0, *(starts[1:] or range(20, len(content), 20))])]
+        ends = starts[1:] or range(record_bytes, len(content), record_bytes)
+        chunks = [content[start:end] for start, end in pairwise([0, *ends])]
     reader = Reader(SourceSettings())
 
     def feed(part: list[bytes]) -> int:
@@ -169,7 +175,7 @@ def speed_rows(data: Path, peer_python: str = sys.executable) -> list[Row]:
                 "sample": SAMPLES[index].path.partition("/")[2],
                 "large_us": 1e6 * ours[big]["s"] / ours[big]["packets"],
                 "large_mb_s": big.stat().st_size / 1e6 / ours[big]["s"],
-                "live_us": _live_us(big),
+                "live_us": _live_us(big, SAMPLES[index].record_bytes),
                 "peer": "csiread" if SAMPLES[index].csiread else "loadtxt" if SAMPLES[index].loadtxt else None,
                 "peer_small_x": _ratio(peers.get(little), ours[little]),
                 "peer_large_x": _ratio(peers.get(big), ours[big]),

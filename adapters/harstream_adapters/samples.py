@@ -44,6 +44,7 @@ class DecodeStats:
     dropped: Counter[str] = field(default_factory=Counter)  # By reason: "damaged", "other_sender", ...
     senders: Counter[str] = field(default_factory=Counter)
     following: str | None = None  # A CSI sender's MAC address or, where packets name none, the `device`.
+    node: str | None = None  # The ID of the followed device, where its packets state one. It is `following` too.
     device: str | None = None  # The address that the samples come from, on a port that several may send to.
     stated_rate_hz: float | None = None  # What a header says, for data with no clock.
     columns: tuple[str, ...] = ()  # Of a table of text, as the setting would name them.

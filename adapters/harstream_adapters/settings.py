@@ -17,6 +17,7 @@ class SourceSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_f
     rate: Positive | None = None  # Samples a second, for data with no clock.
     arrays: tuple[str, ...] = ()  # Those to read of a NumPy, MATLAB or JSON file that holds several recordings.
     mac: str | None = None  # The sender to follow; otherwise the dominant one.
+    node: str | int | None = None  # The ID of the RuView node or WitMotion WiFi sensor to follow; otherwise the first.
     chip: str | None = None  # Overrides the chip that a Nexmon packet names.
     platform: Literal["ios", "android"] | None = None  # Whose signs and units Sensor Logger's data follow.
     sender: str | None = None  # The IP address, or address:port, to follow on a port that several devices send to.

@@ -77,6 +77,10 @@ class Layout:
     """Those to read of a .npz, .mat or JSON file, as in acc,gyro. Otherwise all of one length."""
     mac: str | None = None
     """The CSI sender to follow. Otherwise the dominant one."""
+    node: str | None = None
+    """The ID of the RuView node or WitMotion WiFi sensor to follow. Otherwise the first that is heard."""
+    platform: str | None = None
+    """The phone behind Sensor Logger's data, where the data does not tell: ios or android."""
     chip: str | None = None
     """Overrides the chip that Nexmon packets name."""
 
@@ -90,6 +94,8 @@ class Layout:
             "units": {sensor.strip(): unit.strip() for sensor, _, unit in pairs},
             "arrays": self.arrays and [name.strip() for name in self.arrays.split(",")],
             "mac": self.mac,
+            "node": self.node,
+            "platform": self.platform,
             "chip": self.chip,
         }
         try:

@@ -1,5 +1,6 @@
 """From a sensor on the desk to a configuration that works, and a service."""
 
+import asyncio
 import os
 import re
 import shlex
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 
 PUBLIC_MODE = 0o644
 GLANCE_S = 1.2  # Long enough for a serial port's baud rate to be confirmed.
+FIRMWARE = ("espectre", "ruview", "witmotion_wifi")  # The formats that stream to a UDP port of their own.
 
 
 def init(
@@ -34,6 +36,7 @@ def init(
     recipe: str | None = None,
     seconds: float = 3,
     wait: float = 20,
+    listen: str = "0.0.0.0",
     add: bool = False,
     force: bool = False,
     yes: bool = False,
@@ -50,6 +53,7 @@ def init(
         recipe: imu, imu-gesture, csi, csi-gesture, table, or the path of your own. Otherwise one that fits the sensor.
         seconds: How long to listen.
         wait: How long to wait for the first data.
+        listen: With no SOURCE, this machine's address at which to listen for firmware that streams over UDP.
         add: Add the stream to the file that is there.
         force: Replace files that are there.
         yes: Ask nothing, even at a terminal.
@@ -67,7 +71,8 @@ def init(
     if source or not (install_unit and path.exists()):
         before = _text_to_keep(path, add=add, force=force, asking=asking)
         taken = _streams_in(before, path)
-        settings, found = _listen(sensor.checked(source or (_choose_source(asking),)), positive(seconds), wait, asking)
+        source = source or (_choose_source(listen, asking),)
+        settings, found = _listen(sensor.checked(source), positive(seconds), wait, asking)
         secret = any(one.token for one in settings.singles().values())
         _write(path, before + _table(found, settings, name, recipe, taken, asking), secret=secret)
         say(f"wrote {path}")
@@ -84,6 +89,24 @@ def serial_ports() -> dict[str, str]:
 
     lasting = {str(link.resolve()): str(link) for link in Path("/dev/serial/by-id").glob("*")}
     return {f"serial:{lasting.get(port.device, port.device)}": port.description for port in comports() if port.vid}
+
+
+async def streaming_sensors(host: str) -> dict[str, str]:
+    """The usual UDP ports of ready-made firmware on which a sensor is heard, and what it sends."""
+    from harstream_adapters import SensorError, SourceSettings, formats
+    from harstream_adapters.diagnostics.surveyor import survey_source
+
+    async def heard(source: str) -> dict[str, str]:
+        try:
+            found = await survey_source(SourceSettings(source=source), GLANCE_S)
+        except SensorError as error:
+            complain(str(error))
+            return {}
+        return {source: f"{found.format} from {found.following}"} if found.samples else {}
+
+    sources = [f"udp:{host}:{vars(formats.load(name))['PORT']}" for name in FIRMWARE]
+    complain(f"Looking for a sensor on USB, and on {', '.join(sources)} ...")
+    return dict(pair for found in await asyncio.gather(*map(heard, sources)) for pair in found.items())
 
 
 def _ask(question: str, default: str = "") -> str:
@@ -112,17 +135,18 @@ def _streams_in(text: str, path: Path) -> list[str]:
     return list(parse_config(text, path).streams) if text.strip() else []
 
 
-def _choose_source(asking: bool) -> str:
-    ports = serial_ports()
-    if not asking:
-        if len(ports) == 1:
-            return next(iter(ports))
-        seen = f"there are several serial ports: {', '.join(ports)}" if ports else "no USB serial port was found"
-        raise HarstreamError("bad_request", f"{seen}; name a SOURCE, such as serial:/dev/ttyAMA0 or udp:0.0.0.0:5005")
+def _choose_source(host: str, asking: bool) -> str:
+    wired, streaming = serial_ports(), asyncio.run(streaming_sensors(host))
+    ports, nothing = streaming | wired, "no USB serial port was found, and no sensor was heard"
     numbered = {str(number): port for number, port in enumerate(ports, 1)}
     for number, port in numbered.items():
         say(f"{number}  {port}  {ports[port]}")
-    question = "Give a port's number, or a" if ports else "No USB serial port was found. Give a"
+    if not asking:
+        if len(wired or streaming) == 1:  # What a neighbour sends must not change what a script gets on USB.
+            return next(iter(wired or streaming))
+        seen = f"there are several ports: {', '.join(ports)}" if ports else nothing
+        raise HarstreamError("bad_request", f"{seen}; name a SOURCE, such as serial:/dev/ttyAMA0 or udp:0.0.0.0:5005")
+    question = "Give a port's number, or a" if ports else f"So far, {nothing}. Give a"
     while not (answer := _ask(f"{question} source such as udp:0.0.0.0:5005", "1" if ports else "")):
         pass
     return numbered.get(answer, answer)

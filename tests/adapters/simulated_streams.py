@@ -8,6 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
+from adapters import firmware
 from adapters.formats.csi import simulated as csi
 from harstream_adapters.formats.hsr import Encoder
 from harstream_adapters.samples import Samples
@@ -57,6 +58,11 @@ def _pcap(n):
 def _esp32(n, tool, *sizes):
     line = csi.esp32(csi.channel(sizes[n // 3 % len(sizes)], seed=n), n * STEP_US, tool=tool)
     return b"\x1b[0;32mI (310) wifi: connected\x1b[0m\r\n" + line if n % 20 == 7 else line
+
+
+def _ruview(n):
+    record = firmware.ruview(firmware.band(n), n, centred=n % 5 == 2, fields=1 + n // 3 % 3)
+    return record + firmware.RUVIEW_VITALS if n % 13 == 9 else record
 
 
 def _picoscenes(n, tones, rx, **options):
@@ -125,6 +131,10 @@ STREAMS = {
     "text-json": Stream("text", lambda n: json.dumps(_named(n)).encode() + b"\n"),
     "witmotion-serial": Stream("witmotion", _witmotion_serial),
     "witmotion-bluetooth": Stream("witmotion", _witmotion_bluetooth),
+    "witmotion_wifi": Stream("witmotion_wifi", lambda n: firmware.witmotion_wifi(np.array(_motion(n)) / 9, n / 100)),
+    "ruview": Stream("ruview", _ruview),
+    "espectre": Stream("espectre", lambda n: firmware.espectre(firmware.band(n), n)),
+    "espectre-no-flags": Stream("espectre", lambda n: firmware.espectre(firmware.band(n), n, chip=6, flags=b"")),
     "sensor_logger": Stream("sensor_logger", _sensor_logger),
     "harstream": Stream("harstream", _recording),
 }

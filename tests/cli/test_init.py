@@ -1,4 +1,5 @@
 import shutil
+import socket
 import subprocess
 import sys
 import termios
@@ -11,6 +12,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from adapters.simulated_streams import STREAMS
 from cli.bench import Terminal, repeating, serial_sensor
 from harness import EXECUTABLE, PATIENCE_S, Daemon, Sensor, eventually, free_port, harstream, recording, toml
 from harstream.cli import setup
@@ -21,8 +23,10 @@ from harstream.demo.wearer import COLUMNS, HEADER, Wearer
 from harstream.errors import HarstreamError
 from harstream_adapters import Reader, SourceSettings
 from harstream_adapters.diagnostics.surveyor import Surveyor
+from harstream_adapters.formats.csi import espectre, ruview
+from harstream_adapters.formats.imu import witmotion_wifi
 
-QUICKLY = "--seconds=0.7"
+QUICKLY, LOOPBACK = "--seconds=0.7", "--listen=127.0.0.1"
 
 
 @pytest.fixture
@@ -70,7 +74,7 @@ def test_a_header_that_was_missed_does_not_change_the_channels_at_the_next_boot(
 
 def test_a_person_is_asked_for_what_cannot_be_detected(tmp_path):
     (tmp_path / "harstream.toml").write_text('# Mine.\n[streams.old]\nsource = "udp:127.0.0.1:5005"\nrecipe = "imu"')
-    with serial_sensor(named=False) as port, Terminal("init", QUICKLY, cwd=tmp_path) as terminal:
+    with serial_sensor(named=False) as port, Terminal("init", QUICKLY, LOOPBACK, cwd=tmp_path) as terminal:
         terminal.expect("Add a stream, replace it, or stop? [add]", "")
         terminal.expect("source such as", port)
         terminal.expect("Name the 4 values", "too, few")
@@ -93,6 +97,7 @@ def test_the_only_usb_port_is_taken_and_several_are_named(monkeypatch, tmp_path)
         monkeypatch.setattr("serial.tools.list_ports.comports", lambda: [built_in, *ports])
 
     config = tmp_path / "h.toml"
+    monkeypatch.setattr(setup, "FIRMWARE", ())
     for devices, message in [((), "no USB serial port"), ((tmp_path / "a", tmp_path / "b"), "several.*/a.*/b")]:
         plug_in(*devices)
         with pytest.raises(HarstreamError, match=message):
@@ -101,6 +106,20 @@ def test_the_only_usb_port_is_taken_and_several_are_named(monkeypatch, tmp_path)
         plug_in(port)
         setup.init(config=config, yes=True, seconds=0.3)
     assert load_config(config).streams["wearable"].source == f"serial:{port}"
+
+
+def test_with_no_source_it_hears_a_flashed_board_beside_a_port_in_use_and_keeps_to_its_node(monkeypatch, tmp_path):
+    board, config = Sensor(), tmp_path / "h.toml"
+    monkeypatch.setattr(setup, "serial_ports", dict)
+    with socket.socket(type=socket.SOCK_DGRAM) as taken:
+        taken.bind(("127.0.0.1", 0))
+        ports = {ruview: board.port, espectre: taken.getsockname()[1], witmotion_wifi: free_port(socket.SOCK_DGRAM)}
+        for firmware, port in ports.items():
+            monkeypatch.setattr(firmware, "PORT", port)
+        with repeating(lambda: [board.send(record) for record in STREAMS["ruview"].records[:5]]):
+            setup.init(config=config, yes=True, seconds=0.3, listen="127.0.0.1")
+    room = load_config(config).streams["room"]
+    assert (room.source, room.format, room.node, room.recipe) == (f"udp:127.0.0.1:{board.port}", "ruview", "1", "csi")
 
 
 def test_a_file_that_is_there_changes_only_when_asked_and_only_into_a_valid_one(walk, tmp_path, sensor):

@@ -172,7 +172,7 @@ def _keys(survey: Survey, settings: SourceSettings, with_secrets: bool) -> list[
     if survey.unnamed:  # Or a header that the board prints as it restarts would change the channels.
         keys["columns"] = survey.columns
     if survey.following in survey.senders:  # What is taught holds for one sender's place.
-        keys["mac"] = survey.following
+        keys["mac" if ":" in survey.following else "node"] = survey.following
     if "token" in keys and not with_secrets:  # Reports get pasted into bug trackers.
         keys["token"] = "YOUR-TOKEN"
     if "transport_settings" in keys and not with_secrets:  # Any of them may be a password.

@@ -47,7 +47,11 @@ def same_machine(one: Address, other: Address) -> bool:
 def could_be(new: Peer, old: Peer) -> bool:
     """Whether `new` may be `old` at another address: it has the same channels, and its clock ran on or started anew."""
     assert new.latest
-    if not old.latest or same_machine(new.address, old.address):
+    if not old.latest:
+        return True
+    if new.reader.stats.node != old.reader.stats.node:
+        return False
+    if same_machine(new.address, old.address):
         return True
     if isinstance(new.address[1], str) and isinstance(old.address[1], str):
         return False

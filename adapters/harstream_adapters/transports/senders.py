@@ -101,6 +101,10 @@ class SenderSelector:
         choice = f'set `sender = "{spell((followed[0], 0) if not shared else followed)}"` to choose'
         if shared and isinstance(followed[1], str):
             choice = "give each phone a stream and a port of its own"
+        elif (node := self.intake.reader.stats.node) and all(
+            self._others[rival].reader.stats.node != node for rival in rivals
+        ):
+            choice = f'set `node = "{node}"` to choose'
         return f"another sender, {min(others)}, is being ignored, and this stream follows {own}; {choice}"
 
     def _receive_other(self, message: Message) -> None:

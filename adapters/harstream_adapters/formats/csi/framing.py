@@ -27,7 +27,8 @@ class Grammar(Generic[Shape]):
     `fields` is a struct format that picks from a header whatever settles the record's size and shape, and pads over
     what varies. `measure` takes those fields and returns (size, shape), or None if they cannot be a header. The shape
     of a record to skip is None. `landmark` is a pattern found `landmark_at` bytes into every record that holds CSI.
-    A stream may open with `preamble` bytes that are not damage.
+    A stream may open with `preamble` bytes that are not damage. Nor is a record of unknown length that begins with the
+    pattern `foreign`.
     """
 
     def __init__(
@@ -37,8 +38,10 @@ class Grammar(Generic[Shape]):
         landmark: bytes,
         landmark_at: int,
         preamble: int = 0,
+        foreign: bytes = b"(?!)",
     ) -> None:
         self.header, self.preamble = struct.Struct(fields), preamble
+        self.is_foreign = re.compile(foreign, re.DOTALL).match
         self.measure = lru_cache(maxsize=4096)(lambda fields: measure(*fields))
         self._landmark, self._landmark_at = re.compile(landmark, re.DOTALL), landmark_at
         only_fields = self.header.pack(*self.header.unpack(b"\1" * self.header.size))
@@ -136,8 +139,10 @@ class Framer(Generic[Shape]):
                 resume = max(0, position - lookback) if broken else position + 1
             if not (broken or boundary):
                 break
-            self._stats.dropped["damaged"] += 1
-            self._stats.first_fault = self._stats.first_fault or f"byte {offset + position}: a damaged or cut record"
+            if not grammar.is_foreign(buffer, position):
+                fault = f"byte {offset + position}: a damaged or cut record"
+                self._stats.dropped["damaged"] += 1
+                self._stats.first_fault = self._stats.first_fault or fault
             position, self._lost = resume, True
         keep = end if boundary else max(0, position - (0 if self._lost else lookback))
         self._held, self._offset = buffer[keep:], offset + keep

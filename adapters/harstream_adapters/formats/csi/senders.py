@@ -111,7 +111,7 @@ class MacSelector:
     def _follow(self, origin: Origin) -> None:
         if self.origin is None or origin[0] != self.origin[0]:
             self._followed_packets, self._rivals = 0, {}
-            self._stats.following = spell_mac(origin[0].sender) or None
+            self._stats.following = spell_mac(origin[0].sender) or self._stats.node
         self.origin = origin
 
     def _overtakes(self, sender_mode: SenderMode, followed: SenderMode, time: float) -> bool:

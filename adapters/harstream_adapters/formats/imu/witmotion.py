@@ -12,7 +12,7 @@ from harstream_common.schema import GRAVITY
 
 # The angles are left out: they wrap, and they tell which way the wearer faces, not what the wearer does.
 CHANNELS = (*(f"acc_{axis} (m/s^2)" for axis in "xyz"), *(f"gyro_{axis} (rad/s)" for axis in "xyz"))
-_SCALE = np.repeat([16 * GRAVITY, math.radians(2000)], 3) / 32768
+SCALE = np.repeat([16 * GRAVITY, math.radians(2000)], 3) / 32768
 
 _ACCELERATION, _TURNING, _SAMPLE, _REGISTERS = 0x51, 0x52, 0x61, 0x71
 _SERIAL_BYTES, _BLUETOOTH_BYTES = 11, 20
@@ -74,7 +74,7 @@ class Decoder:
                 at = last
         self._rest = data[at:]
         self.stats.packets += len(rows)
-        return [Rows(CHANNELS, (np.array(rows) * _SCALE).astype(np.float32), None)] if rows else []
+        return [Rows(CHANNELS, (np.array(rows) * SCALE).astype(np.float32), None)] if rows else []
 
     def finish(self) -> list[Rows]:
         return self.feed(b"", boundary=True)
