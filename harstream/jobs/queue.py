@@ -40,7 +40,8 @@ class JobQueue:
 
     @property
     def last_lessons(self) -> list[LastLesson]:
-        return [LastLesson(job.id, *where) for where, job in self._last_lessons.items()]
+        """Leaves out the lessons of models that a reload has released."""
+        return [LastLesson(job.id, *where) for where, job in self._last_lessons.items() if job.slot.locked]
 
     def find(self, id: str | None) -> Job:
         if id is None and len(self.open) == 1:
@@ -136,8 +137,9 @@ class JobQueue:
             raise HarstreamError("limit", f"{limits.OPEN_JOBS} jobs are open already; wait for one, or cancel it")
         if sum(len(frame) for other in (job, *waiting) for frame in other.frames) > limits.PAYLOAD_BYTES:
             raise HarstreamError("limit", f"open jobs hold at most {limits.PAYLOAD_BYTES >> 20} MB; wait, or send less")
+        verdicts = {lesson.id for lesson in self.last_lessons}
         for old in [other for other in self._jobs.values() if not other.open][: -limits.REMEMBERED_JOBS]:
-            if old not in self._last_lessons.values():
+            if old.id not in verdicts:
                 del self._jobs[old.id]
         self._jobs[job.id] = job
 

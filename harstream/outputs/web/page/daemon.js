@@ -5,19 +5,25 @@ const SILENCE_MS = 6000; // The daemon sends something every second.
 export class Locked extends Error {}
 export class Refused extends Error {}
 
-/** Takes the token from an address that `harstream status` printed, or by itself. */
-export function keepToken(text) {
-  const token = text.trim().match(/(?:^|token=)([\w-]+)$/);
-  if (token) localStorage.setItem("token", token[1]);
+let offered = null; // A token replaces the stored one only once the daemon has accepted it, since a link may be old.
+
+/** Takes a token from an address that `harstream status` printed, or by itself. */
+export function offerToken(text) {
+  offered = text.trim().match(/(?:^|token=)([\w-]+)$/)?.[1] ?? "";
 }
 
 async function call(path, options) {
-  const token = localStorage.getItem("token");
-  if (!token) throw new Locked();
-  const response = await fetch(path, { ...options, headers: { Authorization: `Bearer ${token}` } });
-  if (response.status === 401) throw new Locked("the page's token has changed");
-  if (!response.ok) throw new Refused(await response.text());
-  return response;
+  const candidates = [offered, localStorage.getItem("token")];
+  for (const token of candidates.filter(Boolean)) {
+    const response = await fetch(path, { ...options, headers: { Authorization: `Bearer ${token}` } });
+    if (token === offered) offered = null;
+    if (response.status === 401) continue;
+    if (!response.ok) throw new Refused(await response.text());
+    if (token === candidates[0]) localStorage.setItem("token", token);
+    return response;
+  }
+  if (candidates[0] !== null) throw new Locked("that token was not accepted");
+  throw new Locked(candidates[1] ? "the page's token has changed" : "");
 }
 
 export async function command(name, fields = {}) {

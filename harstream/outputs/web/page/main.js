@@ -1,48 +1,70 @@
 // Keeps one connection to the daemon while the page is visible, and hands its news to the cards.
 
-import { Locked, follow, keepToken } from "./daemon.js";
-import { $, fill, make } from "./dom.js";
-import * as jobs from "./jobs.js";
+import { Locked, follow, offerToken } from "./daemon.js";
+import { $, fill, make, say } from "./dom.js";
+import * as lessons from "./lessons.js";
 import * as model from "./model.js";
 import * as now from "./now.js";
 import * as signal from "./signal.js";
 import * as teach from "./teach.js";
 import * as timeline from "./timeline.js";
+import * as toast from "./toast.js";
+import * as verdicts from "./verdicts.js";
 
 const RETRY_MS = 1000;
 
-let chosen = sessionStorage.getItem("stream") ?? "";
-let connection, retry;
+// A card may have `show(view)` for each status, `clear()` for a change of stream, and `disconnect(state)`.
+const CARDS = [now, signal, timeline, teach, verdicts, lessons, model];
+
+// Each tab keeps its own choice, and a new tab starts from the latest.
+let chosen = sessionStorage.getItem("stream") ?? localStorage.getItem("stream") ?? "";
+let connection, retry, status;
 
 async function connect() {
   clearTimeout(retry);
   connection?.abort();
   const mine = (connection = document.hidden ? null : new AbortController());
-  if (!mine) return;
+  if (!mine) return showConnection("connecting"); // Whoever returns must not find an old label.
   const error = await follow(chosen, mine, hear).catch((error) => error);
   if (mine !== connection) return;
-  showConnection(error instanceof Locked ? "locked" : "offline");
-  if (!(error instanceof Locked)) retry = setTimeout(connect, RETRY_MS);
+  if (error instanceof Locked) {
+    say($("#locked .error"), error.message && toast.explain(error));
+    return showConnection("locked");
+  }
+  showConnection("offline");
+  retry = setTimeout(connect, RETRY_MS);
 }
 
 function showConnection(state) {
+  if (state === "online" && document.body.className !== state) toast.reconnected();
+  if (state !== "online") for (const card of CARDS) card.disconnect?.(state);
   document.body.className = state;
   $("#offline").hidden = state !== "offline";
-  $("#locked").hidden = state !== "locked";
-  if (state !== "offline") $("main").hidden = $("#streams").hidden = state === "locked";
+  if (state === "online" || state === "locked") {
+    $("#locked").hidden = state === "online";
+    $("main").hidden = $("#streams").hidden = state === "locked";
+  }
+  if (state === "locked") $("dialog").close();
 }
 
 function choose(stream) {
-  sessionStorage.setItem("stream", (chosen = stream));
-  for (const card of [now, signal, timeline, jobs]) card.clear();
+  if (stream === chosen) return;
+  chosen = stream;
+  for (const storage of [sessionStorage, localStorage]) storage.setItem("stream", stream);
+  for (const card of CARDS) card.clear?.();
+  showStatus(); // At once, so that no button is left that acts on the other stream.
+  showConnection(document.body.className);
   connect();
 }
 
 function hear(news) {
   if (news.status) {
-    const names = Object.keys(news.status.streams);
-    if (!names.includes(chosen)) return names.length && choose(names[0]);
-    showStatus(news.status);
+    status = news.status;
+    const names = Object.keys(status.streams);
+    if (!names.length) return;
+    showConnection("online");
+    if (!names.includes(chosen)) return choose(names[0]);
+    showStatus();
   }
   for (const activity of news.activities ?? []) {
     now.hear(activity);
@@ -51,37 +73,48 @@ function hear(news) {
   if (news.signal) signal.hear(news.signal);
 }
 
-function showStatus(status) {
-  showConnection("online");
-  const streams = Object.values(status.streams).map(({ stream, state }) => [stream, state, stream === chosen]);
-  fill($("#streams"), streams, () =>
-    streams.map(([name, state, current]) =>
+function showStatus() {
+  const { streams, models, jobs, last_lessons: lastLessons } = status;
+  const stream = streams[chosen];
+  showStreams(Object.values(streams));
+  const view = { stream, model: models[stream.model], streams, models, jobs, lastLessons, choose };
+  for (const card of CARDS) card.show(view);
+}
+
+function showStreams(streams) {
+  const tabs = streams.map(({ stream, state }) => [stream, state, stream === chosen]);
+  const before = $("#streams [aria-current=true]")?.textContent;
+  fill($("#streams"), tabs, () =>
+    tabs.map(([name, state, current]) =>
       make(
         "button",
-        { title: `${name} is ${state}`, ariaCurrent: current, onclick: () => current || choose(name) },
+        { title: `${name} is ${state}`, ariaCurrent: current, onclick: () => choose(name) },
         make(`i.dot.${state}`),
-        make("bdi.clipped", {}, name),
+        make(current ? "bdi" : "bdi.clipped", {}, name),
       ),
     ),
   );
+  const tab = $("#streams [aria-current=true]");
+  if (before !== chosen) $("#streams").scrollLeft = tab.offsetLeft - ($("#streams").clientWidth - tab.offsetWidth) / 2;
+  for (const place of document.querySelectorAll(".stream-name")) say(place, chosen);
   document.title = `${chosen} · harstream`;
-  const stream = status.streams[chosen];
-  const view = { stream, model: status.models[stream.model], jobs: status.jobs };
-  for (const card of [now, signal, timeline, teach, jobs, model]) card.show(view);
 }
 
 function open() {
-  keepToken(location.hash);
+  if (location.hash.includes("token=")) offerToken(location.hash);
   history.replaceState(null, "", location.pathname); // So that the token is in no screenshot or shared link.
   connect();
 }
 
 $("#unlock").onsubmit = (event) => {
   event.preventDefault();
-  keepToken(new FormData(event.target).get("token"));
+  offerToken(new FormData(event.target).get("token"));
   event.target.reset();
+  say($("#locked .error"), "");
   connect();
 };
+// Whatever is scrolled into view must stay clear of the header, which grows with a long name or the banner.
+new ResizeObserver(() => document.documentElement.style.setProperty("--header", `${$("header").offsetHeight}px`)).observe($("header"));
 document.addEventListener("visibilitychange", connect);
 addEventListener("hashchange", open);
 open();

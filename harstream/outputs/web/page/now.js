@@ -11,6 +11,13 @@ export function clear() {
   probabilities = new Map();
 }
 
+export function disconnect(state) {
+  clear();
+  fill($("#health"), null, () => []);
+  $("#reason").hidden = true;
+  draw(state === "offline" ? "No connection" : "Connecting…", null);
+}
+
 export function show({ stream, model }) {
   labels = model.labels;
   const rate = +stream.rate_hz.toFixed(stream.rate_hz < 10 ? 1 : 0);
@@ -36,7 +43,7 @@ function draw(label, moving) {
   const index = moving === null ? -1 : labels.indexOf(label);
   const headline = toned($("#activity"), index);
   if (index < 0) headline.style.removeProperty("--tone");
-  headline.classList.toggle("long", label.length > 20);
+  headline.style.setProperty("--letters", label.length);
   say(headline, label);
   say($("#motion"), moving === null ? "" : moving ? "moving" : "still");
 

@@ -22,6 +22,10 @@ export function clear() {
   fill($("#panels"), panels, () => []);
 }
 
+export function disconnect() {
+  $("#signal").classList.add("stale");
+}
+
 export function show({ stream }) {
   span = Math.max(SPAN_S, stream.rate_hz ? Math.round(FEWEST_ROWS / stream.rate_hz) : span);
   say($("#span"), panels.length ? `last ${span} s` : "");

@@ -8,25 +8,39 @@ const GAP_MS = 2500; // Longer than between two statuses.
 const MOST_SPELLS = 500;
 const LISTED = 4;
 
-let spells = []; // {label, start, end}, on the browser's clock: a box with no network may have the wrong time.
+let spells = []; // {label, version, start, end}, on the browser's clock: a box with no network may have the wrong time.
 
 export function clear() {
   spells = [];
 }
 
-export function hear({ label }) {
+export function hear({ label, model_version: version }) {
   const now = Date.now();
   const last = spells.at(-1);
   const unbroken = now - last?.end < GAP_MS;
   if (unbroken) last.end = now;
-  if (!unbroken || last.label !== label) spells.push({ label, start: now, end: now });
+  if (!unbroken || last.label !== label) spells.push({ label, version, start: now, end: now });
 }
 
-export function show({ stream, model: { labels } }) {
-  if (stream.label !== null) hear(stream);
+/** Gives the past the names that its labels have in the serving version, and drops those that it does not know. */
+export function rename(versions) {
+  const serving = versions.find(({ current }) => current);
+  if (!serving) return;
+  const renamed = [];
+  for (const spell of spells) {
+    const names = versions.find(({ version }) => version === spell.version)?.current_names;
+    const label = names && spell.label !== UNKNOWN ? new Map(Object.entries(names)).get(spell.label) : spell.label;
+    const last = renamed.at(-1);
+    if (label && last?.label === label && last.end === spell.start) last.end = spell.end;
+    else if (label) renamed.push({ ...spell, label, version: names ? serving.version : spell.version });
+  }
+  spells = renamed;
+}
+
+export function show({ stream, model: { labels, version } }) {
+  if (stream.label !== null) hear({ label: stream.label, model_version: version });
   const now = Date.now();
-  const shown = spells.filter(({ label }) => label === UNKNOWN || labels.includes(label)); // Forgotten ones go.
-  spells = shown.filter(({ end }) => now - end < SPANS.at(-1) * MINUTE_MS).slice(-MOST_SPELLS);
+  spells = spells.filter(({ end }) => now - end < SPANS.at(-1) * MINUTE_MS).slice(-MOST_SPELLS);
   const minutes = SPANS.find((span) => now - (spells[0]?.start ?? now) < span * MINUTE_MS) ?? SPANS.at(-1);
   const share = (ms) => `${(100 * ms) / (minutes * MINUTE_MS)}%`;
   say($("#strip-start"), `${minutes} min ago`);
