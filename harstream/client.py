@@ -21,6 +21,7 @@ from harstream.protocol.messages import (
     JobStatus,
     Message,
     ModelState,
+    Occupancy,
     Problem,
     Status,
     VersionSummary,
@@ -30,7 +31,7 @@ from harstream.protocol.requests import Attachment
 T = TypeVar("T")
 Recordings = Iterable[tuple[str | Attachment, bytes]]  # Each label, or description, with the content of its file.
 
-TOPICS: dict[str, type[Message]] = {kind.topic: kind for kind in (Activity, Event, Health, ModelState)}
+TOPICS: dict[str, type[Message]] = {kind.topic: kind for kind in (Activity, Event, Health, Occupancy, ModelState)}
 SLOWEST_LINK = 1 << 20  # Bytes a second. An upload extends the timeout.
 POLL_S = 0.03
 
@@ -124,6 +125,13 @@ class Client:
 
     def versions(self, *, stream: str | None = None, model: str | None = None) -> list[VersionSummary]:
         return self._ask(requests.Versions(stream=stream, model=model), _Reply).versions
+
+    def tune(
+        self, stream: str | None = None, *, sensitivity: int | None = None, occupancy_hold_s: float | None = None
+    ) -> Occupancy:
+        """Set how little counts as movement, and for how long a movement means that somebody is there."""
+        request = requests.Tune(stream=stream, sensitivity=sensitivity, occupancy_hold_s=occupancy_hold_s)
+        return self._ask(request, Occupancy)
 
     def submit(self, request: requests.Change, frames: Sequence[bytes] = ()) -> str:
         return self._ask(request, _Reply, frames).job

@@ -5,6 +5,7 @@ import socket
 from pathlib import Path
 
 SYSTEM_RUNTIME = Path("/run/harstream")
+TUNING = "tuning.json"  # In the state folder.
 
 
 def state_folder() -> Path:

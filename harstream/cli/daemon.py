@@ -1,5 +1,6 @@
 """Commands that start the daemon, and look at it."""
 
+import math
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated
@@ -10,10 +11,11 @@ from harstream import names
 from harstream.cli.display import complain, say, say_json, say_table
 from harstream.cli.options import DAEMON, STREAMING, Daemon, Json, Streaming
 from harstream.errors import HarstreamError
-from harstream.protocol.messages import Activity, Event, Health, Message, ModelState
+from harstream.protocol.messages import Activity, Event, Health, Message, ModelState, Occupancy
 
 ConfigFile = Annotated[Path, Parameter(help="The configuration file.")]
 CONFIG = Path("harstream.toml")
+OCCUPANCY = {True: "occupied", False: "empty", None: None}
 SILENCE_S = 30  # A daemon repeats its state every few seconds, and a restart takes less than this.
 
 
@@ -70,8 +72,11 @@ def status(*, daemon: Daemon = DAEMON, json: Json = False) -> None:
     if json:
         return say_json(found)
     say_table(
-        ("stream", "state", "rate", "activity", "model", ""),
-        [(name, s.state, f"{s.rate_hz:.0f} Hz", s.label, s.model, s.reason or "") for name, s in found.streams.items()],
+        ("stream", "state", "rate", "activity", "motion", "occupancy", "model", ""),
+        [
+            (name, s.state, f"{s.rate_hz:.0f} Hz", s.label, s.motion, OCCUPANCY[s.occupied], s.model, s.reason or "")
+            for name, s in found.streams.items()
+        ],
     )
     say()
     say_table(
@@ -94,7 +99,7 @@ def watch(*, events: bool = False, where: Streaming = STREAMING, json: Json = Fa
         if where.stream is not None and where.stream not in streams:
             raise HarstreamError("not_found", f"there is no stream {where.stream!r}; choose from: {', '.join(streams)}")
         stream, model = (f"{where.stream}/", f"{streams[where.stream].model}/") if where.stream else ("", "")
-        topics = [f"{topic}/{stream}" for topic in ("event", "health", "activity") if topic != "activity" or not events]
+        topics = [f"{topic}/{stream}" for topic in ("event", "health", "occupancy", *(() if events else ("activity",)))]
         said: dict[tuple[str, str], str] = {}
         for message in client.subscribe(*topics, f"model/{model}", timeout=SILENCE_S):
             if json:
@@ -105,6 +110,25 @@ def watch(*, events: bool = False, where: Streaming = STREAMING, json: Json = Fa
                 say(f"{datetime.now():%H:%M:%S}  {name}  {line}")
             said[message.topic, name] = line
     raise HarstreamError("unreachable", f"the daemon has said nothing for {SILENCE_S} s; is it running?")
+
+
+def tune(
+    *, sensitivity: int | None = None, hold: float | None = None, where: Streaming = STREAMING, json: Json = False
+) -> None:
+    """Show or set when a stream counts as moving, and as occupied. The setting outlasts a restart.
+
+    Args:
+        sensitivity: From 1 to 99. A window is moving if its motion score is above 100 minus this.
+        hold: Seconds of stillness after which the place counts as empty.
+    """
+    if hold is not None and not math.isfinite(hold):  # JSON would carry it as null.
+        raise HarstreamError("bad_request", "--hold must be a number of seconds")
+    with where.client() as client:
+        now = client.tune(where.stream, sensitivity=sensitivity, occupancy_hold_s=hold)
+    if json:
+        return say_json(now)
+    moving = f"moving above a motion score of {100 - now.sensitivity}"
+    return say(f"{now.stream}: sensitivity {now.sensitivity}, {moving}; empty after {now.occupancy_hold_s:g} s")
 
 
 def keys(folder: Path, /, *, client: str = "client") -> None:
@@ -125,12 +149,15 @@ def _describe(message: Message) -> tuple[str, str]:
     match message:
         case Activity():
             top = f"  (top: {message.top}, {message.confidence:.0%})" if message.top else ""
-            return message.stream, f"{message.label}{top}"
+            motion = "" if message.motion is None else f"  motion {message.motion}"
+            return message.stream, f"{message.label}{top}{motion}"
         case Event():
             lasted = "" if message.duration_s is None else f" after {message.duration_s:g} s"
             return message.stream, f"{message.label} {message.kind}s{lasted}"
         case Health():
             return message.stream, f"is {message.state}" + (f": {message.reason}" if message.reason else "")
+        case Occupancy():
+            return message.stream, f"occupancy: {OCCUPANCY[message.occupied] or 'not known'}"
         case ModelState(job=job) if job and job.state != "done":
             return message.model, f"job {job.id} is {job.state}"
         case ModelState():

@@ -15,7 +15,7 @@ FAILED, BAD_INPUT = 1, 2
 
 COMMANDS = {
     "Run": (daemon.demo, setup.init, daemon.run, daemon.check, daemon.status, daemon.watch, daemon.keys),
-    "Sensors": (sensors.inspect, sensors.record),
+    "Sensors": (sensors.inspect, sensors.record, daemon.tune),
     "Teach": (lessons.train, lessons.pretrain, lessons.learn, lessons.adapt, lessons.finish, lessons.cancel),
     "Judge": (evaluation.predict, evaluation.evaluate),
     "Manage": (

@@ -11,10 +11,12 @@ import msgspec
 from msgspec import Meta, inspect
 
 from harstream import locations, names
+from harstream.protocol.requests import Hold, Sensitivity
 from harstream.store.folder import KEPT_VERSIONS
 from harstream_adapters import SourceSettings
 from harstream_common.plugins import Registry
 from harstream_models.extras import how_to_install
+from harstream_models.features.motion import SENSITIVITY
 
 T = TypeVar("T", bound=msgspec.Struct)
 Level = Annotated[str, Meta(pattern=r"\A[A-Za-z0-9_-]{1,64}\Z")]
@@ -47,6 +49,8 @@ class Table(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
 class StreamConfig(SourceSettings, frozen=True, kw_only=True):
     model: str = ""  # By default the stream's name.
     recipe: str | None = None
+    sensitivity: Sensitivity = SENSITIVITY
+    occupancy_hold_s: Hold = 120
 
 
 class Endpoints(Table, frozen=True, kw_only=True):
@@ -77,6 +81,7 @@ class Broker(Table, frozen=True, kw_only=True):
     cert_file: str | None = None
     key_file: str | None = None
     discovery_prefix: Prefix = "homeassistant"  # "" turns discovery off.
+    commands: bool = False  # Whoever may publish on the broker can then send them.
 
     def files(self) -> list[Path]:
         return [Path(name) for key in _FILES if (name := getattr(self, key))]

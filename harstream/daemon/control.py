@@ -18,7 +18,7 @@ from harstream.jobs.capture import Tap, check_teachable
 from harstream.jobs.job import Job
 from harstream.outputs.zeromq import bound
 from harstream.protocol import requests
-from harstream.protocol.messages import Forgetting, Problem
+from harstream.protocol.messages import Forgetting, Occupancy, Problem
 from harstream.protocol.requests import Frame
 from harstream.store.archive import to_archive
 from harstream.streams.slot import Slot
@@ -75,6 +75,8 @@ class Commands:
                 return await self._preview(request), None
             case requests.Tap():
                 return self._tap(request)
+            case requests.Tune():
+                return await self._tune(request), None
             case _:
                 return {"job": self._start(request, frames).id}, None
 
@@ -108,6 +110,12 @@ class Commands:
         else:
             jobs.submit(job)
         return job
+
+    async def _tune(self, request: requests.Tune) -> Occupancy:
+        stream, given = self._stream(request.stream), msgspec.structs.asdict(request)
+        if changes := {key: value for key, value in given.items() if key != "stream" and value is not None}:
+            await self._runtime.tune(stream, changes)
+        return stream.occupancy()
 
     def _tap(self, request: requests.Tap) -> Reply:
         taps, id = self._runtime.taps, request.id or secrets.token_hex(4)

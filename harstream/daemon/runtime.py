@@ -11,6 +11,7 @@ import msgspec
 
 from harstream.config.file import unused_recipe
 from harstream.config.tables import Config, StreamConfig
+from harstream.daemon.tuning import Tunings
 from harstream.errors import HarstreamError
 from harstream.jobs.capture import Tap
 from harstream.jobs.queue import JobQueue
@@ -37,6 +38,7 @@ class Runtime:
         self.web_address: str | None = None
         self._batchers: dict[Slot, Batcher] = {}
         self._pool = ConnectionPool()
+        self._tunings, self._tuning = Tunings(Path(config.state_dir)), asyncio.Lock()
         self._listeners: list[tuple[str, Listener]] = []
 
     def publish(self, message: Message) -> None:
@@ -136,6 +138,12 @@ class Runtime:
         self._apply_recipes(config)
         self.config = config
 
+    async def tune(self, stream: Stream, changes: dict[str, float]) -> None:
+        async with self._tuning:
+            chosen = msgspec.structs.replace(self._tunings.of(stream.name, stream.config), **changes)
+            await asyncio.to_thread(self._tunings.save, stream.name, stream.config, chosen)
+            self._apply_tuning(stream)
+
     async def close(self) -> None:
         await self.jobs.close()
         for name in list(self.streams):
@@ -166,6 +174,10 @@ class Runtime:
             if slot.current is before and (before.fault or not model.fault):  # A model that works is never given up.
                 slot.current = model
 
+    def _apply_tuning(self, stream: Stream) -> None:
+        tuning = self._tunings.of(stream.name, stream.config)
+        stream.tune(tuning.sensitivity, tuning.occupancy_hold_s)
+
     def _on_job(self, message: Message) -> None:
         """A job may have swapped a model. Streams follow first, so that no client sees the old version's faults."""
         for stream in self.streams.values():
@@ -187,6 +199,7 @@ class Runtime:
 
     def _add(self, stream: Stream) -> None:
         self.streams[stream.name] = stream
+        self._apply_tuning(stream)
         for name, listener in self._listeners:
             if name == stream.name:
                 stream.listen(listener)

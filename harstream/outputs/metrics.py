@@ -77,6 +77,8 @@ class _Collector:
         rate = GaugeMetricFamily("harstream_stream_rate_hertz", "Samples a second of sensor time.", labels=by)
         drift = GaugeMetricFamily("harstream_drift", "The recent share of unfamiliar windows.", labels=by)
         activity = GaugeMetricFamily("harstream_activity", "1 for the present label.", labels=[*by, "label"])
+        motion = GaugeMetricFamily("harstream_motion", "The latest motion score, from 0 to 100.", labels=by)
+        occupied = GaugeMetricFamily("harstream_occupied", "1 if anything moved within the hold time.", labels=by)
         for status, labels, latency_s in streams:
             name = status.stream
             samples.add_metric([name], status.samples)
@@ -85,6 +87,9 @@ class _Collector:
             up.add_metric([name], status.state != "down")
             rate.add_metric([name], status.rate_hz)
             drift.add_metric([name], status.drift)
+            for family, value in ((motion, status.motion), (occupied, status.occupied)):
+                if value is not None:  # A 0 would say that nobody is there.
+                    family.add_metric([name], value)
             for reason, count in ({"damaged": 0, "late_window": 0} | status.dropped).items():
                 if self._with_activity or reason not in NEIGHBOURS:
                     dropped.add_metric([name, reason], count)
@@ -92,7 +97,8 @@ class _Collector:
                 activity.add_metric([name, label], label == status.label)
         yield from (samples, dropped, windows, latency, up, rate)
         if self._with_activity:
-            yield from (drift, activity)  # Drift changes only while somebody moves, so it reveals presence too.
+            # Drift changes only while somebody moves, so it reveals presence too.
+            yield from (drift, activity, motion, occupied)
 
     def _models(self, metrics: Metrics) -> Iterator[Metric]:
         version = GaugeMetricFamily("harstream_model_version", "The version that is serving.", labels=["model"])

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from harstream.pipeline.inference import Answer
 from harstream.protocol.messages import Activity, Event
 from harstream_models import UNKNOWN
+from harstream_models.features.motion import SENSITIVITY, motion_score
 from harstream_models.recipe import Recipe
 
 FIDGET_NOVELTY = 6  # A window with a higher novelty shows a real movement.
@@ -67,28 +68,30 @@ class EventEmitter:
         self._stream, self._publish = stream, publish
         self.smoother = Smoother(recipe)
         self.latest: Activity | None = None  # None after an interruption.
-        self.count = 0
+        self.count, self.sensitivity = 0, SENSITIVITY
         self.sensor_time = 0.0
         self._episode = UNKNOWN
         self._episode_start = self._episode_end = 0.0
         self._suspended = False  # Whether the episode has yet to be seen again after a gap.
 
     def emit(self, answer: Answer) -> Activity:
-        model, window, time, shares, novelty, moving, _ = answer
+        model, window, time, shares, novelty, motion, _ = answer
+        score = None if window.stuck else motion_score(motion)
+        moving = score is not None and score > 100 - self.sensitivity
         probabilities = dict(zip(model.labels, shares, strict=True))
         top = max(probabilities, key=probabilities.__getitem__, default=None)
         if window.stuck:  # What a stuck sensor's signal resembles says nothing about the person.
             self.smoother.reset()
             novelty, probabilities = math.inf, dict.fromkeys(probabilities, 0.0)
         confidence = 0.0 if top is None else probabilities[top]
-        label = self.smoother.update(probabilities, top, novelty, moving)
+        label = self.smoother.update(probabilities, top, novelty, motion > 1)
         self.count, self.sensor_time = self.count + 1, window.end
         self._suspended = self._suspended and not (top == self._episode and novelty <= 1)
         if not self._suspended:
             self._episode_end = window.end
         shown = UNKNOWN if self._suspended and label == self._episode else label
         self.latest = activity = Activity(
-            self._stream, self.count, time, moving, shown, top, confidence, probabilities, model.number
+            self._stream, self.count, time, moving, shown, top, confidence, probabilities, model.number, score
         )
         self._publish(activity)
         if label != self._episode:

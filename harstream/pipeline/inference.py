@@ -11,7 +11,7 @@ from harstream.pipeline.windows import Window
 from harstream.store.bundle import BEARINGS, MEMORY, ROOM, SERVING, Bundle
 from harstream_models import ModelError
 from harstream_models.classifier import BATCH_VALUES, Classifier, MarginalisingClassifier, Verdicts
-from harstream_models.features.motion import moving
+from harstream_models.features.motion import motion_of
 from harstream_models.model import Floats, ModelMetadata
 from harstream_models.recipe import Recipe
 from harstream_models.upgrade import is_outdated
@@ -50,7 +50,7 @@ class LoadedModel:
         return Verdicts(
             probabilities=np.empty((count, 0), np.float32),
             known=np.zeros(count, bool),
-            moving=moving(windows, self.recipe, channels),
+            motion=motion_of(self.recipe, channels).level(windows),
             novelty=np.full(count, np.inf, np.float32),
         )
 
@@ -80,8 +80,13 @@ class Answer(NamedTuple):
     time: float  # For the messages about this window.
     probabilities: list[float]
     novelty: float  # At most 1 for a known window.
-    moving: bool
+    motion: float  # 1 is the edge of stillness.
     room_change: float | None = None  # Above 1 in a changed room. None if the model does not know its room.
+
+    @property
+    def moving(self) -> bool:
+        """As the model was taught to see it, whatever a stream's sensitivity is."""
+        return self.motion > 1
 
 
 Reply = Callable[[Answer | str], None]  # The text says why the model failed on the window, as an imported one may.
@@ -128,7 +133,7 @@ def answered(
         verdicts = model.classify(inputs, channels)
     except ModelError as error:
         return [str(error)] * len(inputs)
-    columns = verdicts.probabilities.tolist(), verdicts.novelty.tolist(), verdicts.moving.tolist(), changes
+    columns = verdicts.probabilities.tolist(), verdicts.novelty.tolist(), verdicts.motion.tolist(), changes
     rows = zip(*columns, strict=True)
     return [
         Answer(model, window, time, *row) if math.isfinite(sum(row[0])) else NOT_FINITE

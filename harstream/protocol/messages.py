@@ -57,6 +57,7 @@ class Activity(Struct, gc=False):
     confidence: float
     probabilities: dict[str, float]
     model_version: int
+    motion: int | None = None  # From 0 to 100. None if the window says nothing of it, as with a stuck sensor.
 
 
 class Event(Struct, omit_defaults=True):
@@ -86,6 +87,14 @@ class Shortest(Struct, frozen=True):
     unit: str  # "s", or "rows" for a table.
 
 
+class Occupancy(Struct, kw_only=True):
+    topic: ClassVar[str] = "occupancy"
+    stream: str
+    occupied: bool | None  # None while the sensor cannot tell.
+    sensitivity: int
+    occupancy_hold_s: float
+
+
 class ModelState(Struct, kw_only=True):
     topic: ClassVar[str] = "model"
     model: str
@@ -97,7 +106,7 @@ class ModelState(Struct, kw_only=True):
     job: JobStatus | None = None
 
 
-Message = Activity | Event | Health | ModelState
+Message = Activity | Event | Health | Occupancy | ModelState
 Publish = Callable[[Message], None]
 
 
@@ -107,6 +116,10 @@ class StreamStatus(Health, kw_only=True):
     sender: str | None
     label: str | None  # None while no window is being answered.
     moving: bool | None
+    motion: int | None
+    occupied: bool | None
+    sensitivity: int
+    occupancy_hold_s: float
     samples: int
     windows: int
     dropped: dict[str, int]

@@ -8,6 +8,8 @@ from harstream import limits
 
 Frame = bytes | bytearray | memoryview
 MAC = r"\A[0-9a-f]{2}(:[0-9a-f]{2}){5}\Z"
+Sensitivity = Annotated[int, Meta(ge=1, le=99)]
+Hold = Annotated[float, Meta(ge=1, le=86_400)]
 
 
 class Request(Struct, tag_field="command", forbid_unknown_fields=True, omit_defaults=True, kw_only=True):
@@ -115,8 +117,16 @@ class Tap(Request, tag="tap", kw_only=True):
     id: str | None = None  # From the first reply.
 
 
+class Tune(Request, tag="tune", kw_only=True):
+    """What is left out stays as it is."""
+
+    stream: str | None = None
+    sensitivity: Sensitivity | None = None
+    occupancy_hold_s: Hold | None = None
+
+
 Change = Learn | Adapt | Rollback | Rename | Forget | Import
-AnyRequest = Change | GetStatus | GetJob | Finish | Cancel | Versions | Export | Tap
+AnyRequest = Change | GetStatus | GetJob | Finish | Cancel | Versions | Export | Tap | Tune
 COMMANDS = sorted(kind.__struct_config__.tag for kind in get_args(AnyRequest))
 
 

@@ -95,6 +95,12 @@ class StreamHealth:
         """The present silence, as a multiple of the one after which the stream is down. Slow sensors get longer."""
         return (now - self._received_at) / max(SILENCE_S, 3 / self.rate_hz if self.rate_hz else 0)
 
+    def starved(self, recipe: Recipe) -> bool:
+        """Whether samples keep arriving, but gaps keep the window from filling."""
+        if not recipe.sensor.clocked or len(self._spans_hz) < 2:
+            return False
+        return self._since_window > 3 * (recipe.window_s + recipe.hop_s) * self.rate_hz
+
     def judge(
         self, now: float, recipe: Recipe, problem: str | None, sender_change: str | None, dead: tuple[str, ...]
     ) -> tuple[StreamState, str | None]:
@@ -114,11 +120,9 @@ class StreamHealth:
             return f"the channels {listed(dead)} are dead: they keep one value while others change"
         if now - self._skipped_at < SILENCE_S:
             return "overloaded: old windows are being skipped"
-        if not recipe.sensor.clocked or len(self._spans_hz) < 2:
-            return None
-        if self._since_window > 3 * (recipe.window_s + recipe.hop_s) * self.rate_hz:
+        if self.starved(recipe):
             return f"gaps of over {recipe.max_gap_s:g} s keep the window from filling"
-        if self.rate_hz < recipe.rate_hz / 4:
+        if recipe.sensor.clocked and len(self._spans_hz) == 2 and self.rate_hz < recipe.rate_hz / 4:
             return f"the sensor is far slower than the model's {recipe.rate_hz:g} Hz"
         return None
 

@@ -14,8 +14,9 @@ from harstream.errors import HarstreamError, explained
 from harstream.pipeline.inference import Answer, Batcher
 from harstream.pipeline.pipeline import Observer, Pipeline
 from harstream.pipeline.windows import Window
-from harstream.protocol.messages import Activity, Health, Publish, StreamStatus
+from harstream.protocol.messages import Activity, Health, Occupancy, Publish, StreamStatus
 from harstream.streams.health import Backlog, StreamHealth
+from harstream.streams.occupancy import OccupancyTimer
 from harstream.streams.slot import Slot
 from harstream_adapters import ConnectionPool, Samples, Source, open_source
 from harstream_adapters.source import FusedSource
@@ -55,6 +56,8 @@ class Stream(Observer):
         self._first_senders: dict[int, str] = {}  # By source. They stand in where a model names no senders.
         self._ended: str | None = None
         self._announced: Health | None = None
+        self._timer = OccupancyTimer(config.occupancy_hold_s)
+        self._occupied: bool | None = None  # As last published.
 
     async def start(self) -> str | None:
         """Returns why the source cannot start. A live one is then tried again until it does."""
@@ -66,6 +69,7 @@ class Stream(Observer):
         self._task.cancel()
         await asyncio.wait([self._task])
         self._interrupt()
+        self._lose_signal()
         if self._announced:
             self._publish(msgspec.structs.replace(self.health(), state="down", rate_hz=0, reason="stopped"))
 
@@ -107,6 +111,10 @@ class Stream(Observer):
             self._model = model
             self.monitor.swapped(model.fault)
 
+    def tune(self, sensitivity: int, occupancy_hold_s: float) -> None:
+        self.pipelines[0].emitter.sensitivity, self._timer.hold_s = sensitivity, occupancy_hold_s
+        self._publish_occupancy()
+
     def admit(self, window: Window) -> float | None:
         if not self.source.live:
             return time.time()
@@ -124,6 +132,12 @@ class Stream(Observer):
 
     def on_answer(self, answer: Answer, activity: Activity) -> None:
         self.monitor.answered(answer, max(0.0, time.time() - answer.time))
+        if activity.motion is None:
+            self._timer.lose_signal(time.monotonic())
+        else:
+            self._timer.observe(activity.moving, answer.model.recipe.hop_s)
+        if self._timer.occupied is not self._occupied:
+            self._publish_occupancy()
 
     def on_failure(self, cause: str) -> None:
         self.monitor.unanswered(f"{cause}; try `rollback`" if self._model.number else cause)
@@ -143,6 +157,10 @@ class Stream(Observer):
         if changed and last:
             level = logging.INFO if health.state == "up" else logging.WARNING
             log.log(level, "stream %s is %s%s", self.name, health.state, f": {health.reason}" if health.reason else "")
+        if health.state == "down" or self.monitor.starved(self._model.recipe):
+            self._lose_signal()
+        if announce:
+            self._publish_occupancy()
         if changed or announce:
             self._announced = health
             self._publish(health)
@@ -159,6 +177,14 @@ class Stream(Observer):
             stream=self.name, state=state, rate_hz=rate_hz, reason=reason, drift=drift, drifted=monitor.drift.alarm
         )
 
+    def occupancy(self) -> Occupancy:
+        return Occupancy(
+            stream=self.name,
+            occupied=self._timer.occupied,
+            sensitivity=self.pipelines[0].emitter.sensitivity,
+            occupancy_hold_s=self._timer.hold_s,
+        )
+
     def status(self) -> StreamStatus:
         health, emitter, stats = self.health(), self.pipelines[0].emitter, self.source.stats
         latest = None if health.state == "down" else emitter.latest
@@ -169,6 +195,10 @@ class Stream(Observer):
             sender=stats.following,
             label=latest.label if latest else None,
             moving=latest.moving if latest else None,
+            motion=latest.motion if latest else None,
+            occupied=None if health.state == "down" else self._timer.occupied,
+            sensitivity=emitter.sensitivity,
+            occupancy_hold_s=self._timer.hold_s,
             samples=self.monitor.samples,
             windows=emitter.count,
             dropped=dict(stats.dropped) | dict(self.monitor.dropped),
@@ -187,6 +217,15 @@ class Stream(Observer):
             change = f"it has changed from the sender {', '.join(known)} to {', '.join(others)}"
             return f"{change}; set `mac` to keep to the old one, or `adapt` the model to the new one"
         return None
+
+    def _lose_signal(self) -> None:
+        self._timer.lose_signal(time.monotonic())
+        if self._occupied is not None:
+            self._publish_occupancy()
+
+    def _publish_occupancy(self) -> None:
+        self._occupied = self._timer.occupied
+        self._publish(self.occupancy())
 
     def _interrupt(self) -> None:
         for pipeline in self.pipelines:

@@ -57,8 +57,12 @@ class GraphRunner:
 class Verdicts(NamedTuple):
     probabilities: Floats  # [windows, labels]. They fall short of 1 by the chance that this was never taught.
     known: Mask  # False means that the answer is `unknown`.
-    moving: Mask
+    motion: Floats  # 1 is the edge of stillness.
     novelty: Floats  # At most 1 for familiar windows.
+
+    @property
+    def moving(self) -> Mask:
+        return self.motion > 1
 
 
 class Classifier:
@@ -89,7 +93,7 @@ class Classifier:
             novelty = np.array([verdict.novelty for verdict in verdicts])
         else:
             probabilities, novelty = np.zeros((len(windows), len(self.metadata.labels))), np.full(len(windows), np.inf)
-        return Verdicts(probabilities, novelty <= 1, self._motion.level(windows) > 1, novelty)
+        return Verdicts(probabilities, novelty <= 1, self._motion.level(windows), novelty)
 
     def judge(self, batches: Iterable[Floats]) -> tuple[str | None, bool, float]:
         """One verdict over all of a recording's windows: the best label, whether it is known, and the confidence."""

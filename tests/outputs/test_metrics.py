@@ -46,6 +46,8 @@ def test_the_numbers_follow_the_stream(daemon, sensor):
         while_doing=lambda: sensor.show("walking", 1),
     )
     assert values(daemon, "drift")["wrist"] < 0.01
+    assert values(daemon, "motion")["wrist"] > 50
+    assert values(daemon, "occupied") == {"wrist": 1}
     eventually(lambda: values(daemon, "drift")["wrist"] > 0.05, while_doing=lambda: sensor.show("stirring", 20))
 
 
@@ -83,7 +85,8 @@ def test_by_default_only_the_holder_of_the_daemons_own_token_learns_of_activity(
         token, open_page = daemon.metrics_token.read_text().strip(), fetch(address, "/metrics").text
         assert not daemon.metrics_token.stat().st_mode & 0o007
         assert not tells_activity(address)
-        assert [word for word in (*KNOWN, "not_allowed") if word in open_page] == []
+        assert [word for word in (*KNOWN, "not_allowed", "motion", "occupied") if word in open_page] == []
+        assert "# TYPE harstream_occupied" in daemon.get()  # It has no value, because the stream is down.
         assert {one.name for one in samples(daemon.get())} - {one.name for one in samples(open_page)} == PRIVATE
         assert fetch(address, "/metrics", token=TOKEN).status == 401
     with daemon:

@@ -60,6 +60,9 @@ def test_a_stream_is_one_device_whose_changes_are_sent(box, sensor, heard):
     described = heard.last(DISCOVERY)
     assert described["device"]["name"] == "box wrist"
     assert options(heard) == [*sorted(KNOWN), "unknown"]
+    assert described["components"]["sensitivity"] == {"platform": "number"}
+    assert heard.last(f"{WRIST}/occupancy") == {"occupied": True, "sensitivity": 50}
+    assert heard.all(f"{WRIST}/motion")[0]["motion"] > 50
     assert all(heard.all(topic) for topic in re.findall(r'topic": "(.*?)"', json.dumps(described)))
     assert heard.all(f"{WRIST}/start")[0]["event_type"] == heard.all(f"{WRIST}/end")[0]["event_type"] == "walking"
     assert heard.all(f"{WRIST}/end")[0]["duration_s"] >= 20
@@ -102,10 +105,30 @@ def test_a_forgotten_label_is_not_retained_though_its_sensor_is_silent(box, sens
         assert all(b"walking" not in message.payload for message in later.messages)
 
 
+def test_commands_run_unless_they_are_retained_or_bad(tmp_path, model, sensor, broker, heard):
+    command = f"{WRIST}/command/sensitivity"
+    heard.client.publish(command, "11", retain=True).wait_for_publish()
+    with Daemon(tmp_path, {"wrist": sensor.stream(model)}, mqtt=broker.table(commands=True)) as daemon:
+        eventually(lambda: heard.all(DISCOVERY))
+        assert heard.last(DISCOVERY)["components"]["sensitivity"]["command_topic"] == command
+        heard.client.publish(command, "12", retain=True)
+        for payload in ("", "nan", "inf", "100", "1e300", "loud", b"\xff", "7" * 5000):
+            heard.client.publish(command, payload)
+        heard.client.publish(f"{WRIST}/command/forget", "walking")
+        heard.client.publish("harstream/box/other/command/sensitivity", "13")
+        heard.client.publish(command, "70.0")
+        eventually(lambda: heard.last(f"{WRIST}/occupancy")["sensitivity"] == 70)
+        assert {one["sensitivity"] for one in heard.all(f"{WRIST}/occupancy")} - {None} == {50, 70}
+        assert daemon.log.read_text().count("retained MQTT command") == 2
+        assert "walking" in daemon.client.status().models["wrist"].labels
+
+
 def test_everything_is_announced_again_when_home_assistant_starts(box, heard):
     heard.messages.clear()
+    heard.client.publish(f"{WRIST}/command/sensitivity", "70")  # Commands are off.
     heard.client.publish("homeassistant/status", "online")
     eventually(lambda: heard.all(DISCOVERY) and heard.all(f"{WRIST}/activity") and heard.all(STATUS) == ["online"])
+    assert box.client.tune().sensitivity == 50
 
 
 @pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
@@ -174,7 +197,7 @@ def test_removed_streams_leave_the_broker_and_odd_names_stay_text(tmp_path, mode
     def devices():
         with Listener(broker) as later:
             names = sorted(one["device"]["name"] for one in later.all(DISCOVERY))
-            return names if len(later.all("harstream/box/+/+")) == 2 * len(names) else None
+            return names if len(later.all("harstream/box/+/+")) == 3 * len(names) else None
 
     odd = {"a+b #厨房\uffff": sensor.stream(model)}
     second, third = {"second": Sensor().stream(model)}, {"third": Sensor().stream(model)}

@@ -27,7 +27,7 @@ METADATA = ModelMetadata(recipe=RECIPE, channels=("x",), labels=("up", "down"), 
 
 def by_sign(windows):
     up, yes = windows[:, -1, 0] > 0, np.ones(len(windows), bool)
-    return Verdicts(np.c_[up, ~up].astype(float), yes, yes, 0.0 * yes)
+    return Verdicts(np.c_[up, ~up].astype(float), yes, 2.0 * yes, 0.0 * yes)
 
 
 MODEL = LoadedModel.of(3, SimpleNamespace(bearings=None, metadata=METADATA, room=None, classify=by_sign))

@@ -32,7 +32,7 @@ def signal(activity, seconds):
 
 def sure(windows):
     yes = np.ones(len(windows), bool)
-    return Verdicts(np.ones((len(windows), 1)), yes, yes, 0.0 * yes)
+    return Verdicts(np.ones((len(windows), 1)), yes, 2.0 * yes, 0.0 * yes)
 
 
 class Bench:

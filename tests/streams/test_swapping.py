@@ -43,7 +43,7 @@ class Bench:
 
         def classify(windows):
             yes = np.ones(len(windows), bool)
-            return Verdicts(np.column_stack([number * yes, windows[:, -1, 0]]), yes, yes, 0.0 * yes)
+            return Verdicts(np.column_stack([number * yes, windows[:, -1, 0]]), yes, 2.0 * yes, 0.0 * yes)
 
         metadata = ModelMetadata(
             recipe=RECIPE, channels=("row",), labels=(f"by {number}", f"end {number}"), method="supervised"

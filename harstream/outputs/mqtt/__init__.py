@@ -1,6 +1,7 @@
 """MQTT: each stream's state and events on a broker, as a device that Home Assistant discovers."""
 
 import asyncio
+import math
 import time
 from collections import deque
 from collections.abc import AsyncIterator
@@ -10,13 +11,15 @@ import msgspec
 
 from harstream.config.tables import Broker
 from harstream.outputs import Host
+from harstream.outputs.mqtt.commands import CommandRunner
 from harstream.outputs.mqtt.connection import BrokerConnection
 from harstream.outputs.mqtt.topics import StreamTopics, birth_topics, box_status, describe
-from harstream.protocol.messages import Activity, Event, Health, Message, ModelState, Publish
+from harstream.protocol.messages import Activity, Event, Health, Message, ModelState, Occupancy, Publish
 from harstream_models import UNKNOWN
 
 SETTLE_S = 1.0  # Home Assistant ignores a label until it has worked through the discovery that lists it.
 EVENTS_KEPT = 256
+MOTION_EVERY_S = 5  # Home Assistant stores every state, so it gets only the highest score of this time.
 
 
 @asynccontextmanager
@@ -33,9 +36,11 @@ class _Publisher:
         self._host, self._broker = host, broker
         self._devices: dict[str, Device] = {}
         self._births = birth_topics(broker)
-        leftovers = StreamTopics(broker, "+").health
+        self._commands = CommandRunner(host) if broker.commands else None
+        streams = StreamTopics(broker, "+")
+        commands = streams.command("+") if broker.commands else None
         self._connection = BrokerConnection(
-            broker, box_status(broker), leftovers, self._births, self._announce, self._on_message
+            broker, box_status(broker), streams.health, self._births, self._announce, self._on_message, commands
         )
 
     def publish(self, message: Message) -> None:
@@ -48,6 +53,8 @@ class _Publisher:
             self.publish(message)
 
     async def close(self) -> None:
+        if self._commands:
+            self._commands.close()
         for device in self._devices.values():
             device.close()
         await self._connection.close()
@@ -73,13 +80,16 @@ class _Publisher:
         if topic in self._births:
             if payload == b"online" and not retained:
                 self._announce()
-        elif retained:  # Left by an earlier run. Once we are online, a removed stream's last state would look true.
-            topics = StreamTopics(self._broker, topic.split("/")[-2])
-            if topics.stream not in self._devices and topics.stream not in self._host.config.streams:
-                self._erase(topics)
+            return
+        _, _, level, *_, leaf = topic.split("/")
+        topics = StreamTopics(self._broker, level)
+        if self._commands and topic == topics.command(leaf):
+            self._commands.take(topics.stream, leaf, payload, retained)
+        elif retained and topics.stream not in self._devices and topics.stream not in self._host.config.streams:
+            self._erase(topics)  # Left by an earlier run. Once we are online, its last state would look true.
 
     def _erase(self, topics: StreamTopics) -> None:
-        for topic in filter(None, (topics.discovery, topics.activity, topics.health)):
+        for topic in filter(None, (topics.discovery, topics.activity, topics.occupancy, topics.health)):
             self._connection.send(topic, b"", retain=True)
 
 
@@ -93,14 +103,18 @@ class Device:
         self._began = 0.0
         self._labels: tuple[str, ...] | None = None  # The model's. They are kept for the last state, after a stop.
         self._health: dict[str, object] = {"state": "down", "reason": "starting", "drifted": False}
+        self._occupancy: dict[str, object] = {"occupied": None, "sensitivity": None}
+        self._peak, self._peak_sent = 0, -math.inf
         self._events: deque[Event] = deque(maxlen=EVENTS_KEPT)
         self._listed: tuple[str, ...] | None = None  # The labels that Home Assistant has been told of.
         self._retained: dict[str, object] = {}
         self._next: asyncio.Handle | None = None
 
-    def publish(self, message: Activity | Event | Health) -> None:
+    def publish(self, message: Activity | Event | Health | Occupancy) -> None:
         match message:
             case Activity():
+                if message.motion is not None:
+                    self._send_peak(message.motion)
                 if message.moving == self._moving:
                     return
                 self._moving = message.moving
@@ -110,6 +124,8 @@ class Device:
             case Event():
                 if message.label == self._label:  # Otherwise `_relist` has ended it already.
                     self._end(message)
+            case Occupancy():
+                self._occupancy = {"occupied": message.occupied, "sensitivity": message.sensitivity}
             case Health():
                 self._health = {"state": message.state, "reason": message.reason, "drifted": message.drifted}
                 self._moving &= message.state != "down"
@@ -130,6 +146,12 @@ class Device:
         if self._next:
             self._next.cancel()
         self._relist()
+
+    def _send_peak(self, motion: int) -> None:
+        self._peak, now = max(self._peak, motion), time.monotonic()
+        if now - self._peak_sent >= MOTION_EVERY_S:
+            self._connection.send(self.topics.named("motion"), msgspec.json.encode({"motion": self._peak}))
+            self._peak, self._peak_sent = 0, now
 
     def _read_labels(self) -> None:
         if model := self._host.model(self._name):
@@ -172,10 +194,10 @@ class Device:
             fields = {"event_type": event.label, **msgspec.to_builtins(event)}
             self._connection.send(self.topics.named(event.kind), msgspec.json.encode(fields))
         label = self._label if self._label in listed else UNKNOWN
-        activity = self.topics.activity, {"label": label, "moving": self._moving}
-        health = self.topics.health, self._health
+        live = {self.topics.activity: {"label": label, "moving": self._moving}, self.topics.occupancy: self._occupancy}
+        health = {self.topics.health: self._health}
         # In this order, an entity is never available with a state that is not true.
-        for topic, value in (health, activity) if self._health["state"] == "down" else (activity, health):
+        for topic, value in (health | live if self._health["state"] == "down" else live | health).items():
             self._retain(topic, value)
 
     def _send_discovery(self) -> None:

@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from paho.mqtt.client import Client, MQTTMessage
-from paho.mqtt.enums import CallbackAPIVersion
+from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
 from paho.mqtt.reasoncodes import ReasonCode
+from paho.mqtt.subscribeoptions import SubscribeOptions
 
 from harstream.config.tables import Broker
 from harstream.errors import HarstreamError
@@ -28,6 +29,7 @@ class BrokerConnection:
     """Sends at most once, so that no event waits out an outage and fires late. Callbacks run on the serving thread.
 
     On each connection, `on_message` gets what is retained under `leftovers`, and only then is `on_ready` called.
+    A message under `commands` keeps its sender's retain flag, which takes MQTT 5.
     """
 
     def __init__(
@@ -38,11 +40,12 @@ class BrokerConnection:
         subscriptions: Iterable[str],
         on_ready: Callable[[], None],
         on_message: Callable[[str, bytes, bool], None],
+        commands: str | None = None,
     ) -> None:
         assert broker.port
         self.connected = False
         self._status_topic, self._leftovers, self._subscriptions = status_topic, leftovers, subscriptions
-        self._on_ready, self._on_message = on_ready, on_message
+        self._on_ready, self._on_message, self._commands = on_ready, on_message, commands
         self._where, self._problem = f"the MQTT broker at {broker.host}:{broker.port}", ""
         self._unsent, self._behind = 0, False
         self._loop, self._disconnected = asyncio.get_running_loop(), asyncio.Event()
@@ -82,11 +85,15 @@ class BrokerConnection:
 
     def _on_connect(self, reason: ReasonCode) -> None:
         if reason.is_failure:
-            self._report(f"refuses us: {reason}; check username and password_file in [mqtt]")
+            outdated = self._commands and str(reason) == "Unsupported protocol version"
+            advice = "`commands` needs MQTT 5" if outdated else "check username and password_file"
+            self._report(f"refuses us: {reason}; {advice} in [mqtt]")
             return
         log.info("connected to %s", self._where)
         self.connected, self._problem, self._unsent, self._behind = True, "", 0, False
         self._client.subscribe([(topic, 0) for topic in (self._leftovers, *self._subscriptions)])
+        if self._commands:
+            self._client.subscribe(self._commands, options=SubscribeOptions(retainAsPublished=True))
         self._client.unsubscribe(self._leftovers)  # The broker's answer comes after the retained messages.
 
     def _on_disconnect(self) -> None:
@@ -112,7 +119,8 @@ class BrokerConnection:
 
 
 def _client(broker: Broker) -> Client:
-    client = Client(CallbackAPIVersion.VERSION2, client_id=f"harstream-{broker.box}")
+    protocol = MQTTProtocolVersion.MQTTv5 if broker.commands else MQTTProtocolVersion.MQTTv311
+    client = Client(CallbackAPIVersion.VERSION2, client_id=f"harstream-{broker.box}", protocol=protocol)
     if broker.username:
         password = broker.password_file and Path(broker.password_file).read_text("utf-8-sig", "replace").rstrip("\n")
         client.username_pw_set(broker.username, password)

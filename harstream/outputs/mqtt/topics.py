@@ -41,6 +41,10 @@ class StreamTopics:
         return self.named("health")
 
     @property
+    def occupancy(self) -> str:
+        return self.named("occupancy")
+
+    @property
     def id(self) -> str:
         """Home Assistant allows few characters here, and a stream's name may have any."""
         return f"harstream_{sha256(self.named('').encode()).hexdigest()[:16]}"
@@ -48,6 +52,9 @@ class StreamTopics:
     @property
     def discovery(self) -> str | None:
         return f"{self.broker.discovery_prefix}/device/{self.id}/config" if self.broker.discovery_prefix else None
+
+    def command(self, name: str) -> str:
+        return self.named(f"command/{name}")
 
     def named(self, leaf: str) -> str:
         return f"harstream/{self.broker.box}/{self.level}/{leaf}"
@@ -78,6 +85,32 @@ def describe(stream: str, labels: Sequence[str], topics: StreamTopics) -> dict[s
             "value_template": "{{ 'ON' if value_json.moving else 'OFF' }}",
             **live,
         },
+        "motion_score": {
+            "platform": "sensor",
+            "state_class": "measurement",
+            "icon": "mdi:motion-sensor",
+            "value_template": "{{ value_json.motion }}",
+            **live,
+            "state_topic": topics.named("motion"),
+        },
+        "occupancy": {
+            "platform": "binary_sensor",
+            "device_class": "occupancy",
+            "value_template": "{{ {true: 'ON', false: 'OFF'}.get(value_json.occupied, 'None') }}",
+            **live,
+            "state_topic": topics.occupancy,
+        },
+        "sensitivity": {
+            "platform": "number",
+            "entity_category": "config",
+            "min": 1,
+            "max": 99,
+            "mode": "slider",
+            "command_topic": topics.command("sensitivity"),
+            "state_topic": topics.occupancy,
+            "value_template": "{{ value_json.sensitivity }}",
+            "availability": [box],
+        },
         "health": {
             "platform": "sensor",
             "device_class": "enum",
@@ -96,8 +129,11 @@ def describe(stream: str, labels: Sequence[str], topics: StreamTopics) -> dict[s
     return {
         "origin": {"name": "harstream"},
         "device": {"identifiers": [topics.id], "name": f"{topics.broker.box} {stream}", "model": "harstream"},
-        "components": {
-            key: {"name": key.capitalize(), "unique_id": f"{topics.id}_{key}", **entity}
-            for key, entity in entities.items()
-        },
+        "components": {key: _component(key, entity, topics) for key, entity in entities.items()},
     }
+
+
+def _component(key: str, entity: dict[str, Any], topics: StreamTopics) -> dict[str, Any]:
+    if "command_topic" in entity and not topics.broker.commands:
+        return {"platform": entity["platform"]}  # This removes the entity, if commands were once on.
+    return {"name": key.capitalize().replace("_", " "), "unique_id": f"{topics.id}_{key}", **entity}

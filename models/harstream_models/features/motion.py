@@ -4,6 +4,7 @@ Each measure is the mean squared change [windows, signals] from one short block 
 that 1 is the edge of stillness. Averaging over a block removes noise and leaves movement.
 """
 
+import math
 from collections.abc import Callable
 from functools import lru_cache
 
@@ -19,6 +20,7 @@ RADIO_BLOCK_S, WORN_BLOCK_S, MOST_BLOCKS = 0.2, 0.15, 48
 STILL_RADIO = 0.022  # As a share of the channel's amplitude: 0.2 dB.
 STILL_WORN = {"acc": 0.04, "linacc": 0.04, "gyro": 0.08}  # Shares of `typical`: 0.4 m/s^2, or 0.16 rad/s.
 STILL_NOISE = 4  # Times the change that white noise would leave, because sensors filter their own noise.
+SENSITIVITY = 50  # With this one, movement begins at the edge of stillness.
 TINY = np.float32(1e-30)
 
 Measure = Callable[[Floats], Floats]
@@ -109,6 +111,11 @@ def _change(recipe: Recipe) -> Measure:
 
 
 motion_of = lru_cache(maxsize=64)(Motion)
+
+
+def motion_score(level: float) -> int | None:
+    """From 0 to 100: 50 at the edge of stillness, and 75 at three times that movement. None if it is not known."""
+    return None if math.isnan(level) else math.ceil(100 - 100 / (1 + math.sqrt(level)))
 
 
 def moving(windows: Floats, recipe: Recipe, channels: tuple[str, ...]) -> Mask:
