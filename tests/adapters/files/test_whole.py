@@ -82,6 +82,17 @@ def test_the_windows_of_an_array_stay_apart(load):
     assert np.flatnonzero(np.diff(found.time) > 10).tolist() == [19]
 
 
+@pytest.mark.parametrize("order", [np.asarray, np.fft.ifftshift])
+def test_an_espectre_capture_gives_each_subcarrier_in_either_order(load, order):
+    tones = np.arange(-32, 32)
+    amplitudes = np.where((abs(tones) <= 28) & (tones != 0), 60 + tones, 0)
+    packet = np.column_stack([np.zeros(64), order(amplitudes)]).ravel().astype(np.int8)
+    found = load(saved(np.savez, csi_data=np.tile(packet, (30, 1)), chip="c3", duration_ms=300.0))
+    expected = 20 * np.log10([60 + tone for tone in range(-26, 27) if tone not in (0, 1)])
+    np.testing.assert_allclose(found.values[-1] - found.values[-1, 0], expected - expected[0], atol=0.01)
+    np.testing.assert_allclose(found.time, np.arange(30) / 100)
+
+
 class Trap:
     def __reduce__(self):
         return pytest.fail, ("a pickle was loaded",)
@@ -102,7 +113,7 @@ REFUSED = {
     "two recordings": (saved(np.savez, walk=VALUES, run=VALUES[:30]), "differ in length.*--arrays walk"),
     "windows with no rate": (saved(np.save, VALUES.reshape(2, 20, 6)), "--rate"),
     "too wide": (saved(np.save, np.ones((1300, 4200), bool)), "at most 4096 columns"),
-    "version 7.3": (b"MATLAB 7.3 MAT-file".ljust(512) + b"\x89HDF", "save -v7"),
+    "version 7.3": (b"MATLAB 7.3 MAT-file".ljust(124) + b"\0\2IM", "save -v7"),
     "a matlab object": (mat(data=eye_array(30).tocsc()), "writetable"),
     "a wrong type, which would crash scipy": (with_byte(mat(a=VALUES), 176, 99), "no known type"),
     "no imaginary part, which would too": (with_byte(mat(a=VALUES, b=VALUES), 145, 8), "lacks a part"),

@@ -71,6 +71,7 @@ def whole_files(count=40):
         "mat, cells": (mat(True, trace=np.array(records, object)), UNITS),
         "json, edge impulse": (dumped(impulse), {}),
         "json, edge impulse in utf-16": (json.dumps(impulse, indent=2).encode("utf-16"), {}),
+        "json, edge impulse under a comment": (b"// Take 1\n" + dumped(impulse, indent=1), {}),
         "json, movesense": (dumped({"Meas": {"IMU6": imu6}}), {}),
         "json, movesense by line": (b"\n".join(dumped({"Body": batch}) for batch in imu6), {}),
         "json, movesense by sensor": (dumped({"Samples": apart}, indent=1), {}),

@@ -15,9 +15,10 @@ from harstream_adapters.settings import SourceSettings
 
 MAX_BYTES = 256 << 20  # Of a file once it is unpacked.
 MAX_DEPTH = 16  # Of objects, lists, structs and cells in each other.
+ABOVE_JSON = r"\s*+(?:(?://|#|```).*+\s*+)*+"  # Comments, or the fence of a Markdown block.
 
-_JSON = re.compile(rb'(?:\xef\xbb\xbf)?\s*(?:\[\s*[{\[]|\{\s*")')
-_NEXT_OBJECT = re.compile(rb"\}\s*[\r\n]\{")
+_JSON = re.compile(rb'(?:\xef\xbb\xbf)?%b(\[\s*[{\[]|\{\s*")' % ABOVE_JSON.encode())
+_NEXT_OBJECT = re.compile(rb"[\r\n]\{")
 _MOVESENSE = re.compile(rb'"Array(?:Acc|Gyro|Magn)"')
 
 
@@ -74,6 +75,6 @@ def _is_json_document(head: bytes) -> bool:
         head = head[:8192].decode("utf-16", "ignore").encode()
     if not (opening := _JSON.match(head)):
         return False
-    if b"[" in opening[0] or _MOVESENSE.search(head):
+    if b"[" in opening[1] or _MOVESENSE.search(head):
         return True
-    return not _NEXT_OBJECT.search(head) and not formats.load("sensor_logger").recognises(head)
+    return not _NEXT_OBJECT.search(head, opening.end()) and not formats.load("sensor_logger").recognises(head)

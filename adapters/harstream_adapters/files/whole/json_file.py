@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 
 from harstream_adapters.files.containers import Content, motion_files, platform_of
-from harstream_adapters.files.whole import MAX_DEPTH, too_deep
+from harstream_adapters.files.whole import ABOVE_JSON, MAX_DEPTH, too_deep
 from harstream_adapters.files.whole.arrays import content_of, named_arrays
 from harstream_adapters.files.whole.tables import as_text
 from harstream_adapters.formats.imu.names import sensor_named
@@ -22,7 +22,7 @@ KIND = "json"
 MAX_VALUES = 10_000_000  # Each takes about 100 bytes as a Python object.
 
 _CUT_CHARACTERS = 64 * 1024  # A fault this near the end is where the writer stopped.
-_BETWEEN_DOCUMENTS = re.compile(r"[\s,]*")
+_BETWEEN_DOCUMENTS = re.compile(rf"[\s,]*{ABOVE_JSON}")
 _MOVESENSE = {"ArrayAcc": "acc_{} (m/s^2)", "ArrayGyro": "gyro_{} (deg/s)", "ArrayMagn": "mag_{} (uT)"}
 # The app's CSV states these units in its header, and its JSON leaves them out.
 _SENSORLOG = {
@@ -60,7 +60,7 @@ def read(name: str, data: bytes, settings: SourceSettings) -> list[Content]:
     if sum(map(data.count, (b",", b"[", b"{"))) > MAX_VALUES:
         raise SensorError(f"a JSON document holds at most {MAX_VALUES} values; write one object a line, or CSV")
     try:
-        document, notes = _parse(to_text(data).lstrip("\ufeff \t\r\n"))
+        document, notes = _parse(to_text(data).lstrip("\ufeff"))
         found = _contents(name, document, settings)
     except SensorError:
         raise
@@ -73,21 +73,21 @@ def read(name: str, data: bytes, settings: SourceSettings) -> list[Content]:
 
 def _parse(text: str) -> tuple[Any, tuple[str, ...]]:
     """Documents that follow each other make a list. Python's parser is used because it takes the NaN that it writes."""
-    documents, at, decoder = [], 0, json.JSONDecoder()
+    documents, start, at, decoder = [], 0, 0, json.JSONDecoder()
+    notes: tuple[str, ...] = ()
     try:
-        while at < len(text):
-            document, at = decoder.raw_decode(text, at)
+        while (between := _BETWEEN_DOCUMENTS.match(text, at)) and (start := between.end()) < len(text):
+            document, at = decoder.raw_decode(text, start)
             documents.append(document)
-            at = between.end() if (between := _BETWEEN_DOCUMENTS.match(text, at)) else at
     except json.JSONDecodeError as error:
         if len(text) - error.pos > _CUT_CHARACTERS:
             raise
         try:
-            whole_records = documents or json.loads(text[: text.rfind("}", 0, error.pos) + 1] + "]")
+            documents = documents or [json.loads(text[start : text.rfind("}", 0, error.pos) + 1] + "]")]
         except ValueError:
             raise error from None
-        return whole_records, (f"The document is cut or damaged in line {error.lineno}, and is read up to there.",)
-    return documents[0] if len(documents) == 1 else documents, ()
+        notes = (f"The document is cut or damaged in line {error.lineno}, and is read up to there.",)
+    return documents[0] if len(documents) == 1 else documents, notes
 
 
 def _contents(name: str, document: Any, settings: SourceSettings) -> list[Content]:

@@ -31,7 +31,7 @@ class _ObjectError(Exception):
 
 
 def read(name: str, data: bytes, settings: SourceSettings) -> Content:
-    if data.startswith(b"MATLAB 7.3"):
+    if data[124:128] in (b"\0\2IM", b"\2\0MI"):
         raise SensorError("this is MATLAB's version 7.3; `load` it in MATLAB or Octave, and `save -v7 NEW.mat`")
     try:
         from scipy.io import loadmat

@@ -9,11 +9,12 @@ from numpy.typing import NDArray
 
 from harstream_adapters.files.containers import CHUNK_BYTES, Content
 from harstream_adapters.files.whole.arrays import Arrays, content_of, named_arrays
+from harstream_adapters.formats.csi import esp32_buffer
 from harstream_adapters.samples import SensorError
 from harstream_adapters.settings import SourceSettings
 
 KIND = "numpy"
-_ESPECTRE_CHIPS = ("esp32", "s2", "s3", "c3", "c5", "c6")  # Numbered from 1 in a datagram.
+_BINS, _CENTRED_CHIP, _TELLING_PACKETS = 64, 6, 101
 
 
 def read(name: str, members: dict[str, bytes], settings: SourceSettings) -> Content:
@@ -41,14 +42,14 @@ def _load(data: bytes) -> NDArray[Any] | None:
 
 def _espectre(name: str, arrays: Arrays) -> Content | None:
     """A capture becomes the datagrams that it was made from, so that it gives the same channels as the live board."""
-    csi, chip, duration_ms = (arrays.get(key) for key in ("csi_data", "chip", "duration_ms"))
-    if csi is None or chip is None or csi.ndim != 2 or csi.dtype.kind != "i" or csi.shape[1] not in (128, 256, 512):
+    csi, duration_ms = arrays.get("csi_data"), arrays.get("duration_ms")
+    if csi is None or "chip" not in arrays or csi.shape[1:] != (2 * _BINS,) or csi.dtype.kind != "i":
         return None
-    if (model := str(chip).casefold().removeprefix("esp32-")) not in _ESPECTRE_CHIPS:
-        raise SensorError(f"its `chip`, which tells the subcarriers' order, is none of {', '.join(_ESPECTRE_CHIPS)}")
-    frames = np.empty((len(csi), 7 + csi.shape[1]), np.uint8)
-    frames[:, :7] = [*b"SC", _ESPECTRE_CHIPS.index(model) + 1, 1, 0, *(csi.shape[1] // 2).to_bytes(2, "little")]
-    frames[:, 4], frames[:, 7:] = np.arange(len(csi)), csi
+    # Captures of one chip come in both orders of subcarriers, so the empty guard bins tell, and not its name.
+    values = csi.astype(np.uint8, order="C")
+    centred = np.median(esp32_buffer.likeliest(esp32_buffer.unpack(values[:_TELLING_PACKETS]))) == 1
+    header = np.array([*b"SC", _CENTRED_CHIP if centred else 1, 1, 0, _BINS, 0], np.uint8)
+    frames = np.hstack([np.tile(header, (len(csi), 1)), values])
     timed = duration_ms is not None and not duration_ms.ndim and duration_ms.dtype.kind in "iuf"
     rate = 1000 * len(csi) / float(duration_ms) if timed and duration_ms and 1 <= duration_ms < 1e10 else None
     data = frames.tobytes()
