@@ -1,7 +1,8 @@
 """A sensor's own time stamps, made fit to resample by.
 
 Every decision depends only on the rows so far, so chunking changes nothing. A row waits only when its stamp is in
-doubt: one that jumps waits for the next row, and one that repeats waits for the next tick.
+doubt: one that jumps waits for the next row, and one that repeats waits for the next tick. Rows that were stamped in
+batches are then spread by `batches`, unless they are CSI, whose packets really do come in bursts.
 """
 
 from itertools import pairwise
@@ -9,7 +10,9 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
+from harstream_adapters.batches import Debatcher
 from harstream_adapters.samples import DecodeStats, Rows, Samples
+from harstream_common.schema import schema_of
 
 JUMP_S = 1.5  # A longer step needs a second stamp to confirm it. Clocks that tick in whole seconds stay below.
 STEP_BACK_S = 0.5  # Rows up to this far behind came late or twice. Further back is a wild stamp or a reset.
@@ -29,7 +32,8 @@ class Clock:
         self._restart = False
         self._arrival: float | None = None
         self._done: list[Samples] = []
-        self._accepted: list[tuple[Row, float]] = []
+        self._accepted: list[tuple[Row, float, float]] = []  # With its time and its stamp.
+        self._debatcher: Debatcher | None = None
         self._reset()
 
     def _reset(self) -> None:
@@ -62,6 +66,7 @@ class Clock:
         if rows.restart or (rows.channels is not self._channels and rows.channels != self._channels):
             self._break(announce=rows.restart or bool(self._channels))
             self._channels = rows.channels
+            self._debatcher = None if schema_of(rows.channels).receivers else Debatcher(self._stats)
         self._arrival = arrival
         if rows.clock is None:
             self._emit_unclocked(rows.values)
@@ -81,7 +86,7 @@ class Clock:
             self._origin = time.item(0)
         self._last = time.item(-1)
         self._flush()
-        self._emit(values, time)
+        self._emit(values, time, time)
         return True
 
     def _take_in_stretches(self, values: NDArray[np.float32], stamps: Times, period: float | None) -> None:
@@ -170,12 +175,13 @@ class Clock:
         """Rows that share a stamp come from a coarse clock, so spread them up to its next tick."""
         if self._repeats and self._last is not None:
             spacing = over_s / (len(self._repeats) + 1)
-            self._accepted += [(row, self._last + spacing * n) for n, row in enumerate(self._repeats, 1)]
+            self._accepted += [(row, self._last + spacing * n, self._last) for n, row in enumerate(self._repeats, 1)]
             self._repeats = []
 
     def _freeze(self) -> None:
         self._stats.note("The sensor's clock stands still, so time is taken from `rate`, or else from arrival.")
         self._flush()
+        self._end_batches()
         self._fallback = _FallbackClock(self._rate_hz or self._stats.stated_rate_hz, self._last, self._repeats_since)
         self._restart |= not self._fallback.rate_hz and self._arrival is None
         self._emit_unclocked(np.array(self._repeats))
@@ -193,6 +199,8 @@ class Clock:
             else:
                 self._stats.dropped["wild_time"] += 1
         self._flush()
+        self._end_batches()
+        self._debatcher = self._debatcher and Debatcher(self._stats)
         self._reset()
         self._restart |= announce
 
@@ -200,20 +208,35 @@ class Clock:
         if self._last is None:
             self._origin = time
         self._last = time
-        self._accepted.append((row, time))
+        self._accepted.append((row, time, time))
 
     def _flush(self) -> None:
         if self._accepted:
-            rows, times = zip(*self._accepted, strict=True)
+            rows, times, stamps = zip(*self._accepted, strict=True)
             self._accepted = []
-            self._emit(np.array(rows), np.array(times))
+            self._emit(np.array(rows), np.array(times), np.array(stamps))
 
     def _emit_unclocked(self, values: NDArray[np.float32]) -> None:
         self._flush()
         self._fallback = self._fallback or _FallbackClock(self._rate_hz or self._stats.stated_rate_hz)
-        self._emit(values, self._fallback.times(len(values), self._arrival))
+        time = self._fallback.times(len(values), self._arrival)
+        self._emit(values, time, None if self._fallback.rate_hz else time)
 
-    def _emit(self, values: NDArray[np.float32], time: Times | None) -> None:
+    def _emit(self, values: NDArray[np.float32], time: Times | None, stamps: Times | None) -> None:
+        """Time that is counted by a rate has no stamps."""
+        if not self._debatcher or time is None:
+            self._give(values, time)
+        elif stamps is None:
+            self._give(*self._debatcher.steady(values, time))
+        else:
+            for run in self._debatcher.push(values, time, stamps):
+                self._give(*run)
+
+    def _end_batches(self) -> None:
+        for run in self._debatcher.finish() if self._debatcher else ():
+            self._give(*run)
+
+    def _give(self, values: NDArray[np.float32], time: Times | None) -> None:
         self._done.append(Samples(self._channels, values, time, self._arrival, self._restart))
         self._restart = False
 

@@ -47,6 +47,7 @@ class DecodeStats:
     node: str | None = None  # The ID of the followed device, where its packets state one. It is `following` too.
     device: str | None = None  # The address that the samples come from, on a port that several may send to.
     stated_rate_hz: float | None = None  # What a header says, for data with no clock.
+    batch_s: float = 0.0  # For a sensor that sends in batches, the usual time between two.
     columns: tuple[str, ...] = ()  # Of a table of text, as the setting would name them.
     notes: list[str] = field(default_factory=list)  # What the user should know, such as a unit that is not stated.
     first_fault: str | None = None  # The place and cause of the first damage, where the format can tell.

@@ -63,7 +63,7 @@ def test_a_clock_that_steps_by_one_is_not_used_until_its_unit_is_set():
     run, notes = table("time,ax,ay,az", lambda n: f"{n},0,0,1")
     assert run.time is None
     assert "`units.time`" in notes
-    assert table("time,ax,ay,az", lambda n: f"{n},0,0,1", units={"time": "ms"})[0].time[-1] == pytest.approx(0.019)
+    assert table("time,ax,ay,az", lambda n: f"{n},0,0,1", units={"time": "s"})[0].time[-1] == pytest.approx(19)
 
 
 def test_a_clock_that_is_no_number_is_named():
