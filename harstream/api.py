@@ -2,11 +2,10 @@
 
 import os
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Sequence, Set
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import msgspec
 import numpy as np
@@ -16,33 +15,31 @@ from numpy.typing import NDArray
 
 from harstream import names
 from harstream.datasets.arrays import ArrayLayout, ArrayReader, as_signals, label_names, label_values
-from harstream.datasets.lessons import read_lesson
+from harstream.datasets.lessons import with_events
 from harstream.datasets.prediction import FileVerdict, Predictor
-from harstream.datasets.recordings import Decoded, Recording, csi_senders, naming
+from harstream.datasets.recordings import Decoded, Recording, naming
 from harstream.errors import HarstreamError
 from harstream.estimator import Estimator, NotFittedError, as_input_errors
 from harstream.protocol.messages import Activity, Event
 from harstream.protocol.requests import Attachment
-from harstream.store.bundle import ARRAYS, Bundle, new_version
+from harstream.store.bundle import ARRAYS, Bundle
 from harstream.store.folder import ModelFolder
 from harstream.store.writer import Purge, writing
+from harstream.teacher import Command, teach, tuned
 from harstream_adapters import SourceSettings
 from harstream_adapters.formats.imu.units import check_units
 from harstream_common.schema import schema_of
-from harstream_models import UNKNOWN, methods, teaching
+from harstream_models import UNKNOWN, methods
 from harstream_models.model import Floats, Model
 from harstream_models.plugins import METHODS
 from harstream_models.recipe import Recipe, load_recipe
-from harstream_models.report import Progress, Report, stage
+from harstream_models.report import Progress, Report
 
 LAYOUT_PART = "array_layout"
-READING_SHARE = 0.2  # Of a lesson's progress.
-
-Command = Literal["train", "learn", "adapt"]
 
 
 class Recognizer(Estimator):
-    """Recognises activities in signals: arrays [time, channel] of any lengths, data frames, or paths of recordings.
+    """Recognises activities and events in signals: arrays [time, channel], data frames, or paths of recordings.
 
     It follows scikit-learn's conventions. After a lesson, `classes_` has the labels and `report_` the gate's verdict.
 
@@ -78,20 +75,40 @@ class Recognizer(Estimator):
         self.recipe, self.channels, self.rate, self.method = recipe, channels, rate, method
         self.window, self.hop, self.seed, self.open_set, self.settings = window, hop, seed, open_set, settings
 
-    def fit(self, signals: Any, labels: Any, *, domains: Any = None, unlabelled: Any = ()) -> Self:
-        """Learn a new model. `domains` names each signal's person or room. The gate only advises, with a warning."""
-        return self._teach_signals("train", signals, labels, domains=domains, unlabelled=unlabelled)
+    def fit(self, signals: Any, labels: Any, *, events: Any = (), domains: Any = None, unlabelled: Any = ()) -> Self:
+        """Learn a new model. The gate only advises, with a warning.
 
-    def partial_fit(self, signals: Any, labels: Any, classes: Any = None, *, force: bool = False) -> Self:
+        `events` lists the labels that happen once, such as a fall. `domains` names each signal's person or room.
+        """
+        return self._teach_signals("train", signals, labels, events=events, domains=domains, unlabelled=unlabelled)
+
+    def partial_fit(
+        self, signals: Any, labels: Any, classes: Any = None, *, events: Any = (), force: bool = False
+    ) -> Self:
         """Add labels, or improve known ones. A lesson that the gate rejects warns and changes nothing, unless forced.
 
-        `classes` is scikit-learn's argument, and is not needed.
+        `events` lists the new labels that happen once. `classes` is scikit-learn's argument, and is not needed.
         """
-        return self._teach_signals("learn", signals, labels, force=force)
+        return self._teach_signals("learn", signals, labels, events=events, force=force)
 
     def adapt(self, signals: Any, labels: Any, *, force: bool = False) -> Self:
         """Fit known labels to a new person, a moved sensor or a changed room. The gate acts as in `partial_fit`."""
         return self._teach_signals("adapt", signals, labels, force=force)
+
+    def tune(
+        self,
+        label: Any,
+        *,
+        sensitivity: float | None = None,
+        cooldown_s: float | None = None,
+        least_s: float | None = None,
+    ) -> Self:
+        """Set a label's knobs, which `stream` applies and `save` keeps. Those that are not given stay as they are."""
+        with as_input_errors():
+            name, given = label_names([label], 1)[0][0], (sensitivity, cooldown_s, least_s)
+            self._bundle = tuned(self.bundle_, name, *(one if one is None else float(one) for one in given))
+        self._drop_predictor()
+        return self
 
     def predict(self, signals: Any) -> NDArray[Any]:
         """One label for each signal. It is `unknown_` for one that is unlike all that was taught."""
@@ -168,30 +185,23 @@ class Recognizer(Estimator):
         layout: ArrayLayout | None = None,
         progress: Progress = lambda _share: None,
     ) -> bool:
-        """The one way in which a model learns. Returns whether it changed; `report_` says why not."""
-        base = None if self._starts_anew(command) else self.bundle_
-        model, recipe = base.version() if base else None, self._recipe_for(command)
-        start, senders = model or pretrained, list(model.metadata.senders if model else ())
-        reading, training = stage(progress, 0, READING_SHARE), stage(progress, READING_SHARE, 1)
-        lesson, notes = read_lesson(
-            [*recordings, *unlabelled], start.metadata if start else recipe, self._settings, reading, senders.append
+        """Learns from labelled recordings. Returns whether the model changed; `report_` says why not."""
+        bundle, self.report_, self.omissions_ = teach(
+            command,
+            self._recipe_for(command) if self._starts_anew(command) else self.bundle_,
+            recordings,
+            self._settings,
+            method=method,
+            force=force,
+            unlabelled=unlabelled,
+            pretrained=pretrained,
+            parts={LAYOUT_PART: layout.to_part()} if layout else None,
+            progress=progress,
         )
-        if model is None:
-            method = methods.for_first_lesson(method) if command == "learn" else method
-            outcome = teaching.train(lesson, recipe, method=method, pretrained=pretrained, progress=training)
-        elif command == "learn":
-            outcome = teaching.learn(model, lesson, method=method, force=force, progress=training)
-        else:
-            outcome = teaching.adapt(model, lesson, force=force, progress=training)
-        self.report_, self.omissions_ = structs.replace(outcome.report, notes=notes + outcome.report.notes), notes
-        if outcome.model is None or not (outcome.report.accepted or force or command == "train"):
-            return False
-        model = replace(outcome.model, metadata=structs.replace(outcome.model.metadata, senders=csi_senders(*senders)))
-        if layout:
-            model = replace(model, arrays=model.arrays | {LAYOUT_PART: layout.to_part()})
-        self._bundle = new_version(model, command, base.manifest.lineage if base else {})
-        self._drop_predictor()
-        return True
+        if bundle:
+            self._bundle = bundle
+            self._drop_predictor()
+        return bundle is not None
 
     @property
     def bundle_(self) -> Bundle:
@@ -239,6 +249,7 @@ class Recognizer(Estimator):
         signals: Any,
         labels: Any,
         *,
+        events: Any = (),
         domains: Any = None,
         unlabelled: Any = (),
         force: bool = False,
@@ -255,6 +266,8 @@ class Recognizer(Estimator):
                 Recording(structs.replace(one.about, label=names.answer(label)), one.content, group)
                 for one, label, group in zip(found, taught, groups, strict=True)
             ]
+            brief = np.ravel(np.array(list(events) if isinstance(events, Set) else events, object))
+            found = with_events(found, label_names(brief, len(brief))[0])
             spare = _recordings(unlabelled, reader, "unlabelled signal")
             if anew:
                 _require_full_features(recipe, reader.signal_channels)
@@ -339,7 +352,7 @@ class Recognizer(Estimator):
 
     @property
     def _labels(self) -> tuple[str, ...]:
-        return self.bundle_.manifest.metadata.labels
+        return self.bundle_.manifest.metadata.all_labels
 
     @property
     def _label_values(self) -> NDArray[Any]:

@@ -4,6 +4,7 @@ MEGABYTE = 1 << 20
 
 NAME_LENGTH = 100  # Characters in a label, or in the name of a stream or model.
 LABELS = 200  # In one model.
+EVENTS = 32  # Among them.
 REQUEST_BYTES = 4 * MEGABYTE  # The JSON of a control request.
 PAYLOAD_BYTES = 256 * MEGABYTE  # The further frames of a request, a live capture, or an unpacked model.
 CAPTURE_S = 1800  # Sensor time, for one label.

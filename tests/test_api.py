@@ -162,7 +162,7 @@ def test_rows_with_nan_are_gaps_and_short_clips_are_named(fitted):
         new().fit([*TAUGHT, EXAM[3][:40], EXAM[3][:30]], [*KNOWN, "tap", "tap"])
     note = str(caught[-1].message)
     assert "its 2 recordings or episodes holds 0.8 s of unbroken signal, and 1.28 s are needed" in note
-    assert "(train --window 0.8); for single movements, use the recipe imu-gesture" in note
+    assert "(train --window 0.8); for a single movement, give --event" in note
 
 
 @pytest.mark.parametrize(

@@ -81,7 +81,10 @@ def status(*, daemon: Daemon = DAEMON, json: Json = False) -> None:
     say()
     say_table(
         ("model", "version", "labels", ""),
-        [(name, m.version, ", ".join(m.labels) or None, m.warning or "") for name, m in found.models.items()],
+        [
+            (name, m.version, ", ".join(m.labels + m.events) or None, m.warning or "")
+            for name, m in found.models.items()
+        ],
     )
     for job in found.jobs:
         say(f"job {job.id}: {job.command} on {job.model}, {job.state}, {job.progress:.0%}")
@@ -152,8 +155,7 @@ def _describe(message: Message) -> tuple[str, str]:
             motion = "" if message.motion is None else f"  motion {message.motion}"
             return message.stream, f"{message.label}{top}{motion}"
         case Event():
-            lasted = "" if message.duration_s is None else f" after {message.duration_s:g} s"
-            return message.stream, f"{message.label} {message.kind}s{lasted}"
+            return message.stream, message.summary
         case Health():
             return message.stream, f"is {message.state}" + (f": {message.reason}" if message.reason else "")
         case Occupancy():
@@ -161,4 +163,7 @@ def _describe(message: Message) -> tuple[str, str]:
         case ModelState(job=job) if job and job.state != "done":
             return message.model, f"job {job.id} is {job.state}"
         case ModelState():
-            return message.model, f"version {message.version} knows {', '.join(message.labels) or 'nothing yet'}"
+            return (
+                message.model,
+                f"version {message.version} knows {', '.join(message.labels + message.events) or 'nothing yet'}",
+            )

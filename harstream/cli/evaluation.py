@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Group, Parameter
+from msgspec import to_builtins
 
 from harstream.cli.display import complain, percent, progress_bar, say, say_json, say_table
 from harstream.cli.jobs import current
@@ -40,16 +41,26 @@ class Folds:
 FOLDS = Folds()
 
 
-def predict(*paths: Path, model: ModelDir, windows: bool = False, sensor: Sensor = SENSOR, json: Json = False) -> int:
+def predict(
+    *paths: Path,
+    model: ModelDir,
+    windows: bool = False,
+    events: bool = False,
+    sensor: Sensor = SENSOR,
+    json: Json = False,
+) -> int:
     """Classify recordings.
 
     Args:
         paths: Recordings, or folders of them.
         windows: Give every window, instead of one verdict for each recording.
+        events: Give each message that a stream would publish on `event/`, timed from the first sample.
     """
     from harstream.datasets.folders import recordings_in
     from harstream.datasets.recordings import naming
 
+    if windows and events:
+        raise HarstreamError("bad_request", "give --windows or --events, not both")
     predictor, files, refused = _predictor(model, sensor), list(recordings_in(paths)), 0
     if not files:
         raise HarstreamError("bad_input", "there is no recording to classify; name a file, or a folder that holds some")
@@ -58,7 +69,10 @@ def predict(*paths: Path, model: ModelDir, windows: bool = False, sensor: Sensor
             advance("predict", number / len(files))
             try:
                 with naming(str(path)):
-                    _say_verdicts(predictor, path, windows=windows, json=json)
+                    if events:
+                        _say_events(predictor, path, json=json)
+                    else:
+                        _say_verdicts(predictor, path, windows=windows, json=json)
             except HarstreamError as error:  # One bad file does not cost the verdicts on the others.
                 complain(f"error: {error.message}")
                 refused += 1
@@ -156,6 +170,16 @@ def _say_verdicts(predictor: "Predictor", path: Path, *, windows: bool, json: bo
         verdict = predictor.file(name, path)
         detail = verdict.reason or f"top: {verdict.top}, {verdict.confidence:.0%}"
         say_json(verdict) if json else say(f"{name}  {verdict.label}  ({detail})")
+
+
+def _say_events(predictor: "Predictor", path: Path, *, json: bool) -> None:
+    name = printable(str(path))
+    for event in predictor.events(path):
+        fields = {key: value for key, value in to_builtins(event).items() if key != "stream"}
+        if json:
+            say_json({"file": name, **fields, "time": round(event.time, 3)})
+        else:
+            say(f"{name}  {event.time:8.2f} s  {event.summary}")
 
 
 def _say_folds(found: "LeaveOneOut") -> None:

@@ -38,6 +38,9 @@ From = Annotated[
 ]
 Seconds = Annotated[float, Parameter(help="How long to capture each label, in sensor time.")]
 Delay = Annotated[float, Parameter(help="Seconds of countdown before each capture.")]
+Events = Annotated[
+    tuple[str, ...], Parameter(name="--event", help="A label that happens once, such as a fall. It may be repeated.")
+]
 JobId = Annotated[str | None, Parameter(help="Not needed if only one job is open.")]
 
 
@@ -47,6 +50,7 @@ def train(
     *,
     model: ModelDir,
     recipe: str | None = None,
+    events: Events = (),
     window: float | None = None,
     hop: float | None = None,
     rate: float | None = None,
@@ -74,6 +78,7 @@ def train(
         pretrained: A file that `pretrain` wrote, instead of --unlabelled.
     """
     from harstream.datasets.folders import labelled, unlabelled_in
+    from harstream.datasets.lessons import with_events
     from harstream_models import methods
     from harstream_models.recipe import load_recipe
 
@@ -86,7 +91,7 @@ def train(
     else:
         raise HarstreamError("bad_request", "give --recipe: imu, imu-gesture, csi, csi-gesture, table, or a TOML file")
     spare = unlabelled_in(unlabelled) if unlabelled else []
-    recordings = labelled(data, domains=domains, besides=unlabelled)
+    recordings = with_events(labelled(data, domains=domains, besides=unlabelled), events)
     # A wrong method or plug-in setting is refused before the long read.
     methods.load(name or methods.default_to_train(chosen, unlabelled=bool(spare))[0], "train")
     chosen.check_plugins()
@@ -159,6 +164,7 @@ def pretrain(
 def learn(
     *labels: Annotated[str, Parameter(help="What to capture from the live stream, one after the other.")],
     data: From = None,
+    events: Events = (),
     seconds: Seconds = 30,
     delay: Delay = 3,
     method: Annotated[
@@ -170,12 +176,12 @@ def learn(
     sensor: Sensor = SENSOR,
     json: Json = False,
 ) -> int:
-    """Teach a new activity, or improve a known one, from the live stream or from files.
+    """Teach a new activity or event, or improve a known one, from the live stream or from files.
 
     The label `unknown` shows ordinary life, which makes false answers rarer.
     """
     request = requests.Learn(labels=labels, seconds=seconds, delay=delay, method=method, force=force)
-    return _teach(request, data, target, sensor, domains=domains, json=json)
+    return _teach(request, data, target, sensor, events=events, domains=domains, json=json)
 
 
 def adapt(
@@ -244,11 +250,14 @@ def _teach(
     target: Target,
     sensor: Sensor,
     *,
+    events: tuple[str, ...] = (),
     domains: bool,
     json: bool,
 ) -> int:
     if bool(request.labels) == bool(data) or (target.model and not data):
         raise HarstreamError("bad_request", "give a LABEL to capture from a daemon's stream, or --from DATA")
+    if events and not data:
+        raise HarstreamError("bad_request", "--event marks a label of --from DATA")
     if paths := [label for label in request.labels if "/" in label and Path(label).exists()]:
         raise HarstreamError("bad_request", f"{paths[0]} is a path; to teach from files, give --from {paths[0]}")
     if not (0 < request.seconds <= limits.CAPTURE_S and 0 <= request.delay <= limits.DELAY_S):
@@ -257,8 +266,9 @@ def _teach(
     files = []
     if data:
         from harstream.datasets.folders import labelled
+        from harstream.datasets.lessons import with_events
 
-        recordings = labelled(data, domains=domains)
+        recordings = with_events(labelled(data, domains=domains), events)
         request = msgspec.structs.replace(request, recordings=tuple(recording.about for recording in recordings))
         files = [content for _, content, _ in recordings if isinstance(content, Path)]
     return change(request, target, files, sensor, json=json)

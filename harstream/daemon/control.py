@@ -103,7 +103,7 @@ class Commands:
         job = Job(request, slot, frames, stream_channels)
         if isinstance(request, requests.Learn):
             _check_method(request.method)
-        if isinstance(request, requests.Teach) and (labels := _labels_to_capture(request, slot.current.labels)):
+        if isinstance(request, requests.Teach) and (labels := _labels_to_capture(request, slot.current.all_labels)):
             stream = self._stream(request.stream, slot)
             check_teachable(stream)
             jobs.capture(job, stream, labels)

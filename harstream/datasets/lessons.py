@@ -1,14 +1,16 @@
 """Reads labelled recordings into a lesson, in memory that stops growing once there is more than a model can use."""
 
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import partial
 
 import numpy as np
+from msgspec import structs
 
 from harstream import limits, names
 from harstream.datasets.recordings import OnSender, Recording, channels_of, naming, resampled
 from harstream.datasets.reservoir import Reservoir
+from harstream.datasets.scenes import SceneCutter
 from harstream.errors import HarstreamError
 from harstream.pipeline.resampler import Block, Start
 from harstream.protocol.requests import Attachment, Span
@@ -39,41 +41,48 @@ def read_lesson(
     A recording with no label is unlabelled data. `on_sender` gets the CSI senders of those that are taught from.
     """
     recipe, channels, known = (
-        (model.recipe, model.channels, model.labels) if isinstance(model, ModelMetadata) else (model, (), ())
+        (model.recipe, model.channels, model.all_labels) if isinstance(model, ModelMetadata) else (model, (), ())
     )
     spelling = _spellings(recordings, known)
+    events = _events(recordings, spelling, model)
+    scenes = SceneCutter(events, recipe, ROOM_BYTES)
     taught, spare = (
         Reservoir[Origin](ROOM_BYTES, PIECE_WINDOWS * recipe.window_samples, recipe.seed) for _ in range(2)
     )
-    skipped, overrun, longest = list[str](), list[str](), Counter[str]()
+    skipped, overrun, longest, eventful = list[str](), list[str](), Counter[str](), set[int]()
     senders = [list(one.about.senders) for one in recordings]
 
     def begin(reservoir: Reservoir[Origin], number: int, domain: str, span: Span) -> int:
-        label = spelling.get(span.label, "")
-        return reservoir.begin((label, domain), (label, number, domain))
+        return reservoir.begin((span.label, domain), (span.label, number, domain))
 
     for number, (about, content, domain) in enumerate(recordings):
         reservoir = taught if _labels(about) else spare
-        spans = list(about.spans) or [Span(0, FOR_EVER_S, about.label or "")]
-        cutter = Cutter(spans, recipe.rate_hz, reservoir, partial(begin, reservoir, number, domain))
+        spans = [structs.replace(span, label=spelling.get(span.label, "")) for span in _spans(about)]
+        lasting = [span for span in spans if span.label not in events]
+        cutter = Cutter(lasting, recipe.rate_hz, reservoir, partial(begin, reservoir, number, domain))
         with naming(about.name):
             if channels := channels or channels_of(content, settings):
-                cutter.cut(
-                    _turned(resampled(content, settings, recipe, channels, senders[number].append), about, channels)
-                )
-        for label, rows in cutter.longest.items():
-            longest |= {spelling.get(label, ""): rows}
-        if 2 * max(cutter.longest.values(), default=0) < recipe.window_samples:
+                steps = _turned(resampled(content, settings, recipe, channels, senders[number].append), about, channels)
+                cutter.cut(scenes.passing(steps, spans) if events and _labels(about) else steps)
+        longest |= cutter.longest
+        if lasting != spans:
+            eventful.add(number)
+        elif 2 * max(cutter.longest.values(), default=0) < recipe.window_samples:
             skipped.append(about.name)
         if about.spans and cutter.ahead:
             overrun.append(about.name)
         progress((number + 1) / len(recordings))
     least = recipe.window_samples / 2
     takes = [Take(label, rows, at, domain) for (label, at, domain), rows in taught.drain() if len(rows) >= least]
-    for number in sorted({take.recording for take in takes}):
+    for number in sorted({take.recording for take in takes} | eventful):
         for sender in senders[number]:
             on_sender(sender)
-    lesson, notes = Lesson(channels, takes, [signal for _, signal in spare.drain() if len(signal) >= least]), []
+    marked = {mark.label for scene in scenes.scenes for mark in scene.marks}
+    unlabelled = [signal for _, signal in spare.drain() if len(signal) >= least]
+    lesson, notes = (
+        Lesson(channels, takes, unlabelled, tuple(one for one in events if one in marked), scenes.scenes),
+        [],
+    )
     if skipped:
         notes.append(
             f"skipped {len(skipped)} of {len(recordings)} recordings, "
@@ -86,9 +95,30 @@ def read_lesson(
             notes.append(f"learned from {reservoir.kept_share:.0%} of the {kind} data, drawn from all over it")
     given = Counter(spelling[label] for one in recordings for label in _labels(one.about))
     for label, count in given.items():
-        if label not in lesson.labels:
+        if label in events and label not in lesson.events:
+            notes.append(f"{label} was not taught: none of its {count} recordings or spans holds any signal")
+        elif label not in (*lesson.labels, *events):
             notes.append(_too_short(label, count, longest[label], recipe, new_model=isinstance(model, Recipe)))
     return lesson, notes
+
+
+def with_events(recordings: Sequence[Recording], events: Collection[str]) -> list[Recording]:
+    """The recordings, with these of their labels marked as events."""
+    shown = dict.fromkeys(names.answer(label) for one in recordings for label in _labels(one.about))
+    wanted = {names.label(label).casefold(): label for label in events}
+    if missing := [label for key, label in wanted.items() if key not in map(str.casefold, shown)]:
+        raise HarstreamError(
+            "bad_input", f"the event {missing[0]!r} is not among the data's labels: {', '.join(shown)}"
+        )
+
+    def is_event(label: str | None) -> bool:
+        return label is not None and names.answer(label).casefold() in wanted
+
+    def marked(about: Attachment) -> Attachment:
+        spans = tuple(structs.replace(span, event=is_event(span.label)) for span in about.spans)
+        return structs.replace(about, spans=spans, event=is_event(about.label))
+
+    return [one._replace(about=marked(one.about)) for one in recordings]
 
 
 class Cutter:
@@ -146,6 +176,24 @@ def _turned(steps: Iterable[Start | Block], about: Attachment, channels: tuple[s
             yield step
 
 
+def _spans(about: Attachment) -> Sequence[Span]:
+    return about.spans or [Span(0, FOR_EVER_S, about.label or "", about.event)]
+
+
+def _events(recordings: Sequence[Recording], spelling: dict[str, str], model: ModelMetadata | Recipe) -> list[str]:
+    """The model's events, and the labels that the recordings mark as events."""
+    activities, known = (model.labels, model.events) if isinstance(model, ModelMetadata) else ((), ())
+    marked = [spelling[span.label] for one in recordings for span in _spans(one.about) if span.event and span.label]
+    if UNKNOWN in marked:
+        raise HarstreamError("bad_input", f"`{UNKNOWN}` is ordinary life, and cannot be an event")
+    if lasting := [label for label in marked if label in activities]:
+        fix = "choose another name for the event, or `forget` the activity first"
+        raise HarstreamError("bad_input", f"the model knows {lasting[0]!r} as an activity; {fix}")
+    if len(events := list(dict.fromkeys([*known, *marked]))) > limits.EVENTS:
+        raise HarstreamError("limit", f"a model holds at most {limits.EVENTS} events")
+    return events
+
+
 def _labels(about: Attachment) -> list[str]:
     """The label of each of a recording's spans, or its one label. Empty for an unlabelled recording."""
     return [span.label for span in about.spans] or ([] if about.label is None else [about.label])
@@ -167,7 +215,7 @@ def _too_short(label: str, count: int, rows: int, recipe: Recipe, *, new_model: 
     shorter = f" (train --window {longest:.2g})" if rows >= MIN_WINDOW_SAMPLES else ""
     fix += f" with a shorter window{shorter}"
     if recipe.sensor.physical and not recipe.gesture:
-        fix += f"; for single movements, use the recipe {recipe.kind}-gesture"
+        fix += f"; for a single movement, give --event, or use the recipe {recipe.kind}-gesture"
     return (
         f"{label} was not taught: the longest of its {count} recordings or episodes holds {longest:.3g} {unit} of "
         f"unbroken signal, and {recipe.window_s / 2:g} {unit} are needed, which is half a window; {fix}"

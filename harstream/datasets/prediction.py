@@ -8,6 +8,8 @@ from msgspec import Struct
 from harstream.datasets.recordings import Content, samples_of
 from harstream.pipeline.inference import LoadedModel, load_classifier
 from harstream.pipeline.pipeline import answers, messages
+from harstream.pipeline.resampler import walk
+from harstream.pipeline.spotter import HELD_S, Scan, held, occurrences, scans
 from harstream.pipeline.windows import windows
 from harstream.protocol.messages import Activity, Event
 from harstream.store.bundle import Bundle
@@ -16,6 +18,7 @@ from harstream_models import UNKNOWN
 from harstream_models.model import Floats
 
 BATCH = 16
+CLIP_S = 30  # A recording of a known activity is judged as its events if it holds one for every so many seconds.
 
 
 class FileVerdict(Struct, omit_defaults=True):
@@ -49,9 +52,13 @@ class Predictor:
         """One verdict on a whole recording."""
         stuck: list[bool] = []
         top, known, confidence = self._classifier.judge(self._batches(content, stuck))
+        if event := self._event(content, known):
+            return FileVerdict(name, event[0], *event)
         if top is not None:
             return FileVerdict(name, top if known else UNKNOWN, top, confidence)
         recipe = self.metadata.recipe
+        if self.metadata.events and not self.metadata.labels:
+            return FileVerdict(name, UNKNOWN, None, 0.0)
         if not self.metadata.labels:
             reason = "the model has no labels"
         elif stuck:
@@ -61,9 +68,21 @@ class Predictor:
         return FileVerdict(name, UNKNOWN, None, 0.0, reason)
 
     def probabilities(self, content: Content) -> Floats:
-        """Each label's probability for a whole recording. The highest is the confidence that `file` gives."""
-        verdict = self._classifier.summarise(self._batches(content, []))
-        return np.array(self._classifier.probabilities(verdict)) if verdict else np.zeros(len(self.metadata.labels))
+        """Each activity's probability for a whole recording, then each event's. The highest is what `file` gives."""
+        verdict, labels = self._classifier.summarise(self._batches(content, [])), self.metadata.all_labels
+        shares = np.zeros(len(labels))
+        if event := self._event(content, bool(verdict and verdict.novelty <= 1)):
+            shares[labels.index(event[0])] = event[1]
+        elif verdict:
+            shares[: len(self.metadata.labels)] = self._classifier.probabilities(verdict)
+        return shares
+
+    def scans(self, content: Content, *, hold_ends: bool = False) -> Iterator[Scan]:
+        """The scored candidates for the model's events, from which `occurrences` selects under any knobs."""
+        if detectors := self._model.detectors:
+            recipe = self.metadata.recipe
+            steps = walk(samples_of(content, self._settings), recipe, self.metadata.channels)
+            yield from scans(detectors, held(steps, recipe.rate_hz) if hold_ends else steps)
 
     def windows(self, name: str, content: Content) -> Iterator[WindowVerdict]:
         for answer, activity in answers(self._model, samples_of(content, self._settings)):
@@ -74,8 +93,20 @@ class Predictor:
                 name, *times, answer.moving, activity.label, known, answer.novelty, *best, activity.probabilities
             )
 
+    def events(self, content: Content) -> Iterator[Event]:
+        return (one for one in self.messages("", samples_of(content, self._settings)) if isinstance(one, Event))
+
     def messages(self, stream: str, samples: Iterable[Samples]) -> Iterator[Activity | Event]:
         return messages(self._model, samples, stream)
+
+    def _event(self, content: Content, is_activity: bool) -> tuple[str, float] | None:
+        """The surest event of a recording, and its confidence, unless the recording is mostly a known activity."""
+        scanned = list(self.scans(content, hold_ends=True))
+        found = occurrences(scanned, self.metadata.knobs)
+        if not found or (is_activity and scanned[-1].now - 2 * HELD_S > CLIP_S * len(found)):
+            return None
+        surest = max(found, key=lambda one: one.confidence)
+        return surest.label, surest.confidence
 
     def _batches(self, content: Content, stuck: list[bool]) -> Iterator[Floats]:
         """The windows in which the sensor works. `stuck` gets a flag for every window."""

@@ -8,7 +8,6 @@ from typing import Any
 from msgspec import structs
 
 from harstream import names
-from harstream.api import Command, Recognizer
 from harstream.datasets.recordings import Recording
 from harstream.editing import forgetting
 from harstream.editing.result import Result
@@ -18,6 +17,7 @@ from harstream.store.archive import from_archive
 from harstream.store.bundle import Bundle, DamagedError, new_version, pack
 from harstream.store.folder import ModelFolder
 from harstream.store.writer import Purge
+from harstream.teacher import Command, teach, tuned
 from harstream_adapters import SourceSettings
 from harstream_models import teaching
 from harstream_models.model import Model, without_plugins
@@ -42,6 +42,9 @@ class Editor:
                 return self._teach("adapt", list(map(Recording, request.recordings, payload)), force=request.force)
             case requests.Rename():
                 return self._rename(request.label, request.to)
+            case requests.SetKnobs():
+                bundle = tuned(self._base(), request.label, request.sensitivity, request.cooldown_s, request.least_s)
+                return Result(bundle=self._descendant(bundle))
             case requests.Forget():
                 return self._forget(request.label)
             case requests.Rollback():
@@ -65,16 +68,9 @@ class Editor:
         return self._teach("train", recordings, method=method, unlabelled=unlabelled, pretrained=pretrained)
 
     def _teach(self, command: Command, recordings: Sequence[Recording], **options: Any) -> Result:
-        if self.recipe and not self.base and command != "adapt":
-            recognizer = Recognizer(self.recipe, settings=self.settings)
-        else:
-            recognizer = Recognizer.from_bundle(self._base(), self.settings)
-        if not recognizer.teach(command, recordings, progress=self.progress, **options):
-            return Result(report=recognizer.report_)
-        bundle, report = self._descendant(recognizer.bundle_), recognizer.report_
-        shown = {one.label for one in report.estimates if one.taught}
-        taught = tuple(origin for label, origin in bundle.manifest.lineage.items() if label in shown)
-        return Result(bundle=Bundle(structs.replace(bundle.manifest, taught=taught), bundle.files), report=report)
+        base = self.recipe if self.recipe and not self.base and command != "adapt" else self._base()
+        bundle, report, _ = teach(command, base, recordings, self.settings, progress=self.progress, **options)
+        return Result(bundle=bundle and self._descendant(bundle), report=report)
 
     def _import(self, archive: bytes) -> Result:
         from harstream.editing.validation import validate  # It imports onnx, which a lesson should not wait for.
@@ -87,8 +83,8 @@ class Editor:
 
     def _rename(self, label: str, to: str) -> Result:
         base = self._base()
-        old = names.known_label(label, base.manifest.metadata.labels)
-        others = set(base.manifest.metadata.labels) - {old}
+        old = names.known_label(label, base.manifest.metadata.all_labels)
+        others = set(base.manifest.metadata.all_labels) - {old}
         if (new := names.label(to, others)) in others:
             raise HarstreamError("bad_input", f"the model already has a label {new!r}")
         lineage = {new if name == old else name: origin for name, origin in base.manifest.lineage.items()}

@@ -38,7 +38,7 @@ def kept_labels(folder: ModelFolder) -> list[str]:
     `unknown` is among them if a version holds counter-examples.
     """
     kept = [manifest.metadata for manifest in folder.manifests().values() if manifest]
-    labels = list(dict.fromkeys(chain(*(metadata.labels for metadata in kept))))
+    labels = list(dict.fromkeys(chain(*(metadata.all_labels for metadata in kept))))
     return [*labels, UNKNOWN] if any(metadata.counter_examples for metadata in kept) else labels
 
 
@@ -58,10 +58,10 @@ def plan(folder: ModelFolder, base: int, label: str) -> Plan:
 
     def edits_of(manifest: Manifest) -> dict[str, str | None]:
         found: dict[str, str | None] = {name: None for name, origin in manifest.lineage.items() if origin in origins}
-        for name in manifest.metadata.labels:
+        for name in manifest.metadata.all_labels:
             if name not in found and name.casefold() == label.casefold():
                 later = latest.get(manifest.lineage.get(name, -1))
-                taken = {other.casefold() for other in manifest.metadata.labels if other not in found}
+                taken = {other.casefold() for other in manifest.metadata.all_labels if other not in found}
                 found[name] = later if later and later.casefold() not in taken else None
         return found
 
@@ -74,7 +74,9 @@ def plan(folder: ModelFolder, base: int, label: str) -> Plan:
         origins=origins,
         names=tuple(name for name in called if name.casefold() not in others),
         edits=edits,
-        emptied=tuple(n for n in edits if not any(edits[n].get(name, name) for name in readable[n].metadata.labels)),
+        emptied=tuple(
+            n for n in edits if not any(edits[n].get(name, name) for name in readable[n].metadata.all_labels)
+        ),
         deleted=tuple(n for n in manifests if n not in readable or (n in wanted and n not in edits)),
     )
 

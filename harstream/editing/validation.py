@@ -22,6 +22,7 @@ from harstream.store.archive import from_archive
 from harstream_models import teaching
 from harstream_models.classifier import Classifier, GraphRunner
 from harstream_models.drift import room_after
+from harstream_models.events.validation import check_events
 from harstream_models.head.statistics import ClassStatistics
 from harstream_models.model import INPUT, PRETRAINED, Floats, Model, ModelMetadata
 from harstream_models.orientation import VECTORS, places_of
@@ -58,6 +59,7 @@ def main() -> None:
         check_metadata(version.metadata)
         _check_graph(version)
         _check_answers(version)
+        _check_events(version)
         _check_statistics(version)
         _check_every_batch(version)
         verdict = PASSED
@@ -87,12 +89,13 @@ def _allow_memory(more: int) -> None:
 def check_metadata(metadata: ModelMetadata) -> None:
     if metadata.method == PRETRAINED:
         raise ValueError("it is only pretrained; finish it with `train --pretrained`")
-    if len(metadata.labels) > limits.LABELS or len({label.casefold() for label in metadata.labels}) < len(
-        metadata.labels
-    ):
+    labels = metadata.all_labels
+    if len(labels) > limits.LABELS or len({label.casefold() for label in labels}) < len(labels):
         raise ValueError(f"it has more than {limits.LABELS} labels, or one label twice")
-    if any(names.label(label) != label for label in metadata.labels):
+    if any(names.label(label) != label for label in labels):
         raise ValueError("a label is not in its plain form")
+    if len(metadata.events) > limits.EVENTS or metadata.knobs.keys() - labels:
+        raise ValueError(f"it has more than {limits.EVENTS} events, or knobs of a label that it lacks")
     if not metadata.channels or len(set(metadata.channels)) < len(metadata.channels):
         raise ValueError("it has no channels, or one channel twice")
     if csi_senders(*metadata.senders) != metadata.senders:
@@ -184,6 +187,14 @@ def _check_statistics(version: Model) -> None:
         vectors = bearings.get("vectors", np.zeros(0))
         if vectors.shape != shape or vectors.dtype != np.float32 or np.abs(vectors).max(initial=0) > 2:
             raise ValueError("its bearings do not fit its labels and sensors")
+
+
+def _check_events(version: Model) -> None:
+    _step("checking its events", limits.TRIAL_S)
+    try:
+        check_events(version)
+    except (KeyError, TypeError, ValueError, IndexError):
+        raise ValueError("its events' statistics and detectors are missing or do not fit together") from None
 
 
 def _noise(metadata: ModelMetadata, count: int) -> Floats:

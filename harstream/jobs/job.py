@@ -125,6 +125,7 @@ class Job:
                 reasons=list(dict.fromkeys(reason if is_clean(reason) else WITHHELD for reason in report.reasons)),
                 notes=list(filter(is_clean, report.notes)),
                 estimates=estimates,
+                events=[one for one in report.events if label_key(one.label) not in folded],
                 figures={name: share for name, share in report.figures.items() if is_clean(name)},
                 second_take=offer if offer and all(map(is_clean, offer.labels)) else None,
             )

@@ -123,7 +123,7 @@ class Learner:
         if not (job.in_lesson and isinstance(request, requests.Rename | requests.Forget)):
             return {}
         renaming = isinstance(request, requests.Rename)
-        known = slot.current.labels if renaming else await self._in_thread(kept_labels, slot.writer)
+        known = slot.current.all_labels if renaming else await self._in_thread(kept_labels, slot.writer)
         if (label := (names.label if renaming else names.answer)(request.label, known)) in known:
             return {}
         if isinstance(request, requests.Forget):

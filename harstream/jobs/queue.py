@@ -178,7 +178,7 @@ class JobQueue:
         for job in reversed(earlier) if forgotten else ():
             # The versions that knew an earlier name may have been pruned.
             forgotten |= {old for old, new in job.renamed.items() if new in forgotten}
-            job.erase_labels(forgotten - set(cause.slot.current.labels))
+            job.erase_labels(forgotten - set(cause.slot.current.all_labels))
 
     def _relabel(self, job: Job, renamed: dict[str, str | None]) -> None:
         capture = job.capture

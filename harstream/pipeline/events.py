@@ -4,12 +4,15 @@ import math
 from collections.abc import Callable, Mapping
 
 from harstream.pipeline.inference import Answer
+from harstream.pipeline.spotter import Occurrence
 from harstream.protocol.messages import Activity, Event
 from harstream_models import UNKNOWN
 from harstream_models.features.motion import SENSITIVITY, motion_score
 from harstream_models.recipe import Recipe
+from harstream_models.settings import UNTURNED, Knobs
 
 FIDGET_NOVELTY = 6  # A window with a higher novelty shows a real movement.
+MOST_LENIENCY = 2  # At a sensitivity of 1, a window may have this many times the usual novelty.
 
 Emit = Callable[[Activity | Event], None]
 
@@ -61,12 +64,33 @@ class Smoother:
         return label
 
 
+class Debouncer:
+    """Withholds an activity until it has lasted its `least_s`, and until its `cooldown_s` has passed since it ended."""
+
+    def __init__(self) -> None:
+        self._label, self._since = UNKNOWN, 0.0
+        self._ended: dict[str, float] = {}
+
+    def allows(self, label: str, knobs: Knobs, now: float) -> bool:
+        """Takes the label of each window. A clock that has started anew ends a cooldown."""
+        if label != self._label:
+            self._label, self._since = label, now
+        cooling = 0 <= now - self._ended.get(label, -math.inf) < knobs.cooldown_s
+        return not cooling and now - self._since >= knobs.least_s
+
+    def ended(self, label: str, now: float) -> None:
+        self._ended[label] = now
+
+    def interrupt(self) -> None:
+        self._label = UNKNOWN
+
+
 class EventEmitter:
     """Publishes an activity for each answer, and a `start` and an `end` for each episode of a label."""
 
     def __init__(self, stream: str, publish: Emit, recipe: Recipe) -> None:
         self._stream, self._publish = stream, publish
-        self.smoother = Smoother(recipe)
+        self.smoother, self._debouncer = Smoother(recipe), Debouncer()
         self.latest: Activity | None = None  # None after an interruption.
         self.count, self.sensitivity = 0, SENSITIVITY
         self.sensor_time = 0.0
@@ -84,7 +108,11 @@ class EventEmitter:
             self.smoother.reset()
             novelty, probabilities = math.inf, dict.fromkeys(probabilities, 0.0)
         confidence = 0.0 if top is None else probabilities[top]
+        if (knobs := model.knobs) and top in knobs:
+            novelty /= MOST_LENIENCY ** knobs[top].sensitivity
         label = self.smoother.update(probabilities, top, novelty, motion > 1)
+        if knobs and not self._debouncer.allows(label, knobs.get(label, UNTURNED), window.end):
+            label = label if label == self._episode else UNKNOWN
         self.count, self.sensor_time = self.count + 1, window.end
         self._suspended = self._suspended and not (top == self._episode and novelty <= 1)
         if not self._suspended:
@@ -101,6 +129,9 @@ class EventEmitter:
                 self._publish(Event(self._stream, "start", label, time))
         return activity
 
+    def once(self, found: Occurrence, time: float) -> None:
+        self._publish(Event(self._stream, "once", found.label, time, confidence=found.confidence, count=found.count))
+
     def suspend(self) -> None:
         """Keep the present episode open across a short gap. Its label is withheld until a window shows it again."""
         self.latest, self._suspended = None, True
@@ -111,8 +142,10 @@ class EventEmitter:
         self._end(time)
         self.latest = None
         self.smoother.reset()
+        self._debouncer.interrupt()
 
     def _end(self, time: float) -> None:
         label, self._episode, self._suspended = self._episode, UNKNOWN, False
         if label != UNKNOWN:
+            self._debouncer.ended(label, self.sensor_time)
             self._publish(Event(self._stream, "end", label, time, round(self._episode_end - self._episode_start, 3)))

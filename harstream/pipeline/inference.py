@@ -1,19 +1,21 @@
 """A model that is ready to answer, and the batcher that runs windows through it together."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from harstream.pipeline.windows import Window
-from harstream.store.bundle import BEARINGS, MEMORY, ROOM, SERVING, Bundle
+from harstream.store.bundle import BEARINGS, EVENT_DETECTORS, EVENT_STATISTICS, MEMORY, ROOM, SERVING, Bundle
 from harstream_models import ModelError
 from harstream_models.classifier import BATCH_VALUES, Classifier, MarginalisingClassifier, Verdicts
+from harstream_models.events.detector import Detectors
 from harstream_models.features.motion import motion_of
-from harstream_models.model import Floats, ModelMetadata
+from harstream_models.model import DETECTORS, Floats, ModelMetadata
 from harstream_models.recipe import Recipe
+from harstream_models.settings import Knobs
 from harstream_models.upgrade import is_outdated
 
 NOT_FINITE = "the model gives no answer on this signal"
@@ -37,7 +39,24 @@ class LoadedModel:
 
     @property
     def labels(self) -> tuple[str, ...]:
+        """The activities."""
         return self.metadata.labels if self.metadata else ()
+
+    @property
+    def events(self) -> tuple[str, ...]:
+        return self.metadata.events if self.metadata else ()
+
+    @property
+    def all_labels(self) -> tuple[str, ...]:
+        return self.labels + self.events
+
+    @property
+    def knobs(self) -> Mapping[str, Knobs]:
+        return self.metadata.knobs if self.metadata else {}
+
+    @property
+    def detectors(self) -> Detectors | None:
+        return self.classifier.detectors if self.classifier and self.events else None
 
     def room_changes(self, windows: Floats) -> Sequence[float | None]:
         room = self.classifier.room if self.classifier else None
@@ -57,10 +76,8 @@ class LoadedModel:
 
 def load_classifier(bundle: Bundle, *, patient: bool = False) -> Classifier:
     """A classifier that has run once, because the first run allocates and is slow. Recordings want it `patient`."""
-    rest = Bundle(bundle.manifest, {name: content for name, content in bundle.files.items() if name != MEMORY})
-    version = Bundle(
-        bundle.manifest, {name: rest.files[name] for name in (*SERVING, BEARINGS, ROOM) if name in rest.files}
-    ).stored()
+    rest = bundle.only(bundle.files.keys() - {MEMORY, EVENT_STATISTICS, EVENT_DETECTORS})
+    version = bundle.only({*SERVING, BEARINGS, ROOM, EVENT_DETECTORS}).stored()
     if is_outdated(version.arrays["head"]):
         version = rest.version()
     metadata, arrays = version.metadata, version.arrays
@@ -68,6 +85,8 @@ def load_classifier(bundle: Bundle, *, patient: bool = False) -> Classifier:
         metadata, version.graph, arrays["head"], lambda: rest.version().arrays, arrays.get("room"), patient=patient
     )
     classifier.bearings = version.arrays.get("bearings", {}).get("vectors")
+    if metadata.events:
+        classifier.detectors = Detectors.from_part(arrays[DETECTORS], metadata)
     classifier.classify(np.zeros((1, metadata.recipe.window_samples, len(metadata.channels)), np.float32))
     return classifier
 

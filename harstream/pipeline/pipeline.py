@@ -1,4 +1,7 @@
-"""One time scale on one source: samples -> resampler -> windows -> model -> smoother -> activities and events."""
+"""One time scale on one source: samples -> resampler -> windows -> model -> smoother -> activities and events.
+
+A model's events are spotted in the resampled signal, beside the windows.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
@@ -9,6 +12,7 @@ from harstream.pipeline.events import Emit, EventEmitter, Smoother
 from harstream.pipeline.inference import Answer, Batcher, LoadedModel
 from harstream.pipeline.reorientation import Reorienter
 from harstream.pipeline.resampler import Block, Start, Timeline
+from harstream.pipeline.spotter import StretchScanner, Tally
 from harstream.pipeline.windows import Window, WindowBuffer
 from harstream.protocol.messages import Activity, Event
 from harstream_adapters import Samples
@@ -27,8 +31,8 @@ class Observer:
         """The time for this window's messages, or None to skip the window."""
         return window.end
 
-    def interruption_time(self, sensor_time: float) -> float:
-        """The time for the `end` of an episode that is broken off."""
+    def message_time(self, sensor_time: float) -> float:
+        """The time for a message that no window gives: a `once`, or the `end` of an episode that is broken off."""
         return sensor_time
 
     def on_start(self) -> None:
@@ -62,6 +66,8 @@ class Pipeline:
         self._stages: Stages | None = None
         self._moving = False
         self._reorienter = Reorienter.following(None, model)
+        self._scanner = StretchScanner(model.detectors) if model.detectors else None
+        self._tally, self._stretch_start = Tally(model.knobs), 0.0
 
     @property
     def orientation(self) -> Orientation | None:
@@ -91,6 +97,8 @@ class Pipeline:
             self.emitter.smoother = Smoother(model.recipe)
         self.model, self._channels = model, channels
         self._reorienter = Reorienter.following(None if differs else self._reorienter, model)
+        self._tally.selector.follow(model.events, model.knobs)
+        self._scanner = StretchScanner(model.detectors, self._scanner) if model.detectors else None
         return differs
 
     def interrupt(self) -> None:
@@ -124,9 +132,17 @@ class Pipeline:
             if window := stages.buffer.add(step):
                 stages.dead.observe(window.values, moving=self._moving)
                 self._submit(window)
+            if self._scanner and type(step) is Block:
+                self._spot(self._scanner, step)
+
+    def _spot(self, scanner: StretchScanner, block: Block) -> None:
+        for found in self._tally.push(scanner.scan(block, self._stretch_start)):
+            self.batcher.flush()  # The order of the messages must not depend on the batches.
+            self.emitter.once(found, self._observer.message_time(found.time))
 
     def _start_stretch(self, start: Start) -> None:
         self.batcher.flush()
+        self._stretch_start = start.elapsed
         if start.gap_s <= OUTAGE_S and start.elapsed - self.emitter.sensor_time <= UNANSWERED_S:
             self.emitter.suspend()
         else:
@@ -143,7 +159,7 @@ class Pipeline:
         if self._reorienter:
             reply = self._reorienter.checked(reply)
         if isinstance(reply, str):
-            self.emitter.interrupt(self._observer.interruption_time(self.emitter.sensor_time))
+            self.emitter.interrupt(self._observer.message_time(self.emitter.sensor_time))
             self._observer.on_failure(reply)
         else:
             self._moving = reply.moving
@@ -151,7 +167,7 @@ class Pipeline:
 
     def _end_episode(self, sensor_time: float) -> None:
         self.batcher.flush()
-        self.emitter.interrupt(self._observer.interruption_time(sensor_time))
+        self.emitter.interrupt(self._observer.message_time(sensor_time))
 
 
 def messages(model: LoadedModel, recording: Iterable[Samples], stream: str = "") -> Iterator[Activity | Event]:

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from harstream.errors import Code, explained
 from harstream_models.report import Report
+from harstream_models.settings import Knobs
 
 log = logging.getLogger(__name__)
 
@@ -63,10 +64,18 @@ class Activity(Struct, gc=False):
 class Event(Struct, omit_defaults=True):
     topic: ClassVar[str] = "event"
     stream: str
-    kind: Literal["start", "end"]
+    kind: Literal["start", "end", "once"]
     label: str
     time: float
-    duration_s: float | None = None
+    duration_s: float | None = None  # Of the episode that ends.
+    confidence: float | None = None  # This and `count` come with `once`.
+    count: int | None = None  # Of this label, since the stream started.
+
+    @property
+    def summary(self) -> str:
+        if self.kind == "once":
+            return f"{self.label} happens (number {self.count}, {self.confidence:.0%})"
+        return f"{self.label} {self.kind}s" + ("" if self.duration_s is None else f" after {self.duration_s:g} s")
 
 
 class Health(Struct, kw_only=True):
@@ -99,7 +108,9 @@ class ModelState(Struct, kw_only=True):
     topic: ClassVar[str] = "model"
     model: str
     version: int  # 0 until the first lesson.
-    labels: tuple[str, ...]
+    labels: tuple[str, ...]  # The activities.
+    events: tuple[str, ...] = ()
+    knobs: dict[str, Knobs] = {}  # Of the labels that have had one turned.
     counter_examples: bool = False  # Whether it has been shown ordinary life.
     shortest: Shortest | None = None
     warning: str | None = None

@@ -23,12 +23,13 @@ class AboutModel(Request, kw_only=True):
     stream: str | None = None
 
 
-class Span(Struct, frozen=True, forbid_unknown_fields=True):
+class Span(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     """A labelled part of a continuous recording, in seconds from its first sample."""
 
     start: float
     end: float
     label: str
+    event: bool = False  # Whether the label is an event, of which the span holds a demonstration.
 
 
 Cosine = Annotated[float, Meta(ge=-1.001, le=1.001)]
@@ -39,6 +40,7 @@ class Attachment(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=
     """Describes one further frame, which holds a recording in any supported format."""
 
     label: str | None = None
+    event: bool = False  # Whether `label` is an event. One that the model knows as an event needs no mark.
     spans: tuple[Span, ...] = ()
     name: str = "the recording"  # For messages only.
     senders: tuple[Annotated[str, Meta(pattern=MAC)], ...] = ()  # For CSI whose format names none.
@@ -95,6 +97,15 @@ class Rename(AboutModel, tag="rename", kw_only=True):
     to: str
 
 
+class SetKnobs(AboutModel, tag="knobs", kw_only=True):
+    """Sets a label's knobs. Those that are not given stay as they are."""
+
+    label: str
+    sensitivity: float | None = None
+    cooldown_s: float | None = None
+    least_s: float | None = None
+
+
 class Forget(AboutModel, tag="forget", kw_only=True):
     label: str
     dry_run: bool = False  # Only say what would change.
@@ -125,7 +136,7 @@ class Tune(Request, tag="tune", kw_only=True):
     occupancy_hold_s: Hold | None = None
 
 
-Change = Learn | Adapt | Rollback | Rename | Forget | Import
+Change = Learn | Adapt | Rollback | Rename | SetKnobs | Forget | Import
 AnyRequest = Change | GetStatus | GetJob | Finish | Cancel | Versions | Export | Tap | Tune
 COMMANDS = sorted(kind.__struct_config__.tag for kind in get_args(AnyRequest))
 

@@ -4,7 +4,7 @@ import hashlib
 import re
 import secrets
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from typing import Annotated, TypeVar
 
 import msgspec
@@ -12,7 +12,7 @@ import safetensors.numpy
 from safetensors import SafetensorError
 
 from harstream.errors import HarstreamError
-from harstream_models.model import Model, ModelMetadata
+from harstream_models.model import DETECTORS, EVENTS, Model, ModelMetadata
 from harstream_models.upgrade import upgraded
 
 FORMAT = 2
@@ -20,6 +20,7 @@ MANIFEST, GRAPH, ARRAYS = "manifest.json", "graph.onnx", ".safetensors"
 MEMORY, ROOM = f"memory{ARRAYS}", f"room{ARRAYS}"
 SERVING = (GRAPH, f"head{ARRAYS}")
 BEARINGS = f"bearings{ARRAYS}"  # Serving reads them too, where a model has them.
+EVENT_STATISTICS, EVENT_DETECTORS = EVENTS + ARRAYS, DETECTORS + ARRAYS  # Serving reads only the detectors.
 
 FileName = Annotated[str, msgspec.Meta(pattern=rf"\A({re.escape(GRAPH)}|[a-z_]{{1,40}}{re.escape(ARRAYS)})\Z")]
 T = TypeVar("T")
@@ -45,6 +46,9 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
 class Bundle(msgspec.Struct, frozen=True):
     manifest: Manifest
     files: dict[FileName, bytes]
+
+    def only(self, names: Container[str]) -> "Bundle":
+        return Bundle(self.manifest, {name: content for name, content in self.files.items() if name in names})
 
     def version(self) -> Model:
         """With today's arrays, whatever the format of the files."""
@@ -78,7 +82,7 @@ def pack(version: Model, manifest: Manifest) -> Bundle:
 
 def new_version(model: Model, change: str, lineage: Mapping[str, int]) -> Bundle:
     """The model as files. A label that `lineage` lacks gets a new number."""
-    lineage = {label: lineage.get(label, secrets.randbits(48)) for label in model.metadata.labels}
+    lineage = {label: lineage.get(label, secrets.randbits(48)) for label in model.metadata.all_labels}
     return pack(model, Manifest(metadata=model.metadata, change=change, created=time.time(), lineage=lineage))
 
 
@@ -87,6 +91,8 @@ def gather(read: Callable[[str], bytes | None]) -> Bundle:
     manifest, files = unseal(read(MANIFEST), Manifest, MANIFEST), {}
     if not set(SERVING) <= set(manifest.sha256):
         raise DamagedError(f"{MANIFEST} lists no graph or no head")
+    if manifest.metadata.events and not {EVENT_STATISTICS, EVENT_DETECTORS} <= set(manifest.sha256):
+        raise DamagedError(f"{MANIFEST} lists events, but not their files")
     for name, digest in manifest.sha256.items():
         if (content := read(name)) is None:
             if name != MEMORY:

@@ -15,7 +15,7 @@ def later_names(earlier: Manifest, later: Manifest) -> dict[str, str]:
 
 def summary(manifest: Manifest, parent: Manifest | None) -> str:
     """What made a version, as in "added 'waving'". A pruned parent leaves less to say."""
-    labels = manifest.metadata.labels
+    labels = manifest.metadata.all_labels
     taught = [name for name, origin in manifest.lineage.items() if origin in manifest.taught]
     if manifest.change == "forget":
         return "forgot a label"
@@ -31,6 +31,9 @@ def summary(manifest: Manifest, parent: Manifest | None) -> str:
     parts = [f"renamed '{old}' to '{new}'" for old, new in kept.items() if old != new]
     if added := [name for name in labels if name not in kept.values()]:
         parts.append(f"added {_listed(added)}")
+    knobs, before = manifest.metadata.knobs, parent.metadata.knobs
+    if tuned := [new for old, new in kept.items() if knobs.get(new) != before.get(old)]:
+        parts.append(f"tuned {_listed(tuned)}")
     if again := [name for name in taught if name not in added]:
         parts.append(f"improved {_listed(again)}")
     if manifest.metadata.counter_examples != parent.metadata.counter_examples:

@@ -123,7 +123,7 @@ class ModelFolder:
         for number, manifest in manifests.items():
             row = VersionSummary(version=number, current=number == current)
             if manifest:
-                row.created, row.change, row.labels = manifest.created, manifest.change, manifest.metadata.labels
+                row.created, row.change, row.labels = manifest.created, manifest.change, manifest.metadata.all_labels
                 row.summary = changes.summary(manifest, manifests.get(manifest.parent or 0))
                 row.current_names = changes.later_names(manifest, serving) if serving else {}
             row.damaged = number in index.damaged or not self.is_sound(number)

@@ -87,6 +87,8 @@ class Slot:
             model=self.name,
             version=version,
             labels=model.labels,
+            events=model.events,
+            knobs=dict(model.knobs),
             counter_examples=bool(model.metadata and model.metadata.counter_examples),
             shortest=_shortest(model.recipe),
             warning=model.warning,

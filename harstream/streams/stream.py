@@ -124,7 +124,7 @@ class Stream(Observer):
             return None
         return arrival
 
-    def interruption_time(self, sensor_time: float) -> float:
+    def message_time(self, sensor_time: float) -> float:
         return time.time()
 
     def on_start(self) -> None:
@@ -150,7 +150,7 @@ class Stream(Observer):
             self._interrupt()
         if self.monitor.silences(now) > 1:
             self.monitor.start_afresh()
-        if self._model.labels:
+        if self._model.all_labels:
             self._first_senders = self.senders() | self._first_senders
         health, last = self.health(), self._announced
         changed = last is None or (health.state, health.reason) != (last.state, last.reason)
@@ -212,7 +212,7 @@ class Stream(Observer):
     def _sender_change(self) -> str | None:
         """A warning if the CSI is from a sender that did not teach the model, which holds for one placement only."""
         metadata = self._model.metadata
-        known = (metadata.senders or tuple(self._first_senders.values())) if metadata and metadata.labels else ()
+        known = (metadata.senders or tuple(self._first_senders.values())) if metadata and metadata.all_labels else ()
         if known and (others := [sender for sender in self.senders().values() if sender not in known]):
             change = f"it has changed from the sender {', '.join(known)} to {', '.join(others)}"
             return f"{change}; set `mac` to keep to the old one, or `adapt` the model to the new one"

@@ -11,6 +11,7 @@ import onnxruntime
 
 from harstream_models import ModelError
 from harstream_models.drift import Room
+from harstream_models.events.detector import Detectors
 from harstream_models.features.motion import motion_of
 from harstream_models.head import Head, Verdict
 from harstream_models.head.open_set import OpenSetHead
@@ -71,6 +72,7 @@ class Classifier:
         self.bearings: Floats | None = (
             None  # [labels, places, vectors, 3]. With them, a stream follows a turned sensor.
         )
+        self.detectors: Detectors | None = None  # Of the events, if the model has any.
         self._extract = GraphRunner(graph)
         self._motion = motion_of(metadata.recipe, metadata.channels)
         try:

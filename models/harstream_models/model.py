@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from harstream_models import UNKNOWN, ModelError
 from harstream_models.plugins import CLOSED_FORM, ENCODERS, FEATURES, METHODS, NO_ENCODER
 from harstream_models.recipe import Recipe
+from harstream_models.settings import Knobs
 
 Floats = NDArray[np.floating[Any]]
 Indices = NDArray[np.intp]
@@ -18,6 +19,7 @@ Mask = NDArray[np.bool_]
 Arrays = dict[str, NDArray[Any]]
 
 INPUT, OUTPUT = "windows", "features"  # The two ends of a model's graph.
+EVENTS, DETECTORS = "events", "detectors"  # The parts of a model with events. Serving reads the second.
 PRETRAINED = "pretrain"  # Stands for the method in the result of Cosmo's unlabelled stage.
 NO_LABEL_YET = "the model has no label yet, so all is `unknown` already; teach an activity first"
 
@@ -27,10 +29,16 @@ class ModelMetadata(msgspec.Struct, frozen=True, kw_only=True):
 
     recipe: Recipe
     channels: tuple[str, ...]
-    labels: tuple[str, ...]
+    labels: tuple[str, ...]  # The activities.
     method: str  # The method that `train` used.
     counter_examples: bool = False  # Whether it has been shown ordinary life.
     senders: tuple[str, ...] = ()  # The CSI senders whose signal taught it, where the recordings name them.
+    events: tuple[str, ...] = ()
+    knobs: dict[str, Knobs] = {}  # Of the labels that have had one turned.
+
+    @property
+    def all_labels(self) -> tuple[str, ...]:
+        return self.labels + self.events
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,9 +61,10 @@ def check_label(label: str) -> None:
 
 
 def position_of(label: str, metadata: ModelMetadata) -> int:
-    if label not in metadata.labels:
-        raise ModelError(f"the model does not know '{label}'; it knows {', '.join(metadata.labels) or 'no label yet'}")
-    return metadata.labels.index(label)
+    """Events come after the activities."""
+    if label not in (known := metadata.all_labels):
+        raise ModelError(f"the model does not know '{label}'; it knows {', '.join(known) or 'no label yet'}")
+    return known.index(label)
 
 
 def without_plugins(metadata: ModelMetadata) -> ModelMetadata:

@@ -27,6 +27,18 @@ class Estimate(msgspec.Struct, frozen=True, kw_only=True):
     rejected: bool = False  # Whether the gate objects to this label. It then has no `after` or `measured` above 0.5.
 
 
+class EventEstimate(msgspec.Struct, frozen=True, kw_only=True):
+    """What the model knows of an event that the lesson showed."""
+
+    label: str
+    shown: int  # The demonstrations in this lesson that were used.
+    demonstrations: int  # Those of all lessons.
+    duration_s: float
+    # How often it would have fired on the activities and the ordinary life that were taught with or after the first
+    # event. It is right to within a few times. None if there are none.
+    false_an_hour: float | None = None
+
+
 class SecondTake(msgspec.Struct, frozen=True, kw_only=True):
     """A further lesson that would put labels of a single take to a real test."""
 
@@ -41,6 +53,7 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
     reasons: list[str] = []  # Why it was rejected, and what to do next.
     notes: list[str] = []
     estimates: list[Estimate] = []
+    events: list[EventEstimate] = []
     windows: int = 0
     figures: dict[str, float] = {}  # Shares from 0 to 1 that the method measured.
     second_take: SecondTake | None = None

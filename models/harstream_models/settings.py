@@ -23,6 +23,17 @@ class Smoothing(Section, frozen=True, kw_only=True):
     linger_s: NotNegative = 6.0  # The same, for a label that has been seen at rest.
 
 
+class Knobs(Section, frozen=True, kw_only=True, omit_defaults=True):
+    """What users may set for one label. They are kept with the model, and are no part of its recipe."""
+
+    sensitivity: Annotated[float, Meta(ge=-1, le=1)] = 0.0  # More finds it more often, rightly and wrongly.
+    cooldown_s: NotNegative = 0.0  # It is not reported again so soon after it happened, or ended.
+    least_s: NotNegative = 0.0  # It is reported only if it lasts so long.
+
+
+UNTURNED = Knobs()
+
+
 class Augmentation(Section, frozen=True, kw_only=True):
     """How teaching windows are augmented, to stand in for the days that a lesson cannot show."""
 

@@ -12,18 +12,21 @@ from harstream_common.schema import schema_of
 from harstream_models import UNKNOWN, ModelError, methods
 from harstream_models.classifier import GraphRunner
 from harstream_models.drift import room_after
+from harstream_models.events import lessons as events
 from harstream_models.head.statistics import ClassStatistics
 from harstream_models.methods import Step
 from harstream_models.model import NO_LABEL_YET, Arrays, Model, ModelMetadata, check_label, position_of
 from harstream_models.plugins import CLOSED_FORM, METHODS, has_torch
 from harstream_models.recipe import WINDOWS_TO_ADAPT, WINDOWS_TO_LEARN, Recipe
 from harstream_models.report import Outcome, Progress, Report, stage
+from harstream_models.settings import UNTURNED, Knobs
 from harstream_models.training import gate
 from harstream_models.training.bearings import bearings_after
-from harstream_models.training.dataset import Examples, Lesson, choose
+from harstream_models.training.dataset import Examples, Lesson, Take, choose
 from harstream_models.training.feature_set import FeatureSet
 from harstream_models.training.ordinary_life import with_ordinary_life, without_ordinary_life
 from harstream_models.training.pseudo_labels import Unlabelled, runs, with_pseudo_labels
+from harstream_models.windows import padded
 
 WIDEST_RANGE = 1e15  # Of one channel. Squares of much more overflow.
 ROOM_WINDOWS = 32  # Of each label, for its profiles.
@@ -53,14 +56,14 @@ def train(
     metadata = ModelMetadata(recipe=recipe, channels=lesson.channels, labels=(), method=method)
     lesson, life = _apart(lesson, metadata)
     if not (examples := _examples(lesson, metadata)):
-        return _only_life(None, life, method)
+        return _without_activities(_blank(metadata, lesson) if lesson.events else None, lesson, life, method)
     step = _run(method, partial(chosen.finish, pretrained) if pretrained else chosen.train, examples, progress)
     if lesson.unlabelled and not step.pseudo_labelled:
         step = _pseudo_labelled(step, examples)
     if recipe.features is msgspec.UNSET and (shortfall := recipe.sensor.shortfall(schema_of(lesson.channels))):
         notes.append(shortfall)
     step = replace(step, notes=step.notes + notes)
-    return _with_life(_conclude(metadata, {}, examples, step, method, progress), life)
+    return _completed(_conclude(metadata, {}, examples, step, method, progress), lesson, life)
 
 
 def learn(
@@ -74,7 +77,7 @@ def learn(
     chosen = methods.load(method, "learn")
     lesson, life = _apart(lesson, base.metadata)
     if not (examples := _examples(lesson, base.metadata)):
-        return _only_life(base, life, CLOSED_FORM if life else method)
+        return _without_activities(base, lesson, life, CLOSED_FORM if life or lesson.events else method)
     faulty = not force and gate.faults(examples, WINDOWS_TO_LEARN)
     step = _run(
         method, partial((methods.load(CLOSED_FORM, "learn") if faulty else chosen).learn, base), examples, progress
@@ -82,40 +85,50 @@ def learn(
     if step.statistics is None:
         raise ModelError(f"the method '{method}' does not work: its step holds no statistics of the earlier lessons")
     step = replace(step, notes=step.notes + notes)
-    return _with_life(_conclude(base.metadata, base.arrays, examples, step, method, progress), life)
+    return _completed(_conclude(base.metadata, base.arrays, examples, step, method, progress), lesson, life)
 
 
 def adapt(base: Model, lesson: Lesson, *, force: bool = False, progress: Progress = _quiet) -> Outcome:
-    """Fits known labels to a new person or placement, in closed form."""
+    """Fits known labels to a new person or placement, in closed form. An event gains the demonstrations."""
     lesson, life = _apart(lesson, base.metadata)
-    for label in lesson.labels:
+    for label in (*lesson.labels, *lesson.events):
         position_of(label, base.metadata)
     if not (examples := _examples(lesson, base.metadata)):
-        return _only_life(base, life, ADAPT)
+        return _without_activities(base, lesson, life, ADAPT)
     step = Step(base.graph, ClassStatistics.from_parts(base.arrays))
-    return _with_life(_conclude(base.metadata, base.arrays, examples, step, ADAPT, progress), life)
+    return _completed(_conclude(base.metadata, base.arrays, examples, step, ADAPT, progress), lesson, life)
 
 
 def forget(model: Model, label: str) -> Model:
     """`unknown` stands for all the counter-examples."""
     if label == UNKNOWN:
-        return without_ordinary_life(model)
-    metadata = model.metadata
-    gone = position_of(label, metadata)
-    kept = np.delete(np.arange(len(metadata.labels)), gone)
-    statistics = ClassStatistics.from_parts(model.arrays).for_labels(kept)
-    metadata = msgspec.structs.replace(metadata, labels=tuple(metadata.labels[position] for position in kept))
-    purged = {name: _without(part, gone) for name, part in model.arrays.items() if "label" in part}
-    return Model(metadata, model.graph, model.arrays | purged | statistics.parts(metadata.recipe))
+        return events.without(model, without_ordinary_life(model), label)
+    gone, metadata, arrays = position_of(label, model.metadata), _relabelled(model.metadata, label, None), model.arrays
+    if label in model.metadata.labels:
+        kept = np.delete(np.arange(len(model.metadata.labels)), gone)
+        purged = {name: _without(part, gone) for name, part in arrays.items() if "label" in part}
+        arrays = arrays | purged | ClassStatistics.from_parts(arrays).for_labels(kept).parts(metadata.recipe)
+    return events.without(model, Model(metadata, model.graph, arrays), label)
 
 
 def rename(model: Model, old: str, new: str) -> Model:
-    labels = list(model.metadata.labels)
     check_label(new)
-    if new in labels:
+    if new in model.metadata.all_labels:
         raise ModelError(f"the model already knows '{new}'; choose another name, or `forget` it first")
-    labels[position_of(old, model.metadata)] = new
-    return replace(model, metadata=msgspec.structs.replace(model.metadata, labels=tuple(labels)))
+    position_of(old, model.metadata)
+    return replace(model, metadata=_relabelled(model.metadata, old, new))
+
+
+def tune(model: Model, label: str, **turned: float | None) -> Model:
+    """Sets some of a label's `Knobs`. One that is None stays as it is."""
+    position_of(label, model.metadata)
+    given = {name: value for name, value in turned.items() if value is not None}
+    try:
+        own = msgspec.convert(msgspec.to_builtins(model.metadata.knobs.get(label, UNTURNED)) | given, Knobs)
+    except msgspec.ValidationError as error:
+        raise ModelError(f"a knob of '{label}' is out of range: {error}") from None
+    knobs = {name: one for name, one in (model.metadata.knobs | {label: own}).items() if one != UNTURNED}
+    return replace(model, metadata=msgspec.structs.replace(model.metadata, knobs=knobs))
 
 
 def prepare(metadata: ModelMetadata | None, method: str | None) -> None:
@@ -152,13 +165,12 @@ def _examples(lesson: Lesson, metadata: ModelMetadata) -> Examples:
         raise ModelError(
             f"the lesson has {', '.join(lesson.channels)}, but the model has {', '.join(metadata.channels)}"
         )
-    for take in lesson.takes:
-        if take.label != UNKNOWN:
-            check_label(take.label)
-        if len(take.signal) and not np.ptp(take.signal, axis=0).max() < WIDEST_RANGE:
-            raise ModelError(
-                f"a recording of '{take.label}' holds values that are not finite, or far beyond a sensor's"
-            )
+    signals = [(take.label, take.signal) for take in lesson.takes]
+    for label, signal in signals + [(scene.marks[0].label, scene.values) for scene in lesson.scenes]:
+        if label != UNKNOWN:
+            check_label(label)
+        if len(signal) and not np.ptp(signal, axis=0).max() < WIDEST_RANGE:
+            raise ModelError(f"a recording of '{label}' holds values that are not finite, or far beyond a sensor's")
     return choose(lesson, metadata.recipe, metadata.labels)
 
 
@@ -169,20 +181,46 @@ def _apart(lesson: Lesson, metadata: ModelMetadata) -> tuple[Lesson, Examples]:
     return rest, _examples(life, msgspec.structs.replace(metadata, labels=()))
 
 
-def _only_life(base: Model | None, life: Examples, method: str) -> Outcome:
-    """The outcome of a lesson that holds nothing of any label."""
-    if not life:
+def _relabelled(metadata: ModelMetadata, old: str, new: str | None) -> ModelMetadata:
+    """With one label under a new name, or gone."""
+    names = {label: name for label in metadata.all_labels if (name := new if label == old else label)}
+    return msgspec.structs.replace(
+        metadata,
+        labels=tuple(names[label] for label in metadata.labels if label in names),
+        events=tuple(names[label] for label in metadata.events if label in names),
+        knobs={names[label]: knobs for label, knobs in metadata.knobs.items() if label in names},
+    )
+
+
+def _blank(metadata: ModelMetadata, lesson: Lesson) -> Model:
+    """A model with no activity yet. The scenes calibrate the features that its activities will have."""
+    recipe = metadata.recipe
+    takes = [Take(UNKNOWN, padded(scene.values, recipe.window_samples), 0) for scene in lesson.scenes]
+    step = methods.load(CLOSED_FORM, "train").train(choose(Lesson(lesson.channels, takes), recipe), _quiet)
+    assert step.statistics
+    return Model(msgspec.structs.replace(metadata, method=CLOSED_FORM), step.graph, step.statistics.parts(recipe))
+
+
+def _without_activities(base: Model | None, lesson: Lesson, life: Examples, method: str) -> Outcome:
+    """The outcome of a lesson that holds only events, only ordinary life, or nothing."""
+    if not (life or lesson.events):
         return _nothing_usable(life.recipe, method)
-    if not (base and base.metadata.labels):
+    if not (base and (base.metadata.all_labels or lesson.events)):
         return Outcome(None, Report(accepted=False, method=method, reasons=[NO_LABEL_YET], windows=len(life)))
-    reasons = [fault.reason for fault in gate.faults(life, WINDOWS_TO_ADAPT)]
-    return _with_life(Outcome(base, Report(accepted=not reasons, method=method, reasons=reasons)), life)
+    reasons = [] if lesson.events else [fault.reason for fault in gate.faults(life, WINDOWS_TO_ADAPT)]
+    return _completed(Outcome(base, Report(accepted=not reasons, method=method, reasons=reasons)), lesson, life)
+
+
+def _completed(outcome: Outcome, lesson: Lesson, life: Examples) -> Outcome:
+    """Once the activities have been learned: ordinary life, and then the events."""
+    return events.with_scenes(_with_life(outcome, life), lesson.scenes, lesson.events)
 
 
 def _with_life(outcome: Outcome, life: Examples) -> Outcome:
     if not (life and outcome.model):
         return outcome
-    (model, notes), report = with_ordinary_life(outcome.model, life), outcome.report
+    model, notes = with_ordinary_life(outcome.model, life) if outcome.model.metadata.labels else (outcome.model, [])
+    report = outcome.report
     notes = report.notes + notes if report.accepted else report.notes
     return Outcome(model, msgspec.structs.replace(report, notes=notes, windows=report.windows + len(life)))
 

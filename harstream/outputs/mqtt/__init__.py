@@ -121,7 +121,7 @@ class Device:
             case Event(kind="start"):
                 self._label, self._began = message.label, message.time
                 self._queue(message)
-            case Event():
+            case Event(kind="end"):
                 if message.label == self._label:  # Otherwise `_relist` has ended it already.
                     self._end(message)
             case Occupancy():

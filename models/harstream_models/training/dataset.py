@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from harstream_models import UNKNOWN
+from harstream_models.events.scenes import Scene
 from harstream_models.features.motion import motion_of
 from harstream_models.model import Floats, Indices, Mask
 from harstream_models.recipe import Recipe
@@ -35,6 +36,8 @@ class Lesson:
     channels: tuple[str, ...]
     takes: list[Take]
     unlabelled: list[Floats] = field(default_factory=list)
+    events: tuple[str, ...] = ()  # The events that it shows. They have no takes.
+    scenes: list[Scene] = field(default_factory=list)  # All of it once more, if it or its model has events.
 
     @property
     def labels(self) -> tuple[str, ...]:

@@ -1,0 +1,90 @@
+"""Runs a model's event detectors over the resampled signal: on a stream, and on recordings."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from harstream.pipeline.resampler import Block, Start
+from harstream_models.events.detector import Detectors
+from harstream_models.events.spotting import Candidate, Scanner, Selector
+from harstream_models.settings import Knobs
+
+HELD_S = 6  # The longest that an event's description and its wait reach to either side.
+
+
+class Scan(NamedTuple):
+    """The candidates that one block completes, and the sensor time at which it ends."""
+
+    candidates: list[Candidate]
+    now: float
+    first: bool  # Whether the block begins a stretch.
+
+
+class Occurrence(NamedTuple):
+    label: str
+    time: float  # The sensor time at which it is certain.
+    confidence: float
+    count: int  # type: ignore[assignment]  # Of this label, since the stream started.
+
+
+class StretchScanner:
+    """Gives each stretch a scanner of its own, so that nothing fires across a gap."""
+
+    def __init__(self, detectors: Detectors, earlier: "StretchScanner | None" = None) -> None:
+        """It goes on with the stretch of `earlier`, which scanned for another version."""
+        self._detectors, self._rate_hz = detectors, detectors.sensors[0].rate_hz
+        self._scanner: Scanner = Scanner(detectors, earlier._scanner if earlier else None)
+
+    def scan(self, block: Block, start: float) -> Scan:
+        """`start` is the sensor time at which the block's stretch began."""
+        first, now = block.total == len(block.values), start + block.total / self._rate_hz
+        if first:
+            self._scanner = Scanner(self._detectors)
+        return Scan(self._scanner.push(block.values, now), now, first)
+
+
+class Tally:
+    """Selects the occurrences among the scans of one stream, and counts them."""
+
+    def __init__(self, knobs: Mapping[str, Knobs]) -> None:
+        self.selector, self._counts = Selector(knobs), Counter[str]()
+
+    def push(self, scan: Scan) -> Iterator[Occurrence]:
+        if scan.first:
+            self.selector.interrupt(scan.now)
+        for match in self.selector.push(scan.candidates, scan.now):
+            self._counts[match.label] += 1
+            yield Occurrence(match.label, scan.now, match.confidence, self._counts[match.label])
+
+
+def scans(detectors: Detectors, steps: Iterable[Start | Block]) -> Iterator[Scan]:
+    scanner, start = StretchScanner(detectors), 0.0
+    for step in steps:
+        if isinstance(step, Start):
+            start = step.elapsed
+        else:
+            yield scanner.scan(step, start)
+
+
+def occurrences(found: Iterable[Scan], knobs: Mapping[str, Knobs]) -> list[Occurrence]:
+    """What a stream would publish under these knobs. The same scans serve any others."""
+    tally = Tally(knobs)
+    return [one for scan in found for one in tally.push(scan)]
+
+
+def held(steps: Iterable[Start | Block], rate_hz: float) -> Iterator[Start | Block]:
+    """A recording with its first and last rows held for a while, so that an event at either end is found too."""
+    rows, extra, last = round(HELD_S * rate_hz), 0, None
+    for step in steps:
+        if isinstance(step, Start):
+            extra = 0
+            yield step
+            continue
+        if last is None:
+            extra = rows
+            yield Block(np.repeat(step.values[:1], rows, 0), rows, False)
+        yield (last := step._replace(total=step.total + extra))
+    if last:
+        yield Block(np.repeat(last.values[-1:], rows, 0), last.total + rows, False)

@@ -1,0 +1,131 @@
+"""From a lesson's scenes to its statistics."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from harstream_models.events.movement import describe, envelope, extent, peaks
+from harstream_models.events.scenes import Mark, Scene
+from harstream_models.events.sensors import EventSensor
+from harstream_models.events.statistics import Aspect, Gaussian, Key, Statistics
+from harstream_models.model import Floats, Indices
+
+COPIES = 500  # Augmented copies of an event, shared among its demonstrations.
+RETURNS = 0.35  # In g. A movement that changes the posture by less can be repeated at once.
+ALIKE = 0.3  # A peak whose log strength is this near a demonstration's may be the event again.
+MOST_OTHERS = 24  # Other peaks that are described for each mark and scale.
+# Between repetitions, as shares of the duration. A movement's faint ends may overlap those of the next.
+PAUSES = (-0.2, 0, 0.4, 1.2)
+
+
+class Demonstration(NamedTuple):
+    """A movement's own first row, and the row after its last."""
+
+    mark: Mark
+    first: int
+    last: int
+
+
+def demonstrations(sensors: Sequence[EventSensor], scene: Scene, events: Collection[str]) -> list[Demonstration]:
+    """The strongest movement in each of the events' marks, as the sensor that moves most shows it."""
+    found = []
+    for mark in scene.marks:
+        if mark.label in events:
+            signals = ((sensor, sensor.signal(scene.values[mark.start : mark.end])) for sensor in sensors)
+            first, last = extent(*max(signals, key=lambda one: one[0].power(one[1]).sum()))
+            found.append(Demonstration(mark, mark.start + first, mark.start + last))
+    return found
+
+
+def learn(sensors: Sequence[EventSensor], shown: Sequence[tuple[Scene, list[Demonstration]]], seed: int) -> Statistics:
+    rng, rate_hz = np.random.default_rng(seed), sensors[0].rate_hz
+    counts = Counter(one.mark.label for _, own in shown for one in own)
+    copies = {label: max(4, COPIES // count) for label, count in counts.items()}
+    rows = defaultdict[Key, list[tuple[Floats, Floats]]](list)
+
+    def add(key: Key, features: Floats, weights: Floats | float) -> None:
+        rows[key].append((features, np.broadcast_to(weights, len(features))))
+
+    for scene, own in shown:
+        for mark, first, last in own:
+            add(Key(mark.label, Aspect.DURATION), np.log([[(last - first) / rate_hz]]), 1.0)
+        owners = _owners(scene)
+        for mark, length in zip(scene.marks, np.bincount(owners, minlength=len(scene.marks)), strict=True):
+            add(Key(mark.label, Aspect.SECONDS), np.zeros((1, 1)), max(1, length) / rate_hz)
+        for number, sensor in enumerate(sensors):
+            signal = sensor.signal(scene.values)
+            for scale, seconds in enumerate(sensor.scales_s):
+                view = _View(sensor, signal, seconds * rate_hz, rng)
+                for at, mark in enumerate(scene.marks):
+                    its = [one for one in own if one.mark is mark]
+                    others = view.peaks[owners[view.peaks] == at]
+                    for aspect, *weighted in view.aspects(its, others, copies.get(mark.label, 0)):
+                        add(Key(mark.label, aspect, number, scale), *weighted)
+    return {key: Gaussian.of(*map(np.concatenate, zip(*own, strict=True))) for key, own in rows.items()}
+
+
+def _owners(scene: Scene) -> Indices:
+    """The nearest mark to each row. Unlabelled time is filed under its label, so that forgetting a label is exact."""
+    rows = np.arange(len(scene.values))
+    owners: Indices = np.argmin([np.maximum(start - rows, rows - end) for start, end, _ in scene.marks], 0)
+    return owners
+
+
+class _View:
+    """One sensor's signal of a scene, at one time scale."""
+
+    def __init__(self, sensor: EventSensor, signal: Floats, width: float, rng: "np.random.Generator") -> None:
+        self._sensor, self._signal, self._width, self._rng = sensor, signal, width, rng
+        self._strength = envelope(sensor, signal, width) + 1e-6
+        self.peaks = peaks(self._strength, width)
+
+    def aspects(
+        self, shown: Sequence[Demonstration], others: Indices, copies: int
+    ) -> Iterator[tuple[Aspect, Floats, Floats | float]]:
+        """The rows, and their weights, that one mark's demonstrations and peaks add to each aspect."""
+        strength = self._strength
+        for _, first, last in shown:
+            centre = round(np.average(np.arange(first, last), weights=strength[first:last] ** 4))
+            inside = self.peaks[(self.peaks >= first) & (self.peaks < last)]
+            peak = int(inside[strength[inside].argmax()]) if len(inside) else centre
+            for aspect, features in self._aligned(first, last, peak, centre, copies):
+                yield aspect, features, 1 / len(features)
+            yield Aspect.STRENGTH, np.log([[strength[peak]]]), 1.0
+            others = others[np.abs(np.log(strength[others] / strength[peak])) > ALIKE]
+        if len(others):
+            kept = others[:: (stride := -(-len(others) // MOST_OTHERS))]
+            # The strong peaks are the ones that would fire, so they weigh more.
+            yield Aspect.OTHER, describe(self._sensor, self._signal, kept, self._width), stride * strength[kept] ** 2
+            yield Aspect.OTHER_STRENGTH, np.log(strength[others, None]), 1.0
+
+    def _aligned(self, first: int, last: int, peak: int, centre: int, copies: int) -> Iterator[tuple[Aspect, Floats]]:
+        """A demonstration's augmented features, under each way in which a stream may meet it."""
+        sensor, signal = self._sensor, self._signal
+        posture, quarter = sensor.posture(signal), sensor.rows(0.25)
+        change = posture[max(0, first - quarter) : first + 1].mean(0) - posture[last - 1 : last + quarter].mean(0)
+        if repeats := sensor.peaked and np.linalg.norm(change) < RETURNS:
+            yield from self._in_a_run(first, last, centre, max(2, copies // len(PAUSES)))
+        if sensor.peaked:
+            yield Aspect.PEAK, self._augmented(signal, np.full(copies, peak))
+        if repeats or not sensor.peaked:
+            yield Aspect.CENTRE, self._augmented(signal, np.full(copies, centre))
+
+    def _in_a_run(self, first: int, last: int, centre: int, copies: int) -> Iterator[tuple[Aspect, Floats]]:
+        """The movement is laid end to end five times, with no pause and with short ones."""
+        opening, following, margin = [], [], round(5 * self._width)
+        lead, tail = max(0, first - margin), min(len(self._signal), last + margin)
+        for pause in PAUSES:
+            trim = round(max(0, -pause / 2) * (last - first))
+            once = np.minimum(np.arange(first + trim, last + trim + round(pause * (last - first))), last - 1)
+            run = self._signal[
+                np.concatenate([np.arange(lead, first + trim), *[once] * 5, np.arange(last - trim, tail)])
+            ]
+            opening.append(self._augmented(run, np.full(copies, centre - lead)))
+            following.append(self._augmented(run, centre - lead + len(once) * np.resize([2, 4, 1], copies)))
+        yield Aspect.OPENING, np.concatenate(opening)
+        yield Aspect.FOLLOWING, np.concatenate(following)
+
+    def _augmented(self, signal: Floats, at: Indices) -> Floats:
+        return describe(self._sensor, signal, at, self._width, self._rng)
