@@ -4,14 +4,19 @@ DATA ?= ../shared/data
 PIP = .venv/bin/pip --quiet --disable-pip-version-check
 TORCH = torch==2.13.0
 
-.PHONY: demo test coverage lint lowest bench
+.PHONY: demo set-up tools test coverage lint lowest bench
 
 demo: .venv/has-learn
 	.venv/bin/harstream demo
 
-# Three workers keep two cores busy, because many tests wait for a daemon.
-test: .venv/has-dev
+set-up:
+	$(MAKE) --jobs=2 .venv/has-dev tools
+
+tools:
 	sh tests/get-tools.sh
+
+# Three workers keep two cores busy, because many tests wait for a daemon.
+test: set-up
 	.venv/bin/pytest -n 3 --dist worksteal --cov
 
 # The same, with the daemons, workers and commands that the tests start.

@@ -14,6 +14,7 @@ from tempfile import TemporaryDirectory
 
 import zmq
 
+import forked
 from harstream import Client, HarstreamError
 from harstream.demo.wearer import COLUMNS, HEADER, Wearer
 
@@ -25,7 +26,10 @@ KNOWN = ("resting", "walking", "running")  # What the `model` fixture has been t
 def harstream(*arguments, status=0, **options):
     """Runs a command, and checks its exit status and that it showed no traceback."""
     command = [EXECUTABLE, *map(str, arguments)]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=600, check=False, **options)
+    if forked.can_run(**options):
+        done = forked.run(command, timeout=600, **options)
+    else:
+        done = subprocess.run(command, capture_output=True, text=True, timeout=600, check=False, **options)
     assert "Traceback" not in done.stderr, done.stderr
     assert done.returncode == status, done.stderr + done.stdout
     return done

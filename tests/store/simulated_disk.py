@@ -4,6 +4,7 @@ import errno
 import os
 import stat
 from contextlib import contextmanager
+from types import SimpleNamespace
 from unittest import mock
 
 from harstream.store import disk
@@ -49,7 +50,7 @@ class SimulatedDisk:
         @contextmanager
         def opened(*arguments, **options):
             with open(*arguments, buffering=0, **options) as file:  # noqa: PTH123
-                yield mock.Mock(write=stepping(file.write), fileno=file.fileno)
+                yield SimpleNamespace(write=stepping(file.write), fileno=file.fileno)
 
         calls = {name: stepping(getattr(os, name)) for name in ("mkdir", "replace", "rename", "unlink", "rmdir")}
         calls["open"] = stepping(os.open, lambda _path, flags, *_: flags & os.O_CREAT)

@@ -23,6 +23,8 @@ COMMANDS = ("train", "learn", "adapt", "rename", "rollback", "import", "forget")
 KEEP = 3  # So that most of them also prune.
 FORGOTTEN = "stirring"
 
+pytestmark = pytest.mark.no_cover  # Tracing doubles the time of these sweeps.
+
 
 @pytest.fixture(scope="module")
 def history(trained, tmp_path_factory):
