@@ -19,7 +19,7 @@ class SourceSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_f
     mac: str | None = None  # The sender to follow; otherwise the dominant one.
     node: str | int | None = None  # The ID of the RuView node or WitMotion WiFi sensor to follow; otherwise the first.
     chip: str | None = None  # Overrides the chip that a Nexmon packet names.
-    platform: Literal["ios", "android"] | None = None  # Whose signs and units Sensor Logger's data follow.
+    platform: Literal["ios", "android", "unknown"] | None = None  # Whose signs and units Sensor Logger's data follow.
     sender: str | None = None  # The IP address, or address:port, to follow on a port that several devices send to.
     allow: tuple[str, ...] = ()  # The IP addresses or networks that may send. Empty admits all.
     token: str | None = None  # The secret that an HTTP push must carry.

@@ -15,6 +15,8 @@ import h11
 
 MAX_CONNECTIONS = 32
 TIMEOUT_S = 30.0  # For a whole request, and for each write.
+PEEK_S = 1.0
+_PHRASES = {status.value: status.phrase for status in HTTPStatus}
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,7 @@ class Request:
     headers: dict[str, str]  # Names are in lower case.
     peer: str
     read: Callable[[int], Awaitable[bytes | None]]  # The body, or None if it is longer than the given limit.
+    peek: Callable[[], Awaitable[bytes]]  # As much of the body's start as comes soon, before any `read`.
 
     @property
     def host(self) -> str:
@@ -100,7 +103,15 @@ class _Client:
             raise ConnectionError
         path, _, query = head.target.decode("latin-1").partition("?")
         headers = {name.decode(): value.decode("latin-1") for name, value in head.headers}
-        return Request(head.method.decode(), unquote(path), dict(parse_qsl(query)), headers, peer[0], self._body)
+        method = head.method.decode()
+        return Request(method, unquote(path), dict(parse_qsl(query)), headers, peer[0], self._body, self._peek)
+
+    async def _peek(self) -> bytes:
+        if not self._protocol.trailing_data[0]:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(PEEK_S):
+                    self._protocol.receive_data(await self._reader.read(1 << 16))
+        return self._protocol.trailing_data[0]
 
     async def _body(self, limit: int) -> bytes | None:
         if self._protocol.they_are_waiting_for_100_continue:
@@ -111,11 +122,11 @@ class _Client:
         return bytes(body) if len(body) <= limit else None
 
     async def _answer(self, response: Response, *, with_body: bool) -> None:
-        status, body = HTTPStatus(response.status), response.body
+        status, body = response.status, response.body
         headers = [("Content-Type", response.content_type), *response.headers.items()]
         if isinstance(body, bytes):
             headers.append(("Content-Length", str(len(body))))
-        head = h11.Response(status_code=status, reason=status.phrase, headers=headers)
+        head = h11.Response(status_code=status, reason=_PHRASES.get(status, ""), headers=headers)
         if isinstance(body, bytes):
             data = [h11.Data(body)] if with_body else []
             return await self._send(head, *data, h11.EndOfMessage())

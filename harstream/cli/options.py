@@ -80,7 +80,7 @@ class Layout:
     node: str | None = None
     """The ID of the RuView node or WitMotion WiFi sensor to follow. Otherwise the first that is heard."""
     platform: str | None = None
-    """The phone behind Sensor Logger's data, where the data does not tell: ios or android."""
+    """The phone behind Sensor Logger's data, where the data does not tell: ios, android or unknown."""
     chip: str | None = None
     """Overrides the chip that Nexmon packets name."""
 

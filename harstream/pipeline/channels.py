@@ -1,7 +1,8 @@
 """Finds a model's channels among a source's, and notices those that die while the rest go on."""
 
+import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -9,42 +10,91 @@ import numpy as np
 from numpy.typing import NDArray
 
 from harstream.errors import HarstreamError
-from harstream_common.schema import schema_of
+from harstream_common.schema import schema_of, stem_and_unit
 from harstream_models.model import Floats
 from harstream_models.recipe import Recipe
 
 NAMED_IN_FULL = 12
-ABSENT = -1
 ROUNDING = 2e-6  # Resampling moves a constant by less than this share of itself.
 MOVEMENT = 0.2  # This share of an everyday movement's size spans many steps of even a coarse sensor.
 DEAD_AFTER_S = 7.5  # An axis is dead once it has not followed this much movement.
 MAGNETOMETER_DEAD_AFTER_S = 30  # A magnetometer is slow, and follows only turns.
+_ACCELERATION = re.compile(r"(?P<place>.+_)?(?P<sensor>acc|linacc|gravity)(?P<axis>_[xyz](?: \(.+\))?)")
+# Acceleration is linear acceleration plus gravity, so any two give the third: the first, and the second with a sign.
+_DERIVED = {"acc": ("linacc", "gravity", 1), "linacc": ("acc", "gravity", -1), "gravity": ("acc", "linacc", -1)}
+
+
+class Selection(NamedTuple):
+    """How a model's channels are made from a source's."""
+
+    columns: NDArray[np.intp]
+    addends: list[tuple[int, int, int]]  # A channel that is derived, the column that is added to it, and its sign.
+    absent: list[int]  # The channels of a fused stream's absent sources.
+
+    def of(self, values: Floats) -> Floats:
+        chosen = values.take(self.columns, axis=1)
+        for channel, column, sign in self.addends:
+            chosen[:, channel] += sign * values[:, column]
+        if self.absent:
+            chosen[:, self.absent] = np.nan
+        return chosen
 
 
 @lru_cache(maxsize=64)
 def pick(
     offered: tuple[str, ...], wanted: tuple[str, ...], *, exactly: bool, absent: tuple[str, ...] = ()
-) -> NDArray[np.intp] | None:
-    """The columns that hold the wanted channels, or None if the two are already the same.
-
-    Those of a fused stream's `absent` sources are ABSENT.
-    """
+) -> Selection | None:
+    """None if the two are already the same. `absent` names the sources that a fused stream lacks."""
     if offered == wanted:
         return None
     place = {name.casefold(): column for column, name in enumerate(offered)}
     prefixes = tuple(f"{source}_" for source in absent)
-    place = {name.casefold(): ABSENT for name in wanted if name.casefold().startswith(prefixes)} | place
-    missing = [name for name in wanted if name.casefold() not in place]
-    if missing or (exactly and len(place) != len({name.casefold() for name in wanted})):
+    found, missing = Selection(np.zeros(len(wanted), np.intp), [], []), []
+    for channel, name in enumerate(wanted):
+        if name.casefold() in place:
+            found.columns[channel] = place[name.casefold()]
+        elif name.casefold().startswith(prefixes):
+            found.absent.append(channel)
+        elif terms := _terms(name.casefold(), place):
+            found.columns[channel] = terms[0]
+            found.addends.append((channel, *terms[1:]))
+        else:
+            missing.append(name)
+    if missing or (exactly and place.keys() - {name.casefold() for name in wanted}):
         message = f"the model has the channels {listed(wanted)}, but the data has {listed(offered)}"
         if missing and len(wanted) > NAMED_IN_FULL:
             message += f"; it lacks {listed(missing)}"
-        if any(name.partition(" (")[0].casefold() in place for name in missing):
-            message += "; the data states no units: give them with `units` (--units acc=g,gyro=deg/s)"
-        if any(name.startswith("column_") for name in (*missing, *offered)):
-            message += "; one of them had no header: name the values on a line with `columns`"
-        raise HarstreamError("bad_input", message)
-    return np.array([place[name.casefold()] for name in wanted])
+        raise HarstreamError("bad_input", "; ".join([message, *_advice(missing, offered)]))
+    return found
+
+
+def _terms(name: str, place: dict[str, int]) -> tuple[int, int, int] | None:
+    """The two columns from which an acceleration can be derived, and the sign of the second."""
+    if not (match := _ACCELERATION.fullmatch(name)):
+        return None
+    *sensors, sign = _DERIVED[match["sensor"]]
+    first, second = (place.get(f"{match['place'] or ''}{sensor}{match['axis']}") for sensor in sensors)
+    return None if first is None or second is None else (first, second, int(sign))
+
+
+def _advice(missing: list[str], offered: tuple[str, ...]) -> Iterator[str]:
+    """The settings that would make the missing channels out of those that are offered."""
+    if _found_among(missing, offered, have_units=False):
+        yield (
+            "the data states no units: give them with `units` (--units acc=g,gyro=deg/s), "
+            "or for Sensor Logger with `platform` (--platform ios, or android)"
+        )
+    if _found_among(missing, offered, have_units=True):
+        yield "the model was taught with no units: leave out `units`, or for Sensor Logger set `platform` to unknown"
+    if any(name.startswith("column_") for name in (*missing, *offered)):
+        yield "one of them had no header: name the values on a line with `columns`"
+
+
+def _found_among(missing: list[str], offered: tuple[str, ...], *, have_units: bool) -> bool:
+    """Whether the offered channels that have units, or have none, hold a missing one of the other sort."""
+    theirs, ours = ([stem_and_unit(name.casefold()) for name in names] for names in (offered, missing))
+    stems = {stem: column for column, (stem, unit) in enumerate(theirs) if bool(unit) == have_units}
+    return any(stem in stems or _terms(stem, stems) for stem, unit in ours if bool(unit) != have_units)
 
 
 def listed(channels: Sequence[str]) -> str:

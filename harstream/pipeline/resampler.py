@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from harstream import limits
 from harstream.errors import HarstreamError
-from harstream.pipeline.channels import ABSENT, pick
+from harstream.pipeline.channels import Selection, pick
 from harstream_adapters import Samples
 from harstream_models.recipe import Recipe
 
@@ -113,7 +113,7 @@ class Timeline:
         self._max_gap_s, self._clocked = recipe.max_gap_s, recipe.sensor.clocked
         self._offered: tuple[str, ...] = ()
         self._absent: tuple[str, ...] = ()
-        self._columns: NDArray[np.intp] | None = None
+        self._selection: Selection | None = None
         self._resampler: Resampler | None = None
         self._zero = self._last = -1.0
         self.due: float | None = None  # The sensor time before which no sample can complete a window.
@@ -123,9 +123,7 @@ class Timeline:
         broken = samples.restart
         if samples.channels is not self._offered and samples.channels != self._offered:
             broken |= self._change_channels(samples, time.item(0))
-        values = samples.values if self._columns is None else samples.values.take(self._columns, axis=1)
-        if self._absent:
-            values = np.where(self._columns == ABSENT, np.float32("nan"), values)
+        values = samples.values if self._selection is None else self._selection.of(samples.values)
         steps: Sequence[Start | Block]
         before, last = self._last, time.item(-1)
         self._last = last
@@ -146,7 +144,7 @@ class Timeline:
         """Returns whether the change ends the stretch. A source that leaves or rejoins a fused stream does not."""
         # CSI is scaled by the mean over all its subcarriers, so a subset of another radio's is another signal.
         exactly = self._recipe.sensor.exact_channels
-        self._columns = pick(samples.channels, self._wanted, exactly=exactly, absent=samples.absent)
+        self._selection = pick(samples.channels, self._wanted, exactly=exactly, absent=samples.absent)
         if not self._offered:
             self._zero = self._last = first
         broken = samples.absent == self._absent

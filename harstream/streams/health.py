@@ -30,6 +30,7 @@ class StreamHealth:
         self.dropped: Counter[str] = Counter()
         self.latency = Histogram(LATENCY_BUCKETS_S)
         self.rate_hz, self.stuck, self.drift = 0.0, False, DriftMonitor()
+        self.batch_s = 0.0  # For a sensor that sends in batches, the usual time between two.
         self.model_fault: str | None = None  # Why there is no model to serve.
         self.fault: str | None = None  # Why the samples cannot be used.
         self._received_at = self._skipped_at = -math.inf
@@ -93,7 +94,7 @@ class StreamHealth:
 
     def silences(self, now: float) -> float:
         """The present silence, as a multiple of the one after which the stream is down. Slow sensors get longer."""
-        return (now - self._received_at) / max(SILENCE_S, 3 / self.rate_hz if self.rate_hz else 0)
+        return (now - self._received_at) / max(SILENCE_S + 3 * self.batch_s, 3 / self.rate_hz if self.rate_hz else 0)
 
     def starved(self, recipe: Recipe) -> bool:
         """Whether samples keep arriving, but gaps keep the window from filling."""

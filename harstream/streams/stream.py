@@ -146,6 +146,7 @@ class Stream(Observer):
         """Notice a silence, and publish the stream's health if it has changed."""
         now = time.monotonic()
         self._backlog.tick(now)
+        self.monitor.batch_s = self.source.stats.batch_s
         if self.monitor.silences(now) > GONE_AFTER_SILENCES:
             self._interrupt()
         if self.monitor.silences(now) > 1:

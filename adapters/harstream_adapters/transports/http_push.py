@@ -7,6 +7,7 @@ import socket
 import time
 from collections.abc import Awaitable
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from http import HTTPStatus
 from pathlib import Path
@@ -24,6 +25,7 @@ from harstream_common.addresses import is_loopback
 from harstream_common.http_server import Request, Response, serving
 
 MIN_TOKEN_LENGTH = 8
+SHOWN_IN_APP = 499  # Sensor Logger shows its user the text of a reply only if it has this status.
 _PHONE_ID = re.compile(rb'"deviceId"\s*:\s*"([\w-]{1,64})"')
 
 
@@ -55,6 +57,12 @@ async def _accept(listener: socket.socket, connection: Connection) -> None:
 
 
 async def _respond(connection: Connection, request: Request) -> Response:
+    from_app = request.method == "POST" and "expect" not in request.headers and b'"messageId"' in await request.peek()
+    response = await _take(connection, request)
+    return replace(response, status=SHOWN_IN_APP) if from_app and response.status != HTTPStatus.OK else response
+
+
+async def _take(connection: Connection, request: Request) -> Response:
     peer, token = (request.peer, 0), connection.settings.token
     admitted, refusing = connection.route(peer)
     for selector in refusing if admitted else connection.selectors:

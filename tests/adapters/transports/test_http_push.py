@@ -81,7 +81,7 @@ def test_rows_of_text_can_be_pushed_too(phone):
 
 def test_the_token_goes_in_the_url_or_a_header(phone):
     listener, push = phone(token=TOKEN)
-    assert [push(message(0)), push(message(0), IN_A_URL + "x"), push(message(0), Authorization="Bearer x")] == [401] * 3
+    assert [push(message(0)), push(message(0), IN_A_URL + "x"), push(message(0), Authorization="Bearer x")] == [499] * 3
     assert "wrong `token`" in listener.source.problem
     assert (listener.numbers, listener.source.stats.dropped) == ([], {"wrong_token": 3})
     assert push(message(0), IN_A_URL) == 200
@@ -96,8 +96,10 @@ def test_beyond_loopback_a_token_is_needed(token):
 
 def test_what_is_not_a_sensors_push_is_refused(phone):
     listener, push = phone()
-    assert push(message(0), Origin="https://example.com") == 403
+    assert push(message(0), Origin="https://example.com") == 499
     assert push(None, method="GET") == 405
     assert push(b" " * (MAX_MESSAGE_BYTES + 1)) == 413
-    assert phone(allow=("127.0.0.2",))[1](message(0)) == 403
+    assert push(message(0) + " " * MAX_MESSAGE_BYTES) == 499
+    assert phone(allow=("127.0.0.2",))[1](rows(0)) == 403
+    assert phone(token=TOKEN)[1](rows(0)) == 401
     assert listener.numbers == []

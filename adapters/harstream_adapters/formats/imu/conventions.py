@@ -42,7 +42,7 @@ def sensor_logger_sensor(name: str, platform: str | None) -> tuple[str, str] | N
         return sensor, "rad/s" if sensor == "gyro" else "uT"
     if platform == "ios":
         return (sensor, "-g" if name.endswith("uncalibrated") else "-m/s^2") if sensor else None
-    return (sensor, "m/s^2" if platform or name == "totalacceleration" else "") if sensor else None
+    return (sensor, "m/s^2" if platform == "android" or name == "totalacceleration" else "") if sensor else None
 
 
 def is_sensor_logger(columns: Sequence[Column]) -> bool:
