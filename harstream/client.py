@@ -8,14 +8,17 @@ from typing import Any, Self, TypeVar
 
 import msgspec
 import zmq
+from msgspec.structs import replace
 
 from harstream import keys, limits, locations
 from harstream.errors import HarstreamError
 from harstream.protocol import requests
+from harstream.protocol.history import HistoryPage
 from harstream.protocol.messages import (
     OUTCOMES,
     Activity,
     Event,
+    Files,
     Forgetting,
     Health,
     JobStatus,
@@ -23,6 +26,7 @@ from harstream.protocol.messages import (
     ModelState,
     Occupancy,
     Problem,
+    Restored,
     Status,
     VersionSummary,
 )
@@ -34,6 +38,7 @@ Recordings = Iterable[tuple[str | Attachment, bytes]]  # Each label, or descript
 TOPICS: dict[str, type[Message]] = {kind.topic: kind for kind in (Activity, Event, Health, Occupancy, ModelState)}
 SLOWEST_LINK = 1 << 20  # Bytes a second. An upload extends the timeout.
 POLL_S = 0.03
+WHOLE_BOX_S = 600  # The wait for a backup, or for a restore, which tries each version of each model.
 
 
 class _Reply(msgspec.Struct):
@@ -42,6 +47,15 @@ class _Reply(msgspec.Struct):
     job: str = ""
     id: str = ""
     versions: list[VersionSummary] = []
+
+
+def whole_history(ask: Callable[[requests.History], HistoryPage], request: requests.History) -> HistoryPage:
+    """Asks again for as long as there are earlier entries."""
+    page = ask(request := replace(request, limit=limits.HISTORY_ENTRIES))
+    while page.earlier:
+        earlier = ask(replace(request, since=page.since, until=page.until, before=page.earlier))
+        page.entries, page.earlier = earlier.entries + page.entries, earlier.earlier
+    return page
 
 
 class Client:
@@ -133,6 +147,41 @@ class Client:
         request = requests.Tune(stream=stream, sensitivity=sensitivity, occupancy_hold_s=occupancy_hold_s)
         return self._ask(request, Occupancy)
 
+    def history(
+        self,
+        stream: str | None = None,
+        *,
+        label: str | None = None,
+        since: float | str | None = None,
+        until: float | str | None = None,
+        summary: bool = False,
+        minutes: int | None = None,
+        zone: str | None = None,
+    ) -> HistoryPage:
+        """All the `entries` or, with `summary`, the `totals`. A time is Unix seconds, or text such as "12h"."""
+        request = requests.History(
+            stream=stream, label=label, since=since, until=until, summary=summary, minutes=minutes, zone=zone
+        )
+        return whole_history(self.ask_history, request)
+
+    def ask_history(self, request: requests.History) -> HistoryPage:
+        """One reply, with at most `request.limit` entries."""
+        return self._ask(request, HistoryPage)
+
+    def clear_history(self) -> None:
+        self._exchange(requests.ClearHistory())
+
+    def files(self) -> Files:
+        return self._ask(requests.GetFiles(), Files)
+
+    def backup(self) -> bytes:
+        """The models, the history and the tunings, without the configuration."""
+        return self._exchange(requests.Backup())[1]
+
+    def restore(self, archive: bytes) -> Restored:
+        """Bring back what `backup` gave. The daemon keeps what that replaces."""
+        return self._ask(requests.Restore(), Restored, [archive])
+
     def submit(self, request: requests.Change, frames: Sequence[bytes] = ()) -> str:
         return self._ask(request, _Reply, frames).job
 
@@ -192,7 +241,8 @@ class Client:
         # A REQ socket is stuck after a lost reply or a Ctrl-C, so it is kept only once its exchange is complete.
         socket, self._socket = self._socket or self._connect(zmq.REQ, self.address), None
         try:
-            socket.rcvtimeo = int(1000 * (self.timeout + sum(map(len, frames)) / SLOWEST_LINK))
+            work_s = WHOLE_BOX_S if isinstance(request, requests.Backup | requests.Restore) else 0
+            socket.rcvtimeo = int(1000 * (self.timeout + work_s + sum(map(len, frames)) / SLOWEST_LINK))
             socket.send_multipart([msgspec.json.encode(request), *frames], copy=False)
             reply = socket.recv_multipart()
             self._socket = socket

@@ -1,11 +1,12 @@
 """The default folders and addresses, for a user at a shell and under systemd."""
 
 import os
+import re
 import socket
 from pathlib import Path
 
 SYSTEM_RUNTIME = Path("/run/harstream")
-TUNING = "tuning.json"  # In the state folder.
+HISTORY, TUNING = "history.sqlite", "tuning.json"  # In the state folder.
 
 
 def state_folder() -> Path:
@@ -33,6 +34,18 @@ def refusal(path: Path) -> OSError | None:
         probe.settimeout(1)
         try:
             probe.connect(str(path))
+        except OSError as error:
+            return error
+    return None
+
+
+def refusal_at(address: str) -> OSError | None:
+    """As `refusal`, for an ipc address or one on loopback. Any other may merely be slow to answer."""
+    if path := ipc_path(address):
+        return refusal(path)
+    if found := re.fullmatch(r"tcp://(?:127\.0\.0\.1|localhost|0\.0\.0\.0|\*):(\d{1,5})", address):
+        try:
+            socket.create_connection(("127.0.0.1", int(found[1])), 1).close()
         except OSError as error:
             return error
     return None

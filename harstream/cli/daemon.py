@@ -86,6 +86,8 @@ def status(*, daemon: Daemon = DAEMON, json: Json = False) -> None:
             for name, m in found.models.items()
         ],
     )
+    if found.history_warning:
+        say(f"warning: {found.history_warning}")
     for job in found.jobs:
         say(f"job {job.id}: {job.command} on {job.model}, {job.state}, {job.progress:.0%}")
     return say(f"page: {found.web}") if found.web else None

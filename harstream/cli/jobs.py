@@ -70,6 +70,7 @@ def on_folder(
     recipe: "Recipe | None" = None,
 ) -> JobStatus:
     from harstream.editing.editor import Editor
+    from harstream.history.models import follow_offline
     from harstream.store.bundle import DamagedError
     from harstream.store.writer import writing
 
@@ -82,6 +83,8 @@ def on_folder(
             base = 0
         result = work(Editor(writer, base, partial(advance, command), recipe, settings))
         number = result.store(writer) if result.bundle else None
+        if number:
+            follow_offline(path, number, forgetting=bool(result.purge))
     state: JobState = "done" if number else "rejected"
     return JobStatus(
         id="", command=command, model=path.name, state=state, progress=1, version=number, report=result.report

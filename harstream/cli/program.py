@@ -7,14 +7,23 @@ from importlib import import_module
 
 from cyclopts import App, CycloptsError, Group, Parameter
 
-from harstream.cli import daemon, evaluation, lessons, sensors, setup, versions
+from harstream.cli import backups, daemon, evaluation, history, lessons, sensors, setup, versions
 from harstream.cli.display import complain
 from harstream.errors import USERS_OWN, explained
 
 FAILED, BAD_INPUT = 1, 2
 
 COMMANDS = {
-    "Run": (daemon.demo, setup.init, daemon.run, daemon.check, daemon.status, daemon.watch, daemon.keys),
+    "Run": (
+        daemon.demo,
+        setup.init,
+        daemon.run,
+        daemon.check,
+        daemon.status,
+        daemon.watch,
+        history.history,
+        daemon.keys,
+    ),
     "Sensors": (sensors.inspect, sensors.record, daemon.tune),
     "Teach": (lessons.train, lessons.pretrain, lessons.learn, lessons.adapt, lessons.finish, lessons.cancel),
     "Judge": (evaluation.predict, evaluation.evaluate),
@@ -25,6 +34,8 @@ COMMANDS = {
         versions.forget,
         versions.export,
         versions.import_,
+        backups.backup,
+        backups.restore,
     ),
 }
 

@@ -14,7 +14,7 @@ from harstream import keys, limits, names
 from harstream.config import addresses
 from harstream.config.tables import Config, Endpoints, Security, StreamConfig, convert, output_settings
 from harstream.errors import HarstreamError
-from harstream.store.folder import INDEX
+from harstream.store.folder import holds_model
 from harstream_adapters import check_sharing, check_source
 from harstream_common.addresses import host_and_port
 from harstream_common.charsets import to_text
@@ -22,24 +22,26 @@ from harstream_models.recipe import BUILT_IN, Recipe, load_recipe
 
 
 def load_config(path: Path) -> Config:
-    with _at(str(path)):
+    return parse_config(read_config(path), path)
+
+
+def read_config(path: Path) -> str:
+    with at(str(path)):
         if path.stat().st_size > limits.CONFIG_BYTES:
             raise ValueError(f"a configuration holds at most {limits.CONFIG_BYTES >> 20} MB")
-        text = to_text(path.read_bytes())
-    return parse_config(text, path)
+        return to_text(path.read_bytes())
 
 
 def parse_config(text: str, path: Path) -> Config:
     """As if the file at `path` held this text."""
-    with _at(str(path)):
-        tables = _parse(text)
+    with at(str(path)):
+        tables = parse_toml(text)
         streams, base = tables.pop("streams", None), path.absolute().parent
         config = convert(tables, Config)
-        if not streams or not isinstance(streams, dict) or not all(isinstance(one, dict) for one in streams.values()):
-            raise ValueError('streams: add a table for each sensor, such as [streams.hall] with source = "serial:..."')
-        state_dir = _absolute(config.state_dir, base)
+        streams = stream_tables(streams)
+        state_dir = absolute(config.state_dir, base)
         named = {key: name for key, name in msgspec.structs.asdict(config.security).items() if name}
-        security = Security(**{key: _absolute(name, base) for key, name in named.items()})
+        security = Security(**{key: absolute(name, base) for key, name in named.items()})
         config = replace(
             config,
             state_dir=state_dir,
@@ -48,13 +50,13 @@ def parse_config(text: str, path: Path) -> Config:
             streams={name: _stream(name, table, base, Path(state_dir)) for name, table in streams.items()},
         )
         if config.mqtt:
-            with _at("mqtt"):
+            with at("mqtt"):
                 config = replace(config, mqtt=config.mqtt.checked(base))
         for name, table in config.outputs.items():
-            with _at(f"outputs.{names.printable(name)}"):
+            with at(f"outputs.{names.printable(name)}"):
                 output_settings(name, table)
         if security.keys:
-            with _at("security.keys"):
+            with at("security.keys"):
                 keys.server_secret(Path(security.keys))
         check_sharing(config.streams)
         _check_models(config)
@@ -62,7 +64,7 @@ def parse_config(text: str, path: Path) -> Config:
         return config
 
 
-def _parse(text: str) -> dict[str, Any]:
+def parse_toml(text: str) -> dict[str, Any]:
     try:
         return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
@@ -75,9 +77,23 @@ def _parse(text: str) -> dict[str, Any]:
         raise ValueError(f"{key}: {error}; {fix}") from None
 
 
+def stream_tables(streams: object) -> dict[str, dict[str, Any]]:
+    if not streams or not isinstance(streams, dict) or not all(isinstance(one, dict) for one in streams.values()):
+        raise ValueError('streams: add a table for each sensor, such as [streams.hall] with source = "serial:..."')
+    return streams
+
+
+def model_folder(stream: str, model: str, state_dir: Path) -> Path:
+    if not model and stream in (".", ".."):
+        raise ValueError("model: name a folder for this stream's model")
+    folder = Path(absolute(model or f"./{stream}", state_dir)).resolve()
+    names.topic_name(folder.name)
+    return folder
+
+
 def _endpoints(endpoints: Endpoints, security: Security, base: Path) -> Endpoints:
     for key, address in msgspec.structs.asdict(endpoints).items():
-        with _at(f"endpoints.{key}"):
+        with at(f"endpoints.{key}"):
             if key in ("publish", "control"):
                 endpoints = replace(endpoints, **{key: addresses.zeromq(address, base, keys=bool(security.keys))})
             elif address:
@@ -88,19 +104,16 @@ def _endpoints(endpoints: Endpoints, security: Security, base: Path) -> Endpoint
 
 
 def _stream(name: str, table: dict[str, Any], base: Path, state_dir: Path) -> StreamConfig:
-    with _at(f"streams.{names.printable(name)}"):
+    with at(f"streams.{names.printable(name)}"):
         names.topic_name(name)
         stream = convert(table, StreamConfig)
         stream = replace(stream, **msgspec.structs.asdict(check_source(stream, base)))
-        if not stream.model and name in (".", ".."):
-            raise ValueError("model: name a folder for this stream's model")
-        model = Path(_absolute(stream.model or f"./{name}", state_dir)).resolve()
-        names.topic_name(model.name)
-        if stream.model and not _holds_model(model) and _holds_model(beside := base / stream.model):
+        model = model_folder(name, stream.model, state_dir)
+        if stream.model and not holds_model(model) and holds_model(beside := base / stream.model):
             raise ValueError(
                 f"model: a relative one lies in {state_dir}; for the one at {beside}, give that whole path"
             )
-        recipe = stream.recipe and (stream.recipe if stream.recipe in BUILT_IN else _absolute(stream.recipe, base))
+        recipe = stream.recipe and (stream.recipe if stream.recipe in BUILT_IN else absolute(stream.recipe, base))
         if recipe:
             load_recipe(recipe)
         return replace(stream, model=str(model), recipe=recipe)
@@ -110,12 +123,12 @@ def _check_models(config: Config) -> None:
     recipes, folders = config.models(), dict[str, Path]()
     for name, stream in config.streams.items():
         folder = Path(stream.model)
-        with _at(f"streams.{name}"):
+        with at(f"streams.{name}"):
             if folders.setdefault(folder.name, folder) != folder:
                 raise ValueError(f"model: {folder} and {folders[folder.name]} share a name; rename one")
             if stream.recipe and stream.recipe != recipes[folder]:
                 raise ValueError("recipe: streams that share a model need the same recipe")
-            if not recipes[folder] and not _holds_model(folder):
+            if not recipes[folder] and not holds_model(folder):
                 choices = ", ".join(BUILT_IN)
                 raise ValueError(f"recipe: there is no model at {folder} yet; set recipe to one of {choices}")
 
@@ -129,14 +142,6 @@ def _check_claims(config: Config) -> None:
     addresses.check_claims(claims)
 
 
-def _holds_model(folder: Path) -> bool:
-    """A damaged or unreadable model counts too, because that is no fault of the configuration."""
-    try:
-        return (folder / INDEX).exists() or any(folder.glob("versions/[0-9]*"))
-    except PermissionError:
-        return True
-
-
 def unused_recipe(recipe: str | None, folder: Path, own: Recipe) -> str | None:
     """A warning, if the configuration names another recipe than the one that the model was started from."""
     if not recipe or Path(recipe).stem == own.name:
@@ -146,13 +151,13 @@ def unused_recipe(recipe: str | None, folder: Path, own: Recipe) -> str | None:
     )
 
 
-def _absolute(path: str, base: Path) -> str:
+def absolute(path: str, base: Path) -> str:
     """Path drops a leading "./", so it would take the stream name in "./~hall" for a home folder."""
     return str(base / Path(path).expanduser()) if path.startswith("~") else str(base / path)
 
 
 @contextmanager
-def _at(place: str) -> Iterator[None]:
+def at(place: str) -> Iterator[None]:
     try:
         yield
     except (ValueError, HarstreamError, RuntimeError) as error:

@@ -70,6 +70,11 @@ class Learning(Table, frozen=True, kw_only=True):
     patience_s: Annotated[float, Meta(gt=0, le=86_400)] = 600  # For a worker that reports no progress.
 
 
+class HistorySettings(Table, frozen=True, kw_only=True):
+    keep_days: Annotated[float, Meta(ge=0, le=3660)] = 7  # 0 turns it off, and deletes it.
+    max_mb: Annotated[float, Meta(ge=1, le=2000)] = 50
+
+
 class Broker(Table, frozen=True, kw_only=True):
     host: str
     box: Level  # This daemon's name on the broker. It has no default, because every new Raspberry Pi has one host name.
@@ -114,6 +119,7 @@ class Config(Table, frozen=True, kw_only=True):
     endpoints: Endpoints = msgspec.field(default_factory=Endpoints)
     security: Security = Security()
     learning: Learning = Learning()
+    history: HistorySettings = HistorySettings()
     mqtt: Broker | None = None
     outputs: dict[str, dict[str, Any]] = {}  # The tables of plug-ins, which `output_settings` checks.
     streams: dict[str, StreamConfig] = {}
@@ -192,7 +198,9 @@ def _unknown_key(key: str, known: Sequence[str]) -> str:
         return f"unknown key `{key}`; did you mean `{close[0]}`?"
     homes: dict[str, type[msgspec.Struct]]
     homes = {"the top of the file, above the first table": Config, "a [streams.NAME] table": StreamConfig}
-    homes |= {f"[{kind.__name__.lower()}]": kind for kind in (Endpoints, Security, Learning)}
+    homes |= {f"[{kind.__name__.lower()}]": kind for kind in (Endpoints, Security, Learning)} | {
+        "[history]": HistorySettings
+    }
     if home := next((home for home, kind in homes.items() if key in kind.__struct_fields__), None):
         return f"`{key}` does not belong here; move it to {home}"
     return f"unknown key `{key}`; the keys here are {', '.join(known)}"

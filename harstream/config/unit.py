@@ -35,7 +35,7 @@ def needs_of(config: Path, root: Path = Path("/")) -> Needs:
     from harstream.config.file import load_config
     from harstream_adapters import transports
 
-    with _as_the_service():
+    with as_the_service():
         loaded = load_config(config)
     named = [*msgspec.structs.astuple(loaded.security), *(stream.recipe for stream in loaded.streams.values())]
     read = {config, *(Path(name) for name in named if name), *(loaded.mqtt.files() if loaded.mqtt else ())}
@@ -77,7 +77,7 @@ def files_for(config: Path, needs: Needs) -> dict[str, str]:
 
 
 @contextmanager
-def _as_the_service() -> Iterator[None]:
+def as_the_service() -> Iterator[None]:
     """Use the service's default folders and `~`, which are not those of whoever installs it."""
     before = dict(os.environ)
     os.environ.update(HOME=_STATE, STATE_DIRECTORY=_STATE, RUNTIME_DIRECTORY=_RUNTIME)

@@ -4,6 +4,7 @@ import asyncio
 import secrets
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
+from importlib import import_module
 from typing import Any, TypeVar
 
 import msgspec
@@ -49,7 +50,7 @@ class Commands:
 
     async def _dispatch(self, request: requests.AnyRequest, frames: list[Frame]) -> Reply:
         jobs = self._runtime.jobs
-        expected = 1 if isinstance(request, requests.Import) else 0
+        expected = 1 if isinstance(request, requests.Import | requests.Restore) else 0
         if isinstance(request, requests.Teach):
             expected = len(request.recordings)
         if len(frames) != expected:
@@ -77,6 +78,19 @@ class Commands:
                 return self._tap(request)
             case requests.Tune():
                 return await self._tune(request), None
+            case requests.History():
+                return await self._runtime.history.answer(request, list(self._runtime.streams)), None
+            case requests.ClearHistory():
+                await self._runtime.history.clear()
+                return {}, None
+            case requests.GetFiles():
+                return self._runtime.files(), None
+            case requests.Backup() | requests.Restore():
+                backups = await asyncio.to_thread(import_module, "harstream.daemon.backups")  # It is seldom needed.
+                if isinstance(request, requests.Restore):
+                    return await backups.restore(self._runtime, frames[0]), None
+                left_out, archive = await backups.backup(self._runtime)
+                return {"left_out": left_out}, archive
             case _:
                 return {"job": self._start(request, frames).id}, None
 

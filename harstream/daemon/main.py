@@ -39,7 +39,7 @@ async def _serve(config_path: Path) -> None:
         asyncio.get_running_loop().add_signal_handler(number, signals.put_nowait, number)
     config, on_terminal = load_config(config_path), os.isatty(2)
     async with AsyncExitStack() as stack:
-        runtime, context = Runtime(config), stack.enter_context(zeromq.context(config.security.keys))
+        runtime, context = Runtime(config, config_path), stack.enter_context(zeromq.context(config.security.keys))
         ready = await stack.enter_async_context(control.serve(runtime, context))
         await stack.enter_async_context(outputs.serve(runtime, context))
         stack.push_async_callback(runtime.close)  # Before the outputs close, so that they carry the last events.

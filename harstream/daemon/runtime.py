@@ -3,8 +3,8 @@
 import asyncio
 import logging
 import time
-from collections.abc import Iterator
-from contextlib import AsyncExitStack, contextmanager
+from collections.abc import AsyncIterator, Collection, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from pathlib import Path
 
 import msgspec
@@ -13,10 +13,13 @@ from harstream.config.file import unused_recipe
 from harstream.config.tables import Config, StreamConfig
 from harstream.daemon.tuning import Tunings
 from harstream.errors import HarstreamError
+from harstream.history.recorder import HistoryRecorder
 from harstream.jobs.capture import Tap
+from harstream.jobs.job import Job
 from harstream.jobs.queue import JobQueue
+from harstream.locations import HISTORY
 from harstream.pipeline.inference import Batcher
-from harstream.protocol.messages import Message, Publish, Status
+from harstream.protocol.messages import Activity, Files, Message, Publish, Status
 from harstream.streams.slot import Slot
 from harstream.streams.stream import Listener, Stream
 from harstream_adapters import ConnectionPool, conflict
@@ -28,13 +31,14 @@ TAP_TIMEOUT_S = 5
 
 
 class Runtime:
-    def __init__(self, config: Config) -> None:
-        self.config = config
+    def __init__(self, config: Config, config_path: Path) -> None:
+        self.config, self._config_path = config, config_path.absolute()
         self.subscribers: list[Publish] = []
         self.slots: dict[Path, Slot] = {}
         self.streams: dict[str, Stream] = {}
         self.taps: dict[str, Tap] = {}
-        self.jobs = JobQueue(self._on_job, config.learning.patience_s)
+        self.jobs = JobQueue(self._on_job, config.learning.patience_s, self._storing)
+        self.history = HistoryRecorder(Path(config.state_dir, HISTORY), config.history, self._versions)
         self.web_address: str | None = None
         self._batchers: dict[Slot, Batcher] = {}
         self._pool = ConnectionPool()
@@ -53,7 +57,12 @@ class Runtime:
             last_lessons=self.jobs.last_lessons,
             publish=self.config.endpoints.publish,
             web=self.web_address,
+            history_warning=self.history.warning,
         )
+
+    def files(self) -> Files:
+        models = {slot.name: str(path) for path, slot in self.slots.items()}
+        return Files(config=str(self._config_path), state_dir=self.config.state_dir, models=models)
 
     @contextmanager
     def listening(self, name: str, listener: Listener) -> Iterator[None]:
@@ -98,6 +107,7 @@ class Runtime:
         for fault in faults:
             log.error("%s", fault)
         self._apply_recipes(self.config)
+        self.history.start()
 
     async def configure(self, config: Config) -> None:
         """Start and stop what differs, and leave the other streams alone. On an error, all is as before."""
@@ -144,10 +154,29 @@ class Runtime:
             await asyncio.to_thread(self._tunings.save, stream.name, stream.config, chosen)
             self._apply_tuning(stream)
 
+    @asynccontextmanager
+    async def replacing(self, folders: Collection[Path]) -> AsyncIterator[None]:
+        """These model folders and the tunings may be replaced within this. The streams go on serving meanwhile."""
+        slots = [slot for path, slot in self.slots.items() if path in folders]
+        for slot in slots:
+            slot.close()
+        try:
+            yield
+        finally:
+            for slot in slots:
+                slot.current = await asyncio.to_thread(slot.load, _recipe(self.config.models().get(slot.path)))
+            await asyncio.to_thread(self._tunings.load)
+            for stream in self.streams.values():
+                stream.follow_model()
+                self._apply_tuning(stream)
+            for slot in slots:
+                self.publish(slot.state())
+
     async def close(self) -> None:
         await self.jobs.close()
         for name in list(self.streams):
             await self._stop(name)
+        await self.history.close()
         for path in list(self.slots):
             self._release(path)
 
@@ -178,6 +207,19 @@ class Runtime:
         tuning = self._tunings.of(stream.name, stream.config)
         stream.tune(tuning.sensitivity, tuning.occupancy_hold_s)
 
+    def _versions(self) -> dict[Path, int]:
+        return {path: slot.current.number for path, slot in self.slots.items()}
+
+    @asynccontextmanager
+    async def _storing(self, job: Job) -> AsyncIterator[None]:
+        """A `forget` is done only once the history has lost the label too."""
+        await self.history.before_model_change()
+        yield
+        if forgotten := [label for label, new in job.renamed.items() if new is None]:
+            for stream in self.streams.values():
+                stream.follow_model()
+            await self.history.purge(job.slot.name, forgotten)
+
     def _on_job(self, message: Message) -> None:
         """A job may have swapped a model. Streams follow first, so that no client sees the old version's faults."""
         for stream in self.streams.values():
@@ -191,7 +233,13 @@ class Runtime:
 
     def _new(self, name: str, config: StreamConfig) -> Stream:
         slot = self.slots[Path(config.model)]
-        return Stream(name, config, slot, self._batchers[slot], self.publish, self._pool)
+
+        def publish(message: Message) -> None:
+            self.publish(message)
+            if type(message) is not Activity:
+                self.history.record(message, slot.name)
+
+        return Stream(name, config, slot, self._batchers[slot], publish, self._pool)
 
     async def _restart(self, stopped: Stream) -> None:
         await (stream := self._new(stopped.name, stopped.config)).start()

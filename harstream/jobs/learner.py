@@ -9,6 +9,7 @@ import ctypes
 import logging
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractAsyncContextManager
 from functools import partial
 from typing import Any, TypeVar
 
@@ -27,11 +28,12 @@ from harstream_models.classifier import Classifier
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
+Storing = Callable[[Job], AbstractAsyncContextManager[object]]  # Entered around the storing of a job's version.
 
 
 class Learner:
-    def __init__(self, patience_s: float, set_state: Callable[[Job, JobState], None]) -> None:
-        self._patience_s, self._set_state = patience_s, set_state
+    def __init__(self, patience_s: float, set_state: Callable[[Job, JobState], None], storing: Storing) -> None:
+        self._patience_s, self._set_state, self._storing = patience_s, set_state, storing
         self._loop, self._thread = asyncio.get_running_loop(), ThreadPoolExecutor(1, "learner")
         self._queue: asyncio.Queue[Job | None] = asyncio.Queue()  # None only wakes the learner.
         self._closing = False
@@ -109,7 +111,8 @@ class Learner:
             return "cancelled"
         job.committing = True
         writer, swap = slot.writer, self._on_loop(_swap, job, result, classifier)
-        job.version = await self._in_thread(result.store, writer, lambda number: swap(number, writer.unforgotten()))
+        async with self._storing(job):
+            job.version = await self._in_thread(result.store, writer, lambda number: swap(number, writer.unforgotten()))
         return "done"
 
     def _on_progress(self, job: Job, share: float) -> None:

@@ -4,6 +4,7 @@ import logging
 import time
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import nullcontext
 from functools import partial
 from itertools import takewhile
 
@@ -11,7 +12,7 @@ from harstream import limits
 from harstream.errors import USERS_OWN, HarstreamError
 from harstream.jobs.capture import Capture, Origin, Shortfall, too_short
 from harstream.jobs.job import Job, label_key
-from harstream.jobs.learner import Learner
+from harstream.jobs.learner import Learner, Storing
 from harstream.protocol import requests
 from harstream.protocol.messages import JobState, LastLesson, Problem, Publish
 from harstream.protocol.metrics import Histogram
@@ -26,13 +27,13 @@ LOST = Problem("failed", "the daemon was stopped, so the lesson was lost; teach 
 
 
 class JobQueue:
-    def __init__(self, publish: Publish, patience_s: float) -> None:
+    def __init__(self, publish: Publish, patience_s: float, storing: Storing = nullcontext) -> None:
         self.outcomes: Counter[JobState] = Counter()
         self.durations = Histogram(DURATION_BUCKETS_S)
         self._publish = publish
         self._jobs: dict[str, Job] = {}
         self._last_lessons: dict[tuple[str, str | None], Job] = {}  # By model and stream.
-        self._learner = Learner(patience_s, self._set_state)
+        self._learner = Learner(patience_s, self._set_state, storing)
 
     @property
     def open(self) -> list[Job]:

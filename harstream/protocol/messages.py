@@ -151,6 +151,21 @@ class Status(Struct, kw_only=True):
     last_lessons: list[LastLesson] = []
     publish: str
     web: str | None = None
+    history_warning: str | None = None
+
+
+class Files(Struct, kw_only=True):
+    """Where the daemon's data lies on its own machine."""
+
+    config: str
+    state_dir: str
+    models: dict[str, str]
+
+
+class Restored(Struct, kw_only=True):
+    models: dict[str, int] = {}  # The current version of each.
+    history: bool = False
+    replaced: list[str] = []  # Where the files and folders that were there before are kept.
 
 
 class VersionSummary(Struct, kw_only=True):

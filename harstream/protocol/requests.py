@@ -10,6 +10,8 @@ Frame = bytes | bytearray | memoryview
 MAC = r"\A[0-9a-f]{2}(:[0-9a-f]{2}){5}\Z"
 Sensitivity = Annotated[int, Meta(ge=1, le=99)]
 Hold = Annotated[float, Meta(ge=1, le=86_400)]
+Moment = float | Annotated[str, Meta(max_length=100)]  # Unix seconds, or text such as "12h" or "yesterday".
+Int64 = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
 
 
 class Request(Struct, tag_field="command", forbid_unknown_fields=True, omit_defaults=True, kw_only=True):
@@ -136,8 +138,37 @@ class Tune(Request, tag="tune", kw_only=True):
     occupancy_hold_s: Hold | None = None
 
 
+class History(Request, tag="history", kw_only=True):
+    stream: str | None = None
+    label: str | None = None
+    since: Moment | None = None  # By default all that is kept.
+    until: Moment | None = None
+    zone: Annotated[str, Meta(max_length=100)] | None = None  # For local times and days. By default the box's.
+    summary: bool = False  # Totals for each local day, in place of entries.
+    minutes: Annotated[int, Meta(ge=1, le=1440)] | None = None  # With `summary`: totals for slices of each day.
+    limit: Annotated[int, Meta(ge=1, le=limits.HISTORY_ENTRIES)] = 1000  # The newest entries are given.
+    before: tuple[Int64, Int64] | None = None  # The last reply's `earlier`.
+
+
+class ClearHistory(Request, tag="clear_history"):
+    pass
+
+
+class GetFiles(Request, tag="files"):
+    pass
+
+
+class Backup(Request, tag="backup"):
+    """The reply's second frame is the backup."""
+
+
+class Restore(Request, tag="restore"):
+    """The request's second frame is the backup."""
+
+
 Change = Learn | Adapt | Rollback | Rename | SetKnobs | Forget | Import
-AnyRequest = Change | GetStatus | GetJob | Finish | Cancel | Versions | Export | Tap | Tune
+AboutBox = History | ClearHistory | GetFiles | Backup | Restore
+AnyRequest = Change | AboutBox | GetStatus | GetJob | Finish | Cancel | Versions | Export | Tap | Tune
 COMMANDS = sorted(kind.__struct_config__.tag for kind in get_args(AnyRequest))
 
 

@@ -13,10 +13,13 @@ from harstream.store.bundle import MANIFEST, MEMORY, Bundle, DamagedError, gathe
 DIRECTORY_ENTRY = b"PK\x01\x02"
 
 
-def to_archive(bundle: Bundle, *, memory: bool = False) -> bytes:
+def to_archive(bundle: Bundle, *, memory: bool = False, parent: bool = False) -> bytes:
+    """Only a backup keeps the `parent`, whose number means nothing in another folder."""
     files = {name: content for name, content in bundle.files.items() if memory or name != MEMORY}
     checksums = {name: bundle.manifest.sha256[name] for name in files}
-    manifest = msgspec.structs.replace(bundle.manifest, sha256=checksums, parent=None)
+    manifest = msgspec.structs.replace(
+        bundle.manifest, sha256=checksums, parent=bundle.manifest.parent if parent else None
+    )
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:  # Not compressed: weights hardly shrink.
         for name, content in ({MANIFEST: seal(manifest)} | files).items():

@@ -41,11 +41,18 @@ def move(source: Path, target: Path) -> None:
 
 
 def replace(path: Path, content: bytes, mode: int = FILE_MODE) -> None:
+    with replacing(path, mode) as file:
+        file.write(content)
+
+
+@contextmanager
+def replacing(path: Path, mode: int = FILE_MODE) -> Iterator[BinaryIO]:
     """Readers see the old content or the new, never a part."""
     draft = draft_of(path)
     draft.unlink(missing_ok=True)
     try:
-        write(draft, content, mode)
+        with create(draft, mode) as file:
+            yield file
         move(draft, path)
     except BaseException:
         draft.unlink(missing_ok=True)

@@ -163,6 +163,14 @@ class ModelFolder:
         return _read(path) if content is None else content
 
 
+def holds_model(folder: Path) -> bool:
+    """A damaged or unreadable model counts too, because it can be mended."""
+    try:
+        return (folder / INDEX).exists() or any(folder.glob("versions/[0-9]*"))
+    except PermissionError:
+        return True
+
+
 def _read(path: Path) -> bytes | None:
     try:
         return path.read_bytes()

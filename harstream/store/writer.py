@@ -76,6 +76,13 @@ class ModelWriter(ModelFolder):
             self._write_index(replace(index, current=number, versions=tuple(kept), damaged=tuple(damaged)))
         return number
 
+    def restore_version(self, number: int, bundle: Bundle) -> None:
+        """Store a version under its old number, in a folder that nobody uses until `restore_index` has listed it."""
+        self._write_version(number, bundle)
+
+    def restore_index(self, index: Index) -> None:
+        self._write_index(index)
+
     def confirm_purge(self) -> None:
         """What a purge dropped must stay gone after a power cut. What is merely pruned may wait for a later sweep."""
         try:

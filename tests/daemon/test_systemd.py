@@ -167,4 +167,9 @@ def test_all_that_the_daemon_and_its_worker_do_is_within_the_sandbox(tmp_path, s
     os.close(board)
     os.close(port)
     assert not {path for path in written if not path.startswith(places) and not re.fullmatch(OWN, path)}
-    assert {path.name for path in (tmp_path / "state").iterdir()} == {"wrist", "metrics-token"}
+    assert {path.name for path in (tmp_path / "state").iterdir()} == {
+        "wrist",
+        "metrics-token",
+        "history.sqlite",
+        ".history.lock",
+    }

@@ -28,9 +28,12 @@ def seeds():
         {"command": "export", "memory": True},
         {"command": "import", "stream": "wrist"},
         {"command": "versions"},
+        {"command": "history", "stream": "wrist", "label": "a", "since": "12h", "limit": 10, "before": [9, 1]},
+        {"command": "history", "since": 0, "until": "2027-01-31T22:00", "summary": True, "minutes": 60, "zone": "UTC"},
+        {"command": "restore"},
         {"command": "tap", "stream": "wrist"},
     ]
-    frames = [len(one.get("recordings", [])) + (one["command"] == "import") for one in requests]
+    frames = [len(one.get("recordings", [])) + (one["command"] in ("import", "restore")) for one in requests]
     after = b'\n{"command":"job","id":"ID"}\n{"command":"finish"}\n{"command":"tap","id":"ID"}\n{"command":"cancel"}'
     return [json.dumps(one).encode() + b"\0data" * count + after for one, count in zip(requests, frames, strict=True)]
 
@@ -41,10 +44,12 @@ def checker(folder):
     writer = ModelWriter(folder / "wrist")
     writer.commit(small_bundle())
     writer.close()
-    (path := folder / "harstream.toml").write_text(toml({"streams": {"wrist": Sensor().stream(folder / "wrist")}}))
+    (path := folder / "harstream.toml").write_text(
+        toml({"state_dir": folder, "streams": {"wrist": Sensor().stream(folder / "wrist")}})
+    )
 
     async def start():
-        runtime = Runtime(config := load_config(path))
+        runtime = Runtime(config := load_config(path), path)
         await runtime.configure(config)
         return runtime
 

@@ -1,0 +1,1 @@
+"""The whole box in one file, and back: models, history, tuning and configuration."""

@@ -1,0 +1,54 @@
+"""Finds the box that a command is about: its daemon if that is running, and otherwise its files."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from cyclopts import Group, Parameter
+
+from harstream import locations
+from harstream.cli.options import Daemon
+from harstream.client import Client
+
+if TYPE_CHECKING:
+    from harstream.config.places import Places
+
+LOCAL_CONFIG = Path("harstream.toml")
+
+
+@Parameter(name="*", group=Group("Where", sort_key=1))
+@dataclass(frozen=True, kw_only=True)
+class Box(Daemon):
+    config: Path | None = None
+    """The daemon's configuration. Otherwise the running daemon's, ./harstream.toml, then the system's."""
+
+    def running(self) -> Client | None:
+        """A client, unless the daemon is known to be stopped."""
+        if self.control or not self.config:
+            client = Client(self.control, key=self.key)
+            if not _stopped(client.address):
+                return super().client()
+        if self.file().exists() and not _stopped(address := self.places().control):
+            return Daemon(control=address, key=self.key).client()
+        return None
+
+    def file(self) -> Path:
+        """It need not exist."""
+        from harstream.config.places import SYSTEM_CONFIG
+
+        return self.config or next(filter(Path.exists, (LOCAL_CONFIG, SYSTEM_CONFIG)), LOCAL_CONFIG)
+
+    def places(self) -> "Places":
+        """With no configuration, the default ones."""
+        from harstream.config.file import read_config
+        from harstream.config.places import places_in
+
+        path = self.file()
+        return places_in(read_config(path) if path.exists() else "", path)
+
+
+def _stopped(address: str) -> bool:
+    return isinstance(locations.refusal_at(address), FileNotFoundError | ConnectionRefusedError)
+
+
+BOX = Box()

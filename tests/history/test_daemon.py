@@ -1,0 +1,50 @@
+import json
+import signal
+import time
+
+from harness import Daemon, eventually, harstream
+from harstream.history.database import CUT_OFF, KILLED
+
+
+def test_a_daemons_life_is_told_truthfully(tmp_path, model, sensor):
+    daemon, state = Daemon(tmp_path, {"wrist": sensor.stream(model)}), tmp_path / "state"
+
+    def labels():
+        return [one.label for one in daemon.client.history("wrist").entries if one.label]
+
+    with daemon:
+        daemon.windows(sensor, "running", 10)
+        daemon.windows(sensor, "walking", 10)
+        assert daemon.client.wait(daemon.client.rename("running", "jogging")).state == "done"
+        assert labels() == ["jogging", "walking"]
+        archive = daemon.client.backup()
+        daemon.client.tune(sensitivity=70)
+        assert daemon.client.wait(daemon.client.forget("jogging")).state == "done"
+        assert not [
+            path for path in state.iterdir() if b"jogging" in path.read_bytes() or b"running" in path.read_bytes()
+        ]
+
+        restored = daemon.client.restore(archive)
+        assert (restored.models, restored.history) == ({"wrist": 2}, True)
+        assert daemon.windows(sensor, "running", 10)[-1]["label"] == "jogging"
+        assert labels()[:2] == ["jogging", "walking"]
+        eventually(
+            lambda: daemon.client.history(label="jogging").entries[-1].ongoing,
+            while_doing=lambda: sensor.show("running", 5),
+        )
+        daemon.stop(signal.SIGKILL)
+    killed = time.time()
+
+    stopped = json.loads(harstream("history", "--json", "--config", daemon.config).stdout)["entries"]
+    *_, episode = (one for one in stopped if one["label"])
+    assert (episode["label"], episode["reason"], episode["ongoing"]) == ("jogging", CUT_OFF, False)
+    assert (stopped[-1]["reason"], stopped[-1]["start"]) == (KILLED, episode["end"])
+    assert episode["end"] < killed < stopped[-1]["end"]
+    with daemon:
+        assert daemon.client.tune().sensitivity == 70
+        entries = daemon.client.history().entries
+        *_, off = (one for one in entries if one.kind == "daemon")
+        assert (off.reason, off.start, off.end > killed) == (KILLED, episode["end"], True)
+        assert all(one.start >= off.end or (one.end <= off.start and not one.ongoing) for one in entries if one != off)
+        assert daemon.client.history(label="jogging").entries[-1].reason == CUT_OFF
+    assert (state / "history.sqlite").stat().st_mode & 0o777 == 0o640

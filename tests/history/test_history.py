@@ -1,0 +1,329 @@
+"""The recorder and its file, in this process."""
+
+import asyncio
+import csv
+import io
+import resource
+import shutil
+import signal
+import sqlite3
+import time
+from contextlib import closing, contextmanager
+from datetime import datetime
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+import pytest
+
+from harstream.cli.program import app
+from harstream.client import whole_history
+from harstream.config.tables import HistorySettings
+from harstream.errors import HarstreamError
+from harstream.history import query, rows, times
+from harstream.history.database import FORMAT, Database, explaining
+from harstream.history.recorder import HistoryRecorder
+from harstream.protocol.messages import Event, Health, Occupancy
+from harstream.protocol.requests import History
+from harstream.store.folder import ModelFolder
+
+BERLIN = ZoneInfo("Europe/Berlin")
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+
+
+class Clock:
+    def __init__(self, monkeypatch):
+        self.wall = self.steady = datetime(2025, 3, 29, 12, tzinfo=BERLIN).timestamp()
+        monkeypatch.setattr(time, "time", lambda: self.wall)
+        monkeypatch.setattr(time, "monotonic", lambda: self.steady)
+
+    def passes(self, seconds):
+        self.wall, self.steady = self.wall + seconds, self.steady + seconds
+
+
+class Box:
+    """A recorder as the daemon drives it, on a clock that the test moves."""
+
+    def __init__(self, folder, clock, run, model=None, **settings):
+        self.path, self.clock, self.run, self._settings = folder / "history.sqlite", clock, run, settings
+        self._versions = lambda: {model: ModelFolder(model).index().current} if model else {}
+        (folder / "harstream.toml").write_text('state_dir = "."\nendpoints.control = "ipc://none"\n[streams.wrist]')
+        self.start()
+
+    def start(self):
+        async def started():
+            recorder = HistoryRecorder(self.path, HistorySettings(**self._settings), self._versions)
+            recorder.start()
+            return recorder
+
+        self.recorder = self.run(started())
+
+    def stop(self):
+        self.run(self.recorder.close())
+
+    def tell(self, message):
+        self.recorder.record(message, "wrist")
+
+    def health(self, state):
+        self.tell(Health(stream="wrist", state=state, rate_hz=0, reason=None, drift=0, drifted=False))
+
+    def occupied(self, occupied):
+        self.tell(Occupancy(stream="wrist", occupied=occupied, sensitivity=50, occupancy_hold_s=120))
+
+    def episode(self, label, seconds):
+        self.tell(Event("wrist", "start", label, time.time()))
+        self.clock.passes(seconds)
+        self.tell(Event("wrist", "end", label, time.time(), seconds))
+
+    def ask(self, **fields):
+        return self.run(self.recorder.answer(History(**fields), ["wrist"]))
+
+    def told(self, **fields):
+        return [(one.label or one.state, one.end - one.start) for one in self.ask(**fields).entries]
+
+    def traces(self, text):
+        return [path.name for path in self.path.parent.glob("history*") if text.encode() in path.read_bytes()]
+
+
+@pytest.fixture
+def make_box(tmp_path, monkeypatch):
+    with asyncio.Runner() as runner:
+        clock = Clock(monkeypatch)
+        yield lambda folder=tmp_path, **more: Box(folder, clock, runner.run, **more)
+
+
+@pytest.fixture
+def box(make_box):
+    return make_box()
+
+
+def command(*arguments):
+    return app([*map(str, arguments)], exit_on_error=False)
+
+
+def from_file(path, **fields):
+    with explaining(path), closing(Database(path)) as history:
+        return query.answer(history, History(**fields))
+
+
+def test_a_silent_sensor_a_quiet_room_and_a_stopped_daemon_differ(box):
+    box.health("up")
+    box.occupied(False)
+    box.clock.passes(100)
+    box.occupied(None)
+    box.health("down")
+    box.clock.passes(20)
+    box.stop()
+    box.clock.passes(7)
+    while_stopped = from_file(box.path).entries[-1]
+    assert (while_stopped.state, while_stopped.reason, while_stopped.ongoing) == ("off", "it was stopped", True)
+    box.start()
+    assert box.told(stream="wrist") == [("up", 100), ("empty", 100), ("down", 20), ("off", 7)]
+
+
+def test_an_event_keeps_its_confidence_and_an_episode_ends_with_its_signal(box):
+    box.tell(Event("wrist", "start", "Walking", time.time()))
+    box.tell(Event("wrist", "once", "fall", time.time(), confidence=0.9, count=3))
+    box.clock.passes(16)
+    box.tell(Event("wrist", "end", "Walking", time.time(), 10))
+    assert box.told(label=" walking") == [("Walking", 10)]
+    assert [(one.kind, one.confidence, one.count) for one in box.ask(label="fall").entries] == [("event", 0.9, 3)]
+    assert [one.count for one in box.ask(label="fall", summary=True).totals] == [1]
+
+
+def test_days_are_local_and_follow_daylight_saving(box):
+    box.episode("resting", 48 * 3600)
+    days = box.ask(summary=True, zone="Europe/Berlin").totals
+    assert [(one.day, one.seconds / 3600, one.count) for one in days] == [
+        ("2025-03-29", 12, 1),
+        ("2025-03-30", 23, 0),
+        ("2025-03-31", 13, 0),
+    ]
+    hours = box.ask(summary=True, zone="Europe/Berlin", minutes=60, since="yesterday", until="today").totals
+    assert [one.seconds for one in hours] == [3600] * 23
+    autumn = times.periods(*(times.moment(day, 0, BERLIN) for day in ("2027-10-31", "2027-11-01")), BERLIN)
+    assert [(one.end - one.start) / 3600 for one in autumn] == [25]
+
+
+@pytest.mark.parametrize(("text", "hours_ago"), [("12h", 12), (" 90 min", 1.5), ("1D", 24), ("22:00", 14), ("9:00", 3)])
+def test_times_as_people_type_them(text, hours_ago):
+    noon = datetime(2027, 1, 5, 12, tzinfo=BERLIN).timestamp()
+    assert times.moment(text, noon, BERLIN) == noon - 3600 * hours_ago
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"since": "12"},
+        {"since": "25:00"},
+        {"until": 1e300},
+        {"since": "1h", "until": "2h"},
+        {"zone": "../x"},
+        {"stream": "x"},
+    ],
+)
+def test_a_bad_question_is_refused(box, fields):
+    with pytest.raises(HarstreamError) as refusal:
+        box.ask(**fields)
+    assert refusal.value.code in ("bad_request", "not_found")
+
+
+def test_pages_miss_and_repeat_nothing(box, monkeypatch):
+    box.health("up")
+    for number in range(30):
+        box.episode("walking", number % 3)
+    whole = box.ask(since=time.time() - 20.5)
+    assert [one.label or one.state for one in whole.entries[:2]] == ["up", "walking"]
+    assert whole.entries[1].start < whole.since < whole.entries[1].end
+    for limit in (1, 4):
+        monkeypatch.setattr("harstream.limits.HISTORY_ENTRIES", limit)
+        paged = whole_history(lambda ask: box.run(box.recorder.answer(ask, [])), History(since=whole.since))
+        assert paged.entries == whole.entries
+
+
+def test_a_step_of_the_clock_adds_no_time(box):
+    box.health("up")
+    box.clock.passes(10)
+    box.health("up")
+    box.clock.wall += 36_000
+    box.health("up")
+    box.clock.passes(5)
+    assert box.told() == [("up", 10), ("up", 5)]
+
+
+def test_age_and_size_are_bounded(make_box):
+    box = make_box(keep_days=1, max_mb=1)
+    box.health("up")
+    box.episode("old", 10)
+    box.clock.passes(2 * 86_400)
+    assert box.told() == [("up", 86_400)]
+    for _ in range(4):
+        for _ in range(4000):
+            box.episode("walking", 1)
+        box.run(box.recorder.catch_up())
+    assert 2**19 < box.path.stat().st_size <= 2**20
+    assert box.ask().entries[-1].end == time.time()
+
+
+def test_it_can_be_cleared_and_turned_off(make_box):
+    box = make_box()
+    box.health("up")
+    box.episode("private", 10)
+    box.ask()
+    box.run(box.recorder.clear())
+    box.clock.passes(3)
+    assert (box.told(), box.traces("private")) == ([("up", 3)], [])
+    box.stop()
+    off = make_box(keep_days=0)
+    off.episode("private", 10)
+    with pytest.raises(HarstreamError, match="turned off"):
+        off.ask()
+    off.stop()
+    assert not box.path.exists()
+
+
+@contextmanager
+def full_disk(size):
+    before, handler = resource.getrlimit(resource.RLIMIT_FSIZE), signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+        signal.signal(signal.SIGXFSZ, handler)
+
+
+def test_what_a_full_disk_refuses_waits_within_a_bound(box, monkeypatch):
+    monkeypatch.setattr(rows, "MOST_WAITING", 4)
+    box.episode("before", 1)
+    box.ask()
+    for _ in range(5):
+        box.episode("during", 1)
+    with full_disk(1):
+        page = box.ask()
+    assert ([one.label for one in page.entries], "not being written" in page.warning) == (["before"], True)
+    assert box.told() == [("before", 1), ("during", 1), ("during", 1)]
+    assert "gap" in box.recorder.warning
+
+
+@pytest.mark.parametrize("offset", [0, 100, 8192])
+def test_a_damaged_file_is_set_aside(box, offset):
+    box.episode("old", 1)
+    box.stop()
+    with box.path.open("r+b") as file:
+        file.seek(offset)
+        file.write(b"\xff" * 30_000)
+    with pytest.raises(HarstreamError, match="damaged"):
+        from_file(box.path)
+    box.start()
+    box.episode("new", 1)
+    box.run(box.recorder.catch_up())
+    assert "damaged" in box.recorder.warning
+    assert box.told() == [("new", 1)]
+    assert box.path.with_name("history.sqlite.damaged").exists()
+
+
+def test_a_newer_format_is_refused_untouched(box):
+    box.stop()
+    with closing(sqlite3.connect(box.path)) as later:
+        later.execute(f"PRAGMA user_version = {FORMAT + 1}")
+    before = box.path.read_bytes()
+    box.start()
+    with pytest.raises(HarstreamError, match="upgrade"):
+        box.ask()
+    box.stop()
+    assert box.path.read_bytes() == before
+
+
+def test_the_journal_has_the_files_mode(box):
+    box.stop()
+    with closing(Database(box.path)) as history, history.transaction():
+        history.ask_for_rewrite()
+        assert [path.stat().st_mode & 0o777 for path in box.path.parent.glob("history*")] == [0o640, 0o640]
+
+
+def test_it_follows_a_model_that_is_changed_with_no_daemon(make_box, model, tmp_path):
+    (state := tmp_path / "state").mkdir()
+    box = make_box(state, model=model)
+    for _ in range(300):
+        box.episode("walking", 2)
+        box.episode("resting", 1)
+    box.stop()
+
+    def seconds():
+        return {one.label: one.seconds for one in from_file(box.path, summary=True).totals if one.label}
+
+    command("rename", "walking", "散步", "--model", model)
+    assert seconds() == {"散步": 600, "resting": 300}
+    command("rollback", "--model", model)
+    assert seconds() == {"walking": 600, "resting": 300}
+    command("forget", "walking", "--model", shutil.copytree(model, tmp_path / "copy/wrist"))
+    assert "walking" in seconds()
+    shutil.copy(box.path, state / "history.sqlite.damaged")
+    command("forget", "walking", "--model", model)
+    assert (seconds(), box.traces("walking"), box.traces("散步")) == ({"resting": 300}, [], [])
+    changes = [(one.state, one.version) for one in from_file(box.path, until=4e9).entries if one.kind == "model"]
+    assert sorted(changes) == [("forget", 3), ("rename", 2), ("rollback", 1), ("train", 1)]
+
+
+def test_labels_stay_text_in_a_spreadsheet(box, capsys):
+    risky = ["=1+1", "+cmd", "-2", "@x", "007", "1e5", "TRUE", "March 1", "'quoted", "＝1"]
+    plain = ["walking", "招手", 'say "hi", twice', "room 2"]
+    for label in (*risky, *plain, "a;=1+1"):
+        box.episode(label, 1)
+    box.stop()
+    for more in ([], ["--summary"]):
+        command("history", "--csv", "--config", box.path.with_name("harstream.toml"), *more)
+        table = csv.DictReader(io.StringIO(capsys.readouterr().out.removeprefix("\ufeff")))
+        assert {row["label"] for row in table} - {""} == {*(f"'{label}" for label in risky), *plain, "a;'=1+1"}
+
+
+@pytest.mark.parametrize(
+    "fixture", sorted({*FIXTURES.glob("history*"), FIXTURES / f"history{FORMAT}"}), ids=lambda p: p.name
+)
+def test_a_stored_history_opens_whole_and_lives_on(fixture, tmp_path, make_box):
+    shutil.copy(fixture / "history.sqlite", tmp_path)
+    box = make_box(keep_days=3660)
+    box.episode("new", 1)
+    found = {(one.kind, one.label or one.state, one.end - one.start) for one in box.ask(until=1.7e9 + 100).entries}
+    assert found >= {("episode", "散步", 10), ("event", "fall", 0), ("health", "up", 60), ("occupancy", "empty", 60)}
+    assert box.told(label="new") == [("new", 1)]
