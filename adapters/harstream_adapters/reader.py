@@ -26,14 +26,20 @@ class _Chunk(NamedTuple):
 class Reader:
     """Keeps the first bytes until they show their format, so that no row is lost to detection.
 
-    `on_packets` sees the raw packets of a CSI format.
+    `on_packets` sees the raw packets of a CSI format. `tags` names columns of a table, such as a label, that are
+    wanted beside the signal: they are the last channels, and their values index `stats.tag_cells`.
     """
 
-    def __init__(self, settings: SourceSettings, on_packets: Callable[[list[CsiPackets]], None] | None = None) -> None:
+    def __init__(
+        self,
+        settings: SourceSettings,
+        on_packets: Callable[[list[CsiPackets]], None] | None = None,
+        tags: tuple[str, ...] = (),
+    ) -> None:
         self.format: str | None = None
         self.stats = DecodeStats()
         self.clock = Clock(settings.rate, self.stats)
-        self._on_packets = on_packets
+        self._on_packets, self._tags = on_packets, tags
         self._settings = settings
         self._named = settings.format or ("text" if settings.columns else None)
         self._head: list[_Chunk] = []
@@ -113,6 +119,10 @@ class Reader:
         self.format, self._decoder = name, formats.new_decoder(name, self._settings)
         if hasattr(self._decoder, "on_packets"):
             self._decoder.on_packets = self._on_packets
+        if self._tags:
+            if not hasattr(self._decoder, "carry"):
+                raise SensorError(f"there is no column {self._tags[0]!r}, because the format {name} has no columns")
+            self._decoder.carry(self._tags)
         self._decoder.stats.absorb(self.stats)
         self.stats = self._decoder.stats
         self.clock = Clock(self._settings.rate, self.stats)

@@ -49,6 +49,7 @@ class DecodeStats:
     stated_rate_hz: float | None = None  # What a header says, for data with no clock.
     batch_s: float = 0.0  # For a sensor that sends in batches, the usual time between two.
     columns: tuple[str, ...] = ()  # Of a table of text, as the setting would name them.
+    tag_cells: list[str] = field(default_factory=list)  # The texts that the values of a Reader's `tags` stand for.
     notes: list[str] = field(default_factory=list)  # What the user should know, such as a unit that is not stated.
     first_fault: str | None = None  # The place and cause of the first damage, where the format can tell.
 

@@ -13,6 +13,7 @@ class SourceSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_f
     source: str = ""
     format: str | None = None  # Detected when left out.
     columns: tuple[str, ...] | None = None  # For lines that have no header.
+    signal: tuple[str, ...] | None = None  # The channels to take from a table, whatever their names and values suggest.
     units: dict[str, str] = {}  # By sensor, where the data does not state them: {"acc": "g", "time": "ms"}.
     rate: Positive | None = None  # Samples a second, for data with no clock.
     arrays: tuple[str, ...] = ()  # Those to read of a NumPy, MATLAB or JSON file that holds several recordings.

@@ -6,26 +6,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 
+from harstream_common.axes import SENSORS, spellings, words_of
+
 GRAVITY = 9.80665
 # The size of an everyday movement in each unit. Recordings arrive in the first three; arrays may state the others.
 TYPICAL = {"m/s^2": GRAVITY, "rad/s": 2.0, "uT": 50.0, "g": 1.0, "deg/s": math.degrees(2.0)}
 
-_SPELLINGS = {
-    "acc": "a|acc|accl|accel|acceleration|accelerometer",
-    "linacc": "la|(?:lin|linear|user)_?acc(?:el|eleration)?",
-    "gyro": "g|w|gyr|gyro|gyroscope|rotation_?rate|angular_?velocity",
-    "gravity": "grav|gravity",
-    "mag": "m|mag|magn|magnetometer|magnetic_?field",
-}
-_SENSOR = "(?P<sensor>" + "|".join(_SPELLINGS.values()) + ")"
-_AXIS = re.compile(r"(?:(?P<place>.+)_)?(?P<sensor>acc|linacc|gyro|mag|gravity)_(?P<axis>[xyz])")
-# These are slow to compile and most streams never need them, so they are compiled on first use.
-_PLAIN_AXES = (
-    rf"(?:(?P<place>.+?)_)??{_SENSOR}_?(?P<axis>[xyz])",
-    rf"(?:(?P<place>.+?)_)??(?P<axis>[xyz])_?{_SENSOR}",
-)
+_AXIS = re.compile(rf"(?:(?P<place>.+)_)?(?P<sensor>{'|'.join(SENSORS)})_(?P<axis>[xyz])")
 _UNIT = re.compile(r"(?P<stem>.*?)(?: ?[(\[](?P<unit>[^()\[\]]*)[)\]])?", re.DOTALL)
-_WORD_BREAK = re.compile(r"[\W_]+|(?<=[a-z])(?=[A-Z])")
 _SUBCARRIER = re.compile(r"(?P<link>(?:(?P<receiver>.+)_)?rx\d+_tx\d+|.+)_tone-?\d+ \(dB\)")
 _RSSI = re.compile(r"(?:(?P<receiver>.+)_)?rssi \(dBm\)")
 
@@ -137,9 +125,7 @@ def stem_and_unit(name: str) -> tuple[str, str]:
 def _axis(name: str) -> tuple[str, str, str, str] | None:
     """The place, sensor, unit and axis of a name as recordings have it, or of a plain one such as `ax` or `Acc X`."""
     stem, unit = stem_and_unit(name)
-    words = _WORD_BREAK.sub("_", stem).strip("_").casefold()
-    match = _AXIS.fullmatch(stem) or re.fullmatch(_PLAIN_AXES[0], words) or re.fullmatch(_PLAIN_AXES[1], words)
-    if not match:
-        return None
-    sensor = next(sensor for sensor, spellings in _SPELLINGS.items() if re.fullmatch(spellings, match["sensor"]))
-    return match["place"] or "", sensor, unit, match["axis"]
+    if match := _AXIS.fullmatch(stem):
+        return match["place"] or "", match["sensor"], unit, match["axis"]
+    found = next((one for one in spellings(words_of(stem)) if one.sensor and not one.suffix), None)
+    return (found.place, found.sensor, unit, found.axis) if found else None

@@ -71,6 +71,8 @@ class Layout:
     """The data's format. Detected when left out."""
     columns: str | None = None
     """Column names for lines with no header, as in "time (s),acc_x (g),acc_y (g),acc_z (g)"."""
+    signal: str | None = None
+    """The channels to take from a table, whatever their values suggest, as in acc_x,column_7,sub_0..sub_63."""
     units: str | None = None
     """Units that the data does not state, as in acc=g,gyro=deg/s,time=ms."""
     arrays: str | None = None
@@ -91,6 +93,7 @@ class Layout:
         given = {
             "format": self.format,
             "columns": self.columns and [column.strip() for column in self.columns.split(",")],
+            "signal": self.signal and [channel.strip() for channel in self.signal.split(",")],
             "units": {sensor.strip(): unit.strip() for sensor, _, unit in pairs},
             "arrays": self.arrays and [name.strip() for name in self.arrays.split(",")],
             "mac": self.mac,

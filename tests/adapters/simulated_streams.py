@@ -71,7 +71,7 @@ def _picoscenes(n, tones, rx, **options):
 
 
 def _motion(n):
-    return np.random.default_rng(n).normal(0, 3, 6).round(3).tolist()
+    return np.random.default_rng(n).normal([0, 0, 9.8, 0, 0, 0], 3).round(3).tolist()
 
 
 def _row(n, separator=",", end="\n"):

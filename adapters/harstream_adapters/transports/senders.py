@@ -243,7 +243,7 @@ class SenderSelector:
     def _under_known_names(self, new: Peer, old: Peer, message: Message) -> list[Samples]:
         """A board that changes its address without a restart does not print its header again."""
         columns, known = new.reader.stats.columns, old.reader.stats.columns
-        if not old.latest or len(columns) != len(known) or columns == known or not columns[-1].startswith("column_"):
+        if not old.latest or len(columns) != len(known) or columns == known or "column_" not in "".join(columns):
             return []
         named = Peer(new.address, self.intake.new_reader(replace(self.intake.settings, columns=known)))
         if not (runs := self._decode(named, message)) or runs[0].channels != old.latest.channels:

@@ -8,20 +8,11 @@ from harstream_adapters.formats.imu.names import Column, sensor_named
 from harstream_adapters.formats.imu.units import size_of
 from harstream_adapters.settings import SourceSettings
 
-_STATED_RATE = re.compile(
-    r"(?i)(?:(?:sampl(?:e|ing)|update|output|data)[ _]?(?:rate|frequency)|^\W*rate|\bodr)"
-    r"\W{1,6}(\d{1,6}(?:[.,]\d+)?)\W{0,2}hz"
-)
 # Beside axes, these only describe or repeat them.
 _BESIDE_AXES = re.compile(
     r"(?i)status|accuracy|n|tgf|gftotal|absolute (?:acceleration|field)? ?\(.*|year|month|day|utc_\w+|battery.*"
 )
 _SENSOR_LOGGER = {"accelerometer": "linacc", "totalacceleration": "acc", "accelerometeruncalibrated": "acc"}
-
-
-def stated_rate_hz(preamble: Sequence[str]) -> float | None:
-    rates = {float(match[1].replace(",", ".")) for line in preamble if (match := _STATED_RATE.search(line))}
-    return rates.pop() if len(rates) == 1 and 0 not in rates else None
 
 
 def names_from_tag(row: Sequence[str]) -> list[str]:

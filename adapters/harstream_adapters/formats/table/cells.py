@@ -8,6 +8,10 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from itertools import chain
 
+from harstream_adapters.formats.imu.units import is_unit, size_of
+
+Cell = float | str  # A number, or the text that is none. A number written with no fraction is an int.
+
 SEPARATORS = ("\t", ";", "|", ",", " ")  # The comma comes late, because it may be the decimal mark.
 DAY_S = 86_400.0
 
@@ -18,6 +22,7 @@ _LISTED = re.compile(r"\s*[(\[{]([-+\d\s.,eE]++)[)\]}],?\s*")  # As Python print
 _NUMERIC = re.compile(r"[-+]?[\d.,]*\d(?:[eE][-+]?\d+)?")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([., '])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
 _TIME_OF_DAY = re.compile(r"(?:\S+(?: \w+ \d{4})?,?[ T_])?(\d\d?):(\d\d)(?::(\d\d)(?:[.,:](\d{1,9}))?)? ?([AaPp][Mm])?")
+_WITH_UNIT = re.compile(r"[-+]?\d[\d.,]*+(?:[eE][-+]?\d+)? ?([^\d\s.,:][^\s,:]{0,11})")
 _ISO = re.compile(r"\d{4}([-/])\d\d\1\d\d[ T]\d")
 
 
@@ -27,7 +32,9 @@ def undecorate(line: str) -> str:
 
 
 def split(line: str, separator: str) -> list[str]:
-    """The cells, without the empty ones at the end."""
+    """The cells, without the empty ones at the end, and without a semicolon that only ends the row."""
+    if separator != ";":
+        line = line.rstrip().removesuffix(";")
     if '"' in line:
         try:
             cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
@@ -63,6 +70,17 @@ def number(cell: str, decimal_mark: str | None = None) -> float | None:
     return None
 
 
+def value(cell: str, decimal_mark: str | None = None) -> Cell:
+    if (found := number(cell, decimal_mark)) is None:
+        return cell
+    return int(found) if len(cell) < 16 and cell.lstrip("-").isdigit() else found
+
+
+def unit_in(cell: str) -> str:
+    """The unit of a cell such as "20.0 ms", or nothing."""
+    return match[1] if (match := _WITH_UNIT.fullmatch(cell)) and is_unit(match[1]) else ""
+
+
 def decimal_mark_of(rows: Sequence[Sequence[str]], separator: str) -> str | None:
     """The mark that the cells show beyond doubt, which "1,234" alone does not."""
     for cell in chain.from_iterable(rows):
@@ -94,6 +112,12 @@ def moment(cell: str) -> tuple[float, float | None] | None:
         if match[5]:
             hours = hours % 12 + (12 if match[5].lower() == "pm" else 0)
         return hours * 3600 + int(match[2]) * 60 + float(f"{match[3] or 0}.{match[4] or 0}"), DAY_S
+    if (
+        (unit := unit_in(cell))
+        and (size := size_of(unit, "time"))
+        and (count := number(cell.removesuffix(unit))) is not None
+    ):
+        return count * size, None
     return None
 
 

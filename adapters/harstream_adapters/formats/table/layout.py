@@ -1,7 +1,7 @@
 """Finds a text's layout: where its rows begin, how they are written, and which line above them is the header."""
 
 import re
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
@@ -9,16 +9,20 @@ from typing import NamedTuple
 from harstream_adapters.formats.imu import conventions
 from harstream_adapters.formats.imu.names import parse_name, sensor_named
 from harstream_adapters.formats.imu.units import is_unit
-from harstream_adapters.formats.table import cells
-from harstream_adapters.formats.table.plan import Cell, ColumnPlan, needs_more_rows
+from harstream_adapters.formats.table import banner, cells
+from harstream_adapters.formats.table.cells import Cell
+from harstream_adapters.formats.table.plan import SAMPLE_ROWS, ColumnPlan, needs_more_rows
+from harstream_adapters.formats.table.roles import ENOUGH_ROWS, FEWEST_ROWS
 from harstream_adapters.formats.table.rows import Pairs, Table, named_values
+from harstream_adapters.formats.table.tags import Tags
 from harstream_adapters.samples import DecodeStats
 from harstream_adapters.settings import SourceSettings
 
 MAX_COLUMNS = 4096
-_MEMORY_LINES = 128
-_SAMPLE_ROWS = 4  # Enough to tell rows from a banner, a column of text from a gap, and a clock's step.
-_CONVINCING_ROWS = 16  # Enough to overturn a layout, or to show that a column without a name only counts.
+_MEMORY_LINES = 640
+_CONVINCING_ROWS = 16  # Enough to overturn a layout.
+_NEAR_LINES = 8  # A header further above its rows must name a motion sensor's columns.
+_CHECKPOINTS = (1, SAMPLE_ROWS, FEWEST_ROWS, ENOUGH_ROWS)  # Judging the rows anew after each one would be slow.
 _MAX_SAMPLE_LINES = 8  # Over which one sample of named values may be spread.
 
 Layout = Table | Pairs
@@ -54,7 +58,9 @@ def _classify(number: int, text: str, configured_width: int) -> Line:
 
 
 def _count_data(found: Sequence[str]) -> int:
-    return sum(cells.number(cell) is not None or cells.moment(cell) is not None for cell in found if cell)
+    return sum(
+        cells.number(cell) is not None or bool(cells.moment(cell) or cells.unit_in(cell)) for cell in found if cell
+    )
 
 
 def _names_motion(names: Sequence[str]) -> bool:
@@ -71,7 +77,7 @@ def is_new_header(text: str, current: tuple[str, ...]) -> bool:
 
 def _split_names(text: str, row: Line) -> list[str] | None:
     """The line's cells, if they can be the names of the row's columns."""
-    text = re.sub(r"^\s*(?:#|//|%)\s*(?=[^\s,;])", "", text)
+    text = re.sub(r"(?i)^\s*(?:#+|//|%)\s*(?:(?:columns?|fields?|format|header)\s*[:=]\s*)?(?=[^\s,;])", "", text)
     # The row's last cells may be empty, so there may be more names than cells.
     room = row.text.count(row.separator) + 1 if row.separator != " " else len(row.cells)
     for separator in dict.fromkeys((row.separator, *cells.SEPARATORS)):
@@ -79,7 +85,12 @@ def _split_names(text: str, row: Line) -> list[str] | None:
             names = re.findall(r"\S+(?: +[(\[][^)\]]*[)\]])?", text)  # A unit in brackets stays with its name.
         else:
             names = cells.split(text, separator)
-        if not len(row.cells) <= len(names) <= room or 2 * _count_data(names) >= len(names):
+        if 2 * _count_data(names) >= len(names):
+            continue
+        # A spreadsheet pads the header to the width of any notes and formulas that stand beside the table.
+        if separator != " " and text.count(separator) + 1 == room > len(names) + 1 and _names_motion(names):
+            return [name or "-" for name in names] + ["-"] * (room - len(names))
+        if not len(row.cells) <= len(names) <= room:
             continue
         alike = separator == row.separator
         if (alike and separator != " " and len(names) > 1) or _names_motion(names):
@@ -91,9 +102,14 @@ def _split_names(text: str, row: Line) -> list[str] | None:
 
 
 def _header_above(above: list[str], row: Line) -> tuple[list[str] | None, list[str]]:
-    """The column names, and the lines before them. Units or axes may have a row of their own."""
-    for at in range(len(above) - 1, max(-1, len(above) - 9), -1):
+    """The column names, and the other lines. Units or axes may have a row of their own."""
+    for at in reversed(range(len(above))):
+        far = len(above) - at > _NEAR_LINES
+        if far and not above[at].lstrip().startswith(("#", "//", "%")):
+            break
         if not any(map(str.isalpha, above[at])) or not (names := _split_names(above[at], row)):
+            continue
+        if far and not _names_motion(names):
             continue
         upper = cells.split(above[at - 1], row.separator) if at else []
         if 0 < len(upper) <= len(names) and not _count_data(upper):
@@ -105,7 +121,7 @@ def _header_above(above: list[str], row: Line) -> tuple[list[str] | None, list[s
                 return names, above[: at - 1]
             if any(upper[1:]) and sum(c.role == "axis" and not c.sensor for c in map(parse_name, names)) >= 3:
                 return _join_groups(upper, names), above[: at - 1]
-        return names, above[:at]
+        return names, above[:at] + above[at + 1 :]
     return None, above
 
 
@@ -133,6 +149,9 @@ class LayoutDetector:
         self._rows: list[Line] = []  # The latest lines that look like rows of one table.
         self._header: list[str] | None = None
         self._preamble: list[str] = []
+        self._strays = 0  # Rows in a row that do not fit those.
+        self.tags: Tags | None = None
+        self.has_rows = False  # The lines are a table or named values, though their columns may still be in doubt.
         self._shape = "", 0  # The separator and width of the table last found.
         self.has_layout = False  # Another layout has held so far, and damage must not pass for a new one.
 
@@ -146,16 +165,27 @@ class LayoutDetector:
 
     def add(self, number: int, text: str) -> Found | None:
         line = _classify(number, text, len(self._settings.columns or ()))
+        if line.separator and self._rows and self.has_rows and not self.has_layout and not self._continues(line):
+            self._strays += 1
+            if self._strays < _CONVINCING_ROWS:  # It is one damaged row among those that are being judged.
+                line = Line(number, text)
+        elif line.separator:
+            self._strays = 0
         if line.separator and not (self._rows and self._continues(line)):
+            self.has_rows = False
             self._rows = []
             self._header, self._preamble = _header_above(self.texts, line)
         self._lines.append(line)
         if line.named:
             return self._find_pairs(ended=False)
         if line.separator:
-            self._rows = [*self._rows[-_CONVINCING_ROWS:], line]
+            self._rows = [*self._rows[-ENOUGH_ROWS:], line]
+            if len(self._rows) == 2 and (rate := banner.rate_in_rows(self._rows[0].cells, line.cells)):
+                self._stats.stated_rate_hz = rate
+                self._rows = []
+                return None
             return self._find_table(ended=False)
-        if self._rows and not self._header:
+        if self._rows and not self._header and not (self.has_rows and not self.has_layout):
             self._rows = []
         return None
 
@@ -178,35 +208,55 @@ class LayoutDetector:
         if complaint := self._complaint(first, width):
             self._stats.first_fault = self._stats.first_fault or f"line {first.number}: {complaint}"
             return None
-        mark = cells.decimal_mark_of([row.cells for row in self._rows], first.separator)
-        rows = [[*(_value(cell, mark) for cell in row.cells), *[""] * (width - len(row.cells))] for row in self._rows]
-        # Sensors have three axes each, so one column beyond those may be a counter.
-        counts = not names and width > 1 and width % 3 == 1 and _only_counts([row[0] for row in rows])
         familiar = _names_motion(self._header or ())
-        if counts or (self.has_layout and not familiar):
+        if self.has_layout and not familiar:
             needed = _CONVINCING_ROWS
-        elif not (configured or familiar) or (not mark and re.search("[.,]", "".join(first.cells))):
-            needed = _SAMPLE_ROWS
         else:
-            needed = _SAMPLE_ROWS if needs_more_rows(names, rows[0], self._settings) else 1
-        if len(rows) < needed and not (ended and (names or len(rows) > 1)):
+            marked = cells.decimal_mark_of([first.cells], first.separator) or not re.search(
+                "[.,]", "".join(first.cells)
+            )
+            needed = 1 if (configured or familiar) and marked else SAMPLE_ROWS
+        count = len(self._rows)
+        if count < needed and not (ended and (names or count > 1)):
             return None
-        if not names:
+        self.has_rows = True
+        ended = ended or self._is_oldest(first.number)
+        if not (ended or count in _CHECKPOINTS):
+            return None
+        names = names or [f"column_{index + 1}" for index in range(width)]
+        names[0] = names[0] or "-"  # An index, as pandas writes it.
+        texts, suffixes = _without_units([[*row.cells, *[""] * (width - len(row.cells))] for row in self._rows])
+        mark = cells.decimal_mark_of(texts, first.separator)
+        rows = [[cells.value(cell, mark) for cell in row] for row in texts]
+        names = [
+            f"{n} ({suffixes[at]})" if at in suffixes and not parse_name(n).unit else n for at, n in enumerate(names)
+        ]
+        if not (plan := self._plan(names, rows, self._preamble, ended)):
+            return None
+        if "column_" in "".join(plan.as_setting):
             self._stats.note(
                 'The columns have no names. Give them with `columns`, as in ["time (ms)", "acc_x (g)", ...].'
             )
-            names = [f"column_{index + 1}" for index in range(width)]
-            if counts and len(rows) >= _CONVINCING_ROWS:
-                self._stats.note("The first column only counts up, so it is not used. Name it to make it the clock.")
-                names[0] = "-"
-        names[0] = names[0] or "-"  # An index, as pandas writes it.
-        plan = ColumnPlan(names, rows, self._preamble, self._settings, self._stats)
-        if not plan.channels:
-            cause = f"none of the columns {', '.join(names)[:200]} is a signal; counters, times and labels are left out"
-            self._stats.first_fault = self._stats.first_fault or cause
+        self._shape, self._stats.columns = (first.separator, width), plan.as_setting
+        return self._found(Table(plan, first.separator, mark, first.text, suffixes), first.number)
+
+    def _plan(self, names: list[str], rows: list[list[Cell]], preamble: list[str], ended: bool) -> ColumnPlan | None:
+        """None while more rows are needed, or if no column is a signal."""
+        settings, judge = self._settings, not self._settings.columns
+        if not ended and needs_more_rows(names, rows, preamble, settings, judge=judge):
             return None
-        self._shape, self._stats.columns = (first.separator, width), tuple(names)
-        return self._found(Table(plan, first.separator, mark, first.text), first.number)
+        plan = ColumnPlan(names, rows, preamble, settings, self._stats, self.tags, judge=judge)
+        if plan.channels:
+            return plan
+        cause = "in `signal`" if settings.signal else "a signal; counters, times and labels are left out"
+        self._stats.first_fault = self._stats.first_fault or f"none of the columns {', '.join(names)[:200]} is {cause}"
+        if len(self._lines) == _MEMORY_LINES:
+            self._lines.clear()
+        return None
+
+    def _is_oldest(self, number: int) -> bool:
+        """Whether the next line would push this one out of memory."""
+        return len(self._lines) == _MEMORY_LINES and self._lines[0].number >= number
 
     def _complaint(self, first: Line, width: int) -> str | None:
         if (configured := self._settings.columns) and len(configured) != width:
@@ -225,7 +275,9 @@ class LayoutDetector:
         """A sample is the lines from one set of names until that set comes again."""
         lines = [line for line in self._lines if line.named]
         shapes = [frozenset(key.casefold() for key in line.named or ()) for line in lines]
-        starts = [index for index, shape in enumerate(shapes) if shape == shapes[-1]]
+        counts = Counter(shapes)
+        opening = next((shape for shape in shapes if counts[shape] >= counts[shapes[-1]] > 1), None)
+        starts = [index for index, shape in enumerate(shapes) if shape == opening]
         if len(starts) < 2 or starts[-1] - starts[-2] > _MAX_SAMPLE_LINES:
             if not (ended and lines and _names_motion(list(shapes[-1]))):
                 return None
@@ -240,23 +292,33 @@ class LayoutDetector:
         if len(names) != len(keys) or len(keys) > MAX_COLUMNS:
             self._stats.first_fault = f"line {lines[-1].number}: {len(keys)} values, but `columns` names {len(names)}"
             return None
-        doubtful = not _names_motion(names) or needs_more_rows(names, rows[0], self._settings)
-        if len(rows) < (_CONVINCING_ROWS if self.has_layout else _SAMPLE_ROWS if doubtful else 1) and not ended:
+        needed = _CONVINCING_ROWS if self.has_layout else 1 if _names_motion(names) else SAMPLE_ROWS
+        if len(rows) < needed and not ended:
             return None
+        self.has_rows = any(not isinstance(cell, str) for cell in rows[-1])
         first = lines[starts[0]].number
-        preamble = [line.text for line in self._lines if line.number < first]
-        plan = ColumnPlan(names, rows, preamble, self._settings, self._stats)
-        return self._found(Pairs(plan, keys, lines[-1].text), first) if plan.channels else None
+        ended = ended or self._is_oldest(first)
+        if not (ended or len(rows) in _CHECKPOINTS):
+            return None
+        plan = self._plan(names, rows, [line.text for line in self._lines if line.number < first], ended)
+        return self._found(Pairs(plan, keys, lines[-1].text), first) if plan else None
 
     def _found(self, layout: Layout, first_row: int) -> Found:
+        if not self.has_layout:  # Later, the layout before has counted them.
+            before = (line for line in self._lines if line.number < first_row and line.cells)
+            others = sum(len(line.cells) > 2 and _count_data(line.cells) == len(line.cells) for line in before)
+            if others > 2:  # A capture begins inside a row, and a logger may state its start and its rate.
+                self._stats.dropped["damaged"] += others
+                self._stats.first_fault = f"{others} rows before line {first_row} have another number of values"
         rows = [(line.number, line.text) for line in self._lines if line.number >= first_row]
         return Found(layout, rows, [line.text for line in self._lines if line.number < first_row])
 
 
-def _value(cell: str, mark: str | None = None) -> Cell:
-    return cell if (value := cells.number(cell, mark)) is None else value
-
-
-def _only_counts(values: list[Cell]) -> bool:
-    steps = [b - a for a, b in pairwise(values) if isinstance(a, float) and isinstance(b, float)]
-    return len(steps) == len(values) - 1 and all(0 < step <= 4 * min(steps) for step in steps)
+def _without_units(rows: list[list[str]]) -> tuple[list[list[str]], dict[int, str]]:
+    """The rows without the unit that a column repeats in each cell, and those units. A time keeps its own."""
+    suffixes = {}
+    for index, column in enumerate(zip(*rows, strict=True)):
+        unit = cells.unit_in(first := next(filter(None, column), ""))
+        if unit and not cells.moment(first) and all(cell.endswith(unit) or cells.is_missing(cell) for cell in column):
+            suffixes[index] = unit
+    return [[cell.removesuffix(suffixes.get(at, "")).strip() for at, cell in enumerate(row)] for row in rows], suffixes

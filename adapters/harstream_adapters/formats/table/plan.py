@@ -1,11 +1,10 @@
 """Which of a table's columns are the clock and the channels, and how to bring them to our names and units."""
 
 import math
-import statistics
+import re
 from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -13,16 +12,17 @@ from numpy.typing import NDArray
 
 from harstream_adapters.formats.imu import conventions, units
 from harstream_adapters.formats.imu.names import Column, parse_name
-from harstream_adapters.formats.table import cells
+from harstream_adapters.formats.table import banner, cells, roles
+from harstream_adapters.formats.table.cells import Cell
+from harstream_adapters.formats.table.clocks import MAX_STAMP, TIME_UNITS, ClockColumn, choose_clock
+from harstream_adapters.formats.table.tags import Tags
 from harstream_adapters.samples import DecodeStats, Rows
 from harstream_adapters.settings import SourceSettings
 
 MAX_VALUE = 1e15  # Squares of such values still add up in float32.
-_MAX_STAMP = 1e19
-_EPOCH_S = (1e9, 4e9)  # The years 2001 to 2096.
-_TIME_UNITS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
-
-Cell = float | str  # A number, or the text that is none.
+_UNUSED = "Not used as signal: "
+_RANGE = re.compile(r"(.*?)(\d{1,4})\.\.\1(\d{1,4})")
+SAMPLE_ROWS = 4  # Enough to tell rows from a banner, a column of text from a gap, and a clock's step.
 
 
 class _Channel(NamedTuple):
@@ -32,15 +32,8 @@ class _Channel(NamedTuple):
     limit: float = MAX_VALUE
 
 
-class _Clock(NamedTuple):
-    column: int
-    scale: float
-    period_s: float | None = None
-    written: bool = False  # As text, such as 2024-01-02T10:00:00.
-
-
 class ColumnPlan:
-    """Made from the names and the first rows."""
+    """Made from the names and the first rows. `judge` lets the values overrule names that the user did not give."""
 
     def __init__(
         self,
@@ -49,26 +42,47 @@ class ColumnPlan:
         preamble: Sequence[str],
         settings: SourceSettings,
         stats: DecodeStats,
+        tags: Tags | None = None,
+        *,
+        judge: bool = False,
     ) -> None:
-        self._stats = stats
-        columns = conventions.apply_conventions([parse_name(name) for name in names], preamble, settings)
+        self._stats, self.names, self.tags = stats, tuple(names), tags
+        self.tagged = tags.among(names) if tags else []
         table = list(zip(*rows, strict=True))
+        plain = _plain_columns(names, preamble, settings, self.tagged)
+        columns, notes = list(roles.by_names(plain)), list[str]()
+        if judge and len(rows) >= roles.FEWEST_ROWS:
+            columns, notes = roles.by_values(columns, table, settings)
         numeric = tuple(_is_numeric(column, values) for column, values in zip(columns, table, strict=True))
-        channels, notes = _choose_channels(tuple(columns), numeric, tuple(settings.units.items()))
-        for note in notes:
+        if judge:
+            columns = roles.by_file_name(columns, numeric, settings)
+        configured = tuple(settings.units.items())
+        channels, remarks = _choose_channels(tuple(columns), numeric, configured)
+        if settings.signal:
+            plainly = _choose_channels(plain, (True,) * len(plain), configured)[0]
+            channels, notes = _wanted_channels(settings, roles.by_names(plain), [*channels, *plainly], self.tagged)
+            taken = {channel.column for channel in channels}
+            columns = [
+                c._replace(role="other") if at in taken and c.role == "time" else c for at, c in enumerate(columns)
+            ]
+            remarks = [remark for remark in remarks if not remark.startswith(_UNUSED)]
+        for note in (*notes, *remarks):
             stats.note(note)
-        stats.stated_rate_hz = conventions.stated_rate_hz(preamble) or stats.stated_rate_hz
-        self._clock = _choose_clock(columns, table, settings, stats)
-        self.names = tuple(names)
+        stats.stated_rate_hz = banner.stated_rate_hz(preamble) or stats.stated_rate_hz
+        table = [() if at in self.tagged else values for at, values in enumerate(table)]
+        self._clock = choose_clock(columns, table, settings, stats)
+        self.as_setting = _as_setting(columns, channels, self._clock)
+        if channels and tags:
+            channels = [*channels, *map(_Channel, self.tagged, tags.channels)]
         self.channels = tuple(channel.name for channel in channels)
-        # The columns that `rows` takes, in its order: the channels, then the clock.
+        # The columns that `rows` takes, in its order: the channels, the tags, then the clock.
         self.used = [channel.column for channel in channels]
         self.written_clock = self._clock.column if self._clock and self._clock.written else None
         scale, limit = [channel.scale for channel in channels], [channel.limit for channel in channels]
         if self._clock:
             self.used.append(self._clock.column)
             scale.append(self._clock.scale)
-            limit.append(_MAX_STAMP)
+            limit.append(MAX_STAMP)
         self._scale, self._limit = np.array([scale]), np.array([limit])
 
     def rows(self, table: NDArray[np.float64]) -> list[Rows]:
@@ -78,8 +92,12 @@ class ColumnPlan:
             not_finite = int(np.count_nonzero(~np.isfinite(unsound).all(axis=1)))
             self._stats.dropped += Counter(not_finite=not_finite, absurd=len(unsound) - not_finite)
             if not self._stats.first_fault:
-                name = self.names[self.used[int(np.argwhere(~sound)[0, 1])]]
-                self._stats.first_fault = f"column {name!r} has values that are missing, infinite or absurdly large"
+                place = int(np.argwhere(~sound)[0, 1])
+                name = self.names[self.used[place]]
+                fix = "; to do without it, name the others with `signal`" if place < len(self.channels) else ""
+                self._stats.first_fault = (
+                    f"column {name!r} has values that are missing, infinite or absurdly large{fix}"
+                )
             if not len(table := table[sound.all(axis=1)]):
                 return []
         self._stats.packets += len(table)
@@ -89,13 +107,43 @@ class ColumnPlan:
         return [Rows(self.channels, table.astype(np.float32), None)]
 
 
-def needs_more_rows(names: Sequence[str], row: list[Cell], settings: SourceSettings) -> bool:
-    """Whether one row leaves open which columns hold numbers, or the clock's unit."""
-    columns = [parse_name(name) for name in names]
-    if any(isinstance(cell, str) and c.role in ("axis", "other") for c, cell in zip(columns, row, strict=True)):
-        return True
-    clocks = [c for c, cell in zip(columns, row, strict=True) if c.role == "time" and not isinstance(cell, str)]
-    return bool(clocks) and "time" not in settings.units and not any(units.size_of(c.unit, "time") for c in clocks)
+def _plain_columns(
+    names: Sequence[str], preamble: Sequence[str], settings: SourceSettings, tagged: Sequence[int] = ()
+) -> tuple[Column, ...]:
+    columns = [Column("-", "bookkeeping") if at in tagged else parse_name(name) for at, name in enumerate(names)]
+    return tuple(conventions.apply_conventions(columns, preamble, settings))
+
+
+def needs_more_rows(
+    names: Sequence[str], rows: list[list[Cell]], preamble: Sequence[str], settings: SourceSettings, *, judge: bool
+) -> bool:
+    """Whether the rows so far leave open which columns are signal, which is the clock, or the clock's unit."""
+    if len(rows) >= roles.ENOUGH_ROWS:
+        return False
+    columns, table = roles.by_names(_plain_columns(names, preamble, settings)), list(zip(*rows, strict=True))
+    clocks = [(c, values) for c, values in zip(columns, table, strict=True) if c.role == "time"]
+    if len(rows) < SAMPLE_ROWS:
+        for column, cell in zip(columns, rows[0], strict=True):
+            # A magnetometer is often slower than the other sensors, and leaves its cells empty.
+            if judge and (column.role == "other" or (column.sensor == "mag" and len(names) > 5)):
+                return True
+            if column.role in ("axis", "other") and (isinstance(cell, str) or math.isnan(cell)):
+                return True
+        if len(clocks) > 1:
+            return True
+        for column, (first, *_) in clocks:
+            if isinstance(first, str):
+                if not cells.moment(first):
+                    return True
+            elif math.isnan(first) or not ("time" in settings.units or units.size_of(column.unit, "time")):
+                return True
+    elif any(not c.unit and len(set(values)) == 1 and not isinstance(values[0], str) for c, values in clocks[:1]):
+        return True  # The clock has not ticked yet, so its step is unknown.
+    if not judge or (judged := roles.by_values(columns, table, settings)[0]) == list(columns):
+        return False
+    # A count before whole sensors of three axes is so usual that fewer rows are enough to show it.
+    usual = len(names) in (4, 7, 10) and roles.is_unnamed(judged[0]) and judged[0].guessed
+    return not (usual and len(rows) >= roles.FEWEST_ROWS)
 
 
 def _is_numeric(column: Column, values: Sequence[Cell]) -> bool:
@@ -131,8 +179,40 @@ def _choose_channels(
     channels = [c if uses[c.name] == 1 else c._replace(name=f"{c.name} #{c.column + 1}") for c in channels]
     notes = [_unit_note(sensor, columns) for sensor in dict.fromkeys(unitless)]
     if ignored:
-        notes.append(f"Not used as signal: {', '.join(ignored)}.")
+        notes.append(f"{_UNUSED}{', '.join(ignored)}.")
     return channels, notes
+
+
+def _wanted_channels(
+    settings: SourceSettings, columns: Sequence[Column], usual: list[_Channel], tagged: list[int]
+) -> tuple[list[_Channel], list[str]]:
+    """The channels that `signal` names, each from the column that can be read as it, and a note on any other."""
+    offered = [*usual, *(_Channel(at, name) for at, c in enumerate(columns) for name in (c.name, f"column_{at + 1}"))]
+    for at, column in enumerate(columns):
+        if column.axis and column.sensor in ("", "acc"):  # Only the values tell these apart.
+            offered += [_axis_channel(at, column._replace(sensor=one), settings.units)[0] for one in ("acc", "linacc")]
+    found = {one.name.casefold(): one for one in reversed(offered) if one.column not in tagged}
+    found = {re.sub(r" \(.*\)$", "", name): one for name, one in found.items()} | found
+    wanted = dict.fromkeys(name for given in settings.signal or () for name in _expanded(given))
+    missing = [name for name in wanted if name.casefold() not in found]
+    notes = [f"No column gives these channels of `signal`: {', '.join(missing)[:200]}."] if missing else []
+    return list(dict.fromkeys(found[name.casefold()] for name in wanted if name not in missing)), notes
+
+
+def _expanded(name: str) -> list[str]:
+    """The names that a range such as "sub_0..sub_63" stands for."""
+    if match := _RANGE.fullmatch(name):
+        return [f"{match[1]}{number}" for number in range(int(match[2]), int(match[3]) + 1)]
+    return [name]
+
+
+def _as_setting(columns: list[Column], channels: list[_Channel], clock: ClockColumn | None) -> tuple[str, ...]:
+    """The names as `columns` would give them, so that a column with no name keeps the role it was judged to have."""
+    judged = {channel.column: channel.name for channel in channels}
+    if clock:
+        unit = next((f" ({unit})" for unit, scale in TIME_UNITS.items() if scale == clock.scale), "")
+        judged[clock.column] = "time" if clock.written else f"time{unit}"
+    return tuple(judged.get(at, "-") if roles.is_unnamed(c) else c.name for at, c in enumerate(columns))
 
 
 def _axis_channel(index: int, column: Column, configured: dict[str, str]) -> tuple[_Channel, bool]:
@@ -155,48 +235,3 @@ def _unit_note(sensor: str, columns: Sequence[Column]) -> str:
         f"The unit of {sensor} is not stated, so its values are used as they are. "
         f"Set `units.{sensor}` to {units.examples(sensor)} to share a model with other sensors."
     )
-
-
-def _choose_clock(
-    columns: list[Column], table: list[tuple[Cell, ...]], settings: SourceSettings, stats: DecodeStats
-) -> _Clock | None:
-    """A count with a stated unit is best, then a written time, then a count whose unit must be worked out."""
-    stamps = {
-        index: [value for value in table[index] if not isinstance(value, str) and abs(value) <= _MAX_STAMP]
-        for index, column in enumerate(columns)
-        if column.role == "time"
-    }
-    counts = [index for index, values in stamps.items() if values]
-    for index in counts:
-        if scale := units.size_of(columns[index].unit, "time") or units.configured_size(settings.units, "time"):
-            return _counted(index, scale)
-    for index, values in enumerate(table):
-        for value in values:
-            if isinstance(value, str) and (found := cells.moment(value)):
-                return _Clock(index, 1.0, found[1], written=True)
-    for index in counts:
-        name = columns[index].name
-        advice = f"Set `units.time` to {units.examples('time')}"
-        if unit := _unit_of_stamps(stamps[index], motion=any(column.role == "axis" for column in columns)):
-            stats.note(f"Column {name!r} states no unit. Only {unit} gives a likely rate. {advice} if that is wrong.")
-            return _counted(index, _TIME_UNITS[unit])
-        stats.note(f"Column {name!r} states no unit and its values do not tell, so it is not used. {advice}.")
-    for index in stamps.keys() - counts:
-        stats.note(f"Column {columns[index].name!r} is not used: {table[index][0]!r} is no number or time of day.")
-    return None
-
-
-def _counted(column: int, scale: float) -> _Clock:
-    return _Clock(column, scale, 2**32 * scale if 1e-6 <= scale <= 1e-3 else None)  # As millis() and micros() wrap.
-
-
-def _unit_of_stamps(stamps: list[float], *, motion: bool) -> str | None:
-    """Units lie a factor of 1000 apart, so only one gives a date in this century, or a rate of 2 to 2000 Hz."""
-    steps = [later - earlier for earlier, later in pairwise(stamps) if later > earlier]
-    step = statistics.median_low(steps) if steps else 0.0
-    for unit, scale in _TIME_UNITS.items():
-        if _EPOCH_S[0] <= stamps[0] * scale <= _EPOCH_S[1] and (step * scale <= 1 or not motion):
-            return unit
-    if not step or math.isclose(step, 1):  # Seconds, milliseconds and a row counter all step by one.
-        return None
-    return next((unit for unit, scale in _TIME_UNITS.items() if step * scale < 0.5), None)

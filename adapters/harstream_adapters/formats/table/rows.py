@@ -14,7 +14,9 @@ from numpy.typing import NDArray
 
 from harstream_adapters.formats.imu.names import sensor_named
 from harstream_adapters.formats.table import cells
-from harstream_adapters.formats.table.plan import Cell, ColumnPlan
+from harstream_adapters.formats.table.cells import Cell
+from harstream_adapters.formats.table.plan import ColumnPlan
+from harstream_adapters.samples import SensorError
 
 _SUMMARY = re.compile(rb'(?i)\n"?(?:totals?|sum|average|mean)"?[,;\t]')  # What a spreadsheet puts below the rows.
 _parse_json_numbers = msgspec.json.Decoder(list[float]).decode
@@ -41,8 +43,13 @@ _TAGGED = re.compile(rf"(?P<name>[^\W\d]\w{{0,30}})[\s,;]++(?P<values>{_NUMBER}(
 
 
 class Table:
-    def __init__(self, plan: ColumnPlan, separator: str, decimal_mark: str | None, first_row: str) -> None:
-        self.plan = plan
+    """`suffixes` has the unit of each column that repeats it in every cell."""
+
+    def __init__(
+        self, plan: ColumnPlan, separator: str, decimal_mark: str | None, first_row: str, suffixes: dict[int, str]
+    ) -> None:
+        self.plan, self._suffixes = plan, suffixes
+        self._only_numbers = plan.written_clock is None and not plan.tagged
         self._separator, self._mark = separator, decimal_mark
         self._width = len(plan.names)
         self._used = np.array(plan.used)
@@ -54,8 +61,10 @@ class Table:
         self._to_json = bytes.maketrans(mark + between + b"\n", b".,,")
         self._plain = between * (self._width - 1) + b"\n"
         self._to_cells = bytes.maketrans(mark + b"\n", b"." + between)
-        # Some tools end each row with a separator.
-        self._row_end = first_row[len(first_row.rstrip(separator + " ")) :].encode() + b"\n"
+        # Some tools end each row with a separator or a semicolon.
+        ending = re.search(rf"(?:{re.escape(separator)} *)?(?:; *)?$" if separator != ";" else "(?:; *)?$", first_row)
+        surplus = first_row.count(separator) >= self._width or (separator != ";" and first_row.rstrip().endswith(";"))
+        self._row_end = (ending[0] if ending and surplus else "").encode() + b"\n"
 
     def parse_block(self, block: bytes) -> NDArray[np.float64] | None:
         """The plan's columns of whole lines at once, or None if any line needs a closer look."""
@@ -63,7 +72,7 @@ class Table:
             block = block.replace(self._row_end, b"\n")
         skeleton = block.translate(None, self._in_numbers)
         count = len(skeleton) // self._width
-        if skeleton == self._plain * count and self.plan.written_clock is None:
+        if skeleton == self._plain * count and self._only_numbers:
             try:  # A JSON parser reads numbers three times as fast as numpy does, but not all spellings.
                 numbers = _parse_json_numbers(b"[%b]" % block.translate(self._to_json)[:-1])
                 return np.fromiter(numbers, np.float64, count * self._width).reshape(count, -1).take(self._used, 1)
@@ -80,12 +89,16 @@ class Table:
         try:
             for place, index in enumerate(self.plan.used):
                 column = parts[index : -1 : self._width]
-                if index == self.plan.written_clock:
+                if self.plan.tags and index in self.plan.tagged:
+                    table[:, place] = [self.plan.tags.code(cell.decode()) for cell in column]
+                elif index == self.plan.written_clock:
                     table[:, place] = [cells.seconds(cell.decode().strip()) for cell in column]
                 elif b"_" in b"".join(column):  # Python reads 1_0 as ten.
                     return None
                 else:
                     table[:, place] = list(map(float, column))
+        except SensorError:
+            raise
         except ValueError:
             return None
         return None if self.plan.written_clock is not None and np.isnan(table[:, -1]).any() else table
@@ -102,10 +115,13 @@ class Table:
         row = []
         for index in self.plan.used:
             cell = found[index]
-            if index == self.plan.written_clock:
+            value: float | None
+            if self.plan.tags and index in self.plan.tagged:
+                value = self.plan.tags.code(cell)
+            elif index == self.plan.written_clock:
                 value = moment[0] if (moment := cells.moment(cell)) else None
             else:
-                value = cells.number(cell, self._mark)
+                value = cells.number(cell.removesuffix(self._suffixes.get(index, "")), self._mark)
             if value is None and not cells.is_missing(cell):
                 raise ValueError(f"{cell[:40]!r} in column {self.plan.names[index]!r} is not a number")
             row.append(math.nan if value is None else value)
@@ -202,7 +218,8 @@ class Pairs:
         self.plan = plan
         self._wanted = [keys[index].casefold() for index in plan.used]
         self._sample: dict[str, Cell] = {}
-        self._template = _template(example, self._wanted)
+        self._tagged = {keys[index].casefold() for index in plan.tagged}
+        self._template = None if plan.tagged else _template(example, self._wanted)
 
     def parse_block(self, block: bytes) -> NDArray[np.float64] | None:
         """The plan's columns of whole lines at once, if each differs from the example only in its numbers."""
@@ -222,7 +239,12 @@ class Pairs:
         self._sample = new if missing else self._sample | new
         if len(self._sample) == len(set(self._wanted)):
             sample, self._sample = self._sample, {}
-            return [cells.seconds(cell) if isinstance(cell := sample[key], str) else cell for key in self._wanted]
+            return [self._number(key, sample[key]) for key in self._wanted]
         if missing:
             raise ValueError(f"no value for {missing[0]!r}")
         return None
+
+    def _number(self, key: str, cell: Cell) -> float:
+        if self.plan.tags and key in self._tagged:
+            return self.plan.tags.code(cell)
+        return cells.seconds(cell) if isinstance(cell, str) else cell

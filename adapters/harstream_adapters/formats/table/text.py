@@ -7,7 +7,8 @@ import numpy as np
 from harstream_adapters.formats.imu.units import check_units
 from harstream_adapters.formats.table import cells
 from harstream_adapters.formats.table.layout import Found, Layout, LayoutDetector, is_new_header
-from harstream_adapters.samples import DecodeStats, Rows
+from harstream_adapters.formats.table.tags import Tags
+from harstream_adapters.samples import DecodeStats, Rows, SensorError
 from harstream_adapters.settings import SourceSettings
 from harstream_common.charsets import to_text
 
@@ -26,7 +27,9 @@ def recognises(head: bytes) -> bool:
     for number in range(_DETECTION_LINES):
         if (end := head.find(b"\n", start)) < 0:
             break
-        if (text := _readable(head[start:end])) and (detector.add(number, text) or stats.first_fault):
+        if (text := _readable(head[start:end])) and (
+            detector.add(number, text) or detector.has_rows or stats.first_fault
+        ):
             return True
         start = end + 1
     return False
@@ -58,6 +61,9 @@ class Decoder:
     def context(self) -> bytes:
         lines = self._header_lines if self._layout else self._detector.texts
         return "".join(f"{line}\n" for line in lines).encode() + self._partial
+
+    def carry(self, tags: tuple[str, ...]) -> None:
+        self._detector.tags = Tags(tags, self.stats)
 
     def feed(self, data: bytes, *, boundary: bool = False) -> list[Rows]:
         if self._after_return or b"\r" in data:
@@ -131,6 +137,8 @@ class Decoder:
         try:
             if (row := layout.parse_line(text)) is not None:
                 self._loose.append(row)
+        except SensorError:
+            raise
         except ValueError as cause:
             remark = text.lstrip().startswith(("#", "//")) or all(name in text for name in layout.plan.names)
             damaged = not remark and (any(map(str.isdigit, text)) or not text.isprintable())

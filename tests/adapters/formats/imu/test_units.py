@@ -67,7 +67,7 @@ def test_a_clock_that_steps_by_one_is_not_used_until_its_unit_is_set():
 
 
 def test_a_clock_that_is_no_number_is_named():
-    assert "'0 s' is no number" in table("time,ax,ay,az", lambda n: f"{n} s,0,0,1")[1]
+    assert "'T0' is no number" in table("time,ax,ay,az", lambda n: f"T{n},0,0,1")[1]
 
 
 @pytest.mark.parametrize(
@@ -83,6 +83,6 @@ def test_a_rate_gives_time_to_rows_that_have_none():
 
 
 def test_an_unnamed_counter_is_neither_signal_nor_clock():
-    run, notes = table("", lambda n: f"{20 * n},0.1,0.2,{n % 3}")
+    run, notes = table("", lambda n: f"{n},0.1,0.2,{n % 3}")
     assert (len(run.channels), run.time) == (3, None)
-    assert "only counts up" in notes
+    assert "a counter" in notes

@@ -1,0 +1,292 @@
+"""What an unfamiliar column is, judged by the words in its name and by its first values.
+
+Only signal may reach a model. From a label, a clock or a position, it would learn the recording and not the activity.
+"""
+
+import math
+import re
+import statistics
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import pairwise
+from pathlib import PurePath
+
+from harstream_adapters.formats.imu import units
+from harstream_adapters.formats.imu.names import Column, sensor_named, split_unit
+from harstream_adapters.formats.table import cells
+from harstream_adapters.formats.table.cells import Cell
+from harstream_adapters.settings import SourceSettings
+from harstream_common.axes import ABBREVIATIONS, words_of
+from harstream_common.schema import GRAVITY
+
+FEWEST_ROWS = 16  # Fewer values show nothing.
+ENOUGH_ROWS = 64  # A signal may rise or stand still by chance, but seldom for this long.
+_NO_GRAVITY = 0.4  # In any usual unit, gravity is 1 or more.
+_LARGE_STAMP = 1e5  # Values this large that only rise are a clock, however uneven their steps.
+_WIDE = 30  # A table of this many bare numbers may be CSI.
+
+_UNNAMED = re.compile(r"column_\d+")
+_CLOCK = re.compile(
+    r"time|stamp|clock|epoch|elapsed|millis|micros|nanos|(?:^|_)(?:t|ts|tick|ticks|date|[mun]?secs?)(?:_|$)"
+)
+_BOOKKEEPING = re.compile(
+    r"(?:^|_)(?:labels?|class|activity|action|gesture|exercise|annotation|category|target|truth|subject|subj|user"
+    r"|person|participant|volunteer|patient|trial|session|take|rep|repetition|id|uid|index|idx|seq|sequence|counter"
+    r"|lat|latitude|lon|lng|longitude|gps|gnss|location)\d*(?:_|$)"
+)
+_NAVIGATION = re.compile(
+    r"(?:^|_)(?:alt|altitude|height|speed|velocity|bearing|course|accuracy|satellites|hdop)(?:_|$)"
+)
+_POSITION = re.compile(r"(?:^|_)(?:lat|latitude|gps|gnss|location)(?:_|$)")
+# Beside axes, these only count, describe or repeat them.
+_BESIDE_AXES = re.compile(
+    r"total$|^a_?t$|(?:^|_)(?:total|magnitude|norm|abs|absolute|resultant|svm|smv|vm|enmo|count|cnt|sample|packet"
+    r"|frame|number|num|age|gender|sex|weight|accuracy|status|covariance\d*|battery|hour|minute)(?:_|$)"
+)
+_MEASURED = re.compile(
+    r"temp|press|baro|humid|rssi|heart|light|lux|quat|roll|pitch|yaw|angle|orient|(?:^|_)(?:hr|q[\dwxyz])$"
+)
+_NO_MOTION = re.compile(r"pos|orient|euler|angle|quat|attitude|vector|bias|offset|cov|std|mean|var|(?:^|_)q(?:_|$)")
+_AXIS_WORD = re.compile(r"(?P<before>.*?)(?:(?:^|_)(?P<axis>[xyz])(?:_?axis)?(?P<after>[_\d].*)?|(?P<last>[xyz]))")
+
+Values = Sequence[Cell]
+
+
+def is_unnamed(column: Column) -> bool:
+    return bool(_UNNAMED.fullmatch(column.name))
+
+
+@lru_cache(maxsize=64)  # A folder of recordings repeats one header.
+def by_names(plain: tuple[Column, ...]) -> tuple[Column, ...]:
+    """The columns, with a role for those whose names are not among the plain ones but hold a telling word."""
+    columns = _with_triples(list(plain))
+    motion = any(column.role == "axis" for column in columns)
+    words = [words_of(split_unit(column.name)[0]) if column.role == "other" else "" for column in columns]
+    navigates = any(map(_POSITION.search, words))
+    for index, text in enumerate(words):
+        column = columns[index]
+        if not text or (column.axis and not navigates):
+            continue
+        if motion and _CLOCK.search(text) and (not column.unit or units.size_of(column.unit, "time")):
+            columns[index] = _as_clock(column)
+        elif (
+            _BOOKKEEPING.search(text)
+            or (navigates and _NAVIGATION.search(text))
+            or (motion and _BESIDE_AXES.search(text))
+        ):
+            columns[index] = column._replace(role="bookkeeping")
+    if {"ax", "ay", "az"} <= set(names := [split_unit(c.name)[0] for c in plain]) and {"atotal", "aT"} & set(names):
+        # These are Physics Toolbox's names for its linear accelerometer.
+        for index in map(names.index, ("ax", "ay", "az")):
+            columns[index] = columns[index]._replace(sensor="linacc", unit="m/s^2")
+    return tuple(columns)
+
+
+def _as_clock(column: Column) -> Column:
+    stated = (word for word in words_of(column.name).split("_") if len(word) > 1 and units.size_of(word, "time"))
+    return column._replace(role="time", unit=column.unit or next(stated, ""), guessed=True)
+
+
+def _with_triples(columns: list[Column]) -> list[Column]:
+    """Three names that differ only in x, y and z are one sensor. Its unit or a word in the names says which."""
+    groups: defaultdict[str, dict[str, int]] = defaultdict(dict)
+    for index, column in enumerate(columns):
+        if column.role == "other" and (match := _AXIS_WORD.fullmatch(words_of(split_unit(column.name)[0]))):
+            stem = f"{match['before']}_{(match['after'] or '').strip('_')}".strip("_")
+            groups[stem][match["axis"] or match["last"]] = index
+    found = {}
+    for stem, axes in groups.items():
+        if len(axes) == 3 and not _NO_MOTION.search(stem) and not _BOOKKEEPING.search(stem):
+            found[stem] = _sensor_of(stem, next(filter(None, (columns[at].unit for at in axes.values())), ""))
+    sensors = Counter(sensor for sensor, *_ in found.values()) + Counter(c.sensor for c in columns if c.axis == "x")
+    needs_place = max(sensors.values(), default=0) > 1
+    for stem, (sensor, place, unit) in found.items():
+        for axis, index in groups[stem].items():
+            name, own_place = columns[index].name, place if needs_place else ""
+            columns[index] = Column(name, "axis" if sensor else "other", unit, sensor, axis, own_place)
+    for triple in _triples(columns):  # In "x,y,z (g)", the last axis states the unit of all three.
+        if len(stated := [columns[index] for index in triple if columns[index].unit]) == 1:
+            for index in triple:
+                columns[index] = columns[index]._replace(unit=stated[0].unit, sensor=stated[0].sensor)
+    return columns
+
+
+def _sensor_of(stem: str, unit: str) -> tuple[str, str, str]:
+    """The sensor, its place and its unit. The sensor is empty if nothing tells."""
+    words = re.findall(r"[^\W\d_]+|\d+", stem)
+    fitting = [sensor for sensor in ("acc", "gyro", "mag") if units.size_of(unit, sensor)]
+    if sensor := sensor_named(stem):
+        rest = [word for word in words if not sensor_named(word) and word not in ("lin", "linear", "angular")]
+    elif fitting:
+        sensor, rest = fitting[0], [word for word in words if ABBREVIATIONS.get(word) != fitting[0]]
+    elif words[:1] in (["a"], ["g"], ["w"], ["m"]):
+        sensor, rest = ABBREVIATIONS[words[0]], words[1:]
+    else:
+        return "", "_".join(words), unit
+    unit = unit or next((word for word in rest if units.size_of(word, sensor)), "")
+    return sensor, "_".join(word for word in rest if word != unit), unit
+
+
+def _triples(columns: Sequence[Column]) -> list[list[int]]:
+    groups: defaultdict[tuple[str, str], dict[str, int]] = defaultdict(dict)
+    for index, column in enumerate(columns):
+        if column.axis and column.role in ("axis", "other"):
+            bare = len(split_unit(column.name)[0]) == 1
+            groups[("", "") if bare else (column.place, column.sensor)][column.axis] = index
+    return [[axes[axis] for axis in "xyz"] for axes in groups.values() if len(axes) == 3]
+
+
+def by_values(
+    named: Sequence[Column], table: Sequence[Values], settings: SourceSettings
+) -> tuple[list[Column], list[str]]:
+    """The columns, as their values so far suggest, and a note for each change. `table` is [column][row].
+
+    A change holds only after ENOUGH_ROWS, or at the end of a shorter input.
+    """
+    columns, notes = list(named), list[str]()
+    numbers = [[cell for cell in values if not isinstance(cell, str) and math.isfinite(cell)] for values in table]
+    whole = [len(found) == len(values) for found, values in zip(numbers, table, strict=True)]
+
+    def leave_out(indices: Sequence[int], cause: str) -> None:
+        for index in indices:
+            columns[index] = columns[index]._replace(role="bookkeeping")
+        if indices:
+            listed = ", ".join(columns[index].name for index in indices)
+            notes.append(f"Left out as {cause}: {listed}. If that is wrong, name the channels with `signal`.")
+
+    def candidates() -> list[int]:
+        return [at for at, column in enumerate(columns) if column.role == "other" and not column.axis and numbers[at]]
+
+    signal = [at for at, column in enumerate(columns) if column.role in ("axis", "other") and numbers[at]]
+    sparse = [at for at in signal if not whole[at] and _is_sparse(table[at])]
+    for triple in _triples(columns):  # One axis with gaps is damage, and all three are a slower sensor.
+        if not set(triple) <= set(sparse):
+            sparse = [at for at in sparse if at not in triple]
+    if len(sparse) < len(signal):
+        leave_out(sparse, "mostly empty")
+
+    unfamiliar = [at for at in candidates() if not _is_measured(columns[at])]
+    rising = [at for at in unfamiliar if _rises(numbers[at], named_so=bool(_CLOCK.search(words_of(columns[at].name))))]
+    if len(rising) < len(signal):
+        counters = [at for at in rising if _usual_step(numbers[at]) == 1 or settings.rate]
+        for at in rising:
+            columns[at] = _as_clock(columns[at])
+        leave_out(counters, "a counter or a clock")
+
+    unnamed = all(is_unnamed(columns[at]) for at in signal)
+    if unnamed:
+        leave_out(_labels_at_the_edges(candidates(), numbers), "a label or a person's number")
+    elif _triples(columns):
+        steady = [at for at in candidates() if not _is_measured(columns[at]) and _is_steady(numbers[at])]
+        leave_out(steady, "a label or a person's number")
+
+    full = [at for at in candidates() if whole[at]]
+    if unnamed and len(full) < _WIDE:
+        totals = [at for at in full[3:] if _is_total(numbers, at, full[(end := full.index(at)) - 3 : end])]
+    else:
+        triples = [triple for triple in _triples(columns) if all(whole[at] for at in triple)]
+        totals = [at for at in full if any(_is_total(numbers, at, triple) for triple in triples)]
+    leave_out(totals, "the total of three axes")
+
+    for triple in _triples(columns):
+        if all(whole[at] for at in triple) and (change := _by_gravity(columns, triple, numbers, settings)):
+            notes.append(f"{', '.join(columns[at].name for at in triple)} {change[1]}")
+            for at in triple:
+                columns[at] = columns[at]._replace(role="axis", sensor=change[0])
+    return columns, notes
+
+
+def by_file_name(columns: list[Column], numeric: Sequence[bool], settings: SourceSettings) -> list[Column]:
+    """Three bare numbers in a file that is named after a sensor are its axes."""
+    signal = [at for at, column in enumerate(columns) if column.role in ("axis", "other") and numeric[at]]
+    if len(signal) != 3 or not all(is_unnamed(columns[at]) for at in signal) or ":" in settings.source[2:]:
+        return columns
+    if not (sensor := sensor_named(PurePath(settings.source).name)):
+        return columns
+    axes = dict(zip(signal, "xyz", strict=True))
+    return [Column(c.name, "axis", "", sensor, axes[at]) if at in axes else c for at, c in enumerate(columns)]
+
+
+def _is_measured(column: Column) -> bool:
+    """Whether its name or its unit shows a physical quantity, which may well drift or stand still."""
+    return bool(_MEASURED.search(words_of(column.name)) or (column.unit and not units.size_of(column.unit, "time")))
+
+
+def _is_sparse(values: Values) -> bool:
+    """A column that only begins late is not."""
+    absent = [cells.is_missing(cell) if isinstance(cell, str) else math.isnan(cell) for cell in values]
+    since_first = absent[absent.index(False) :]
+    return 3 * sum(since_first) > len(since_first)
+
+
+def _usual_step(values: Sequence[float]) -> float:
+    return statistics.median_low([b - a for a, b in pairwise(values) if b > a] or [0])
+
+
+def _rises(values: Sequence[float], *, named_so: bool) -> bool:
+    """As a clock or a counter does, which may repeat a value, skip some and wrap."""
+    steps = [b - a for a, b in pairwise(values)]
+    rises, falls = [step for step in steps if step > 0], sum(step < 0 for step in steps)
+    if min(values) < 0 or 16 * len(rises) < len(steps):
+        return False
+    if 4 * steps.count(1) > 3 * len(steps):
+        return True
+    if falls > len(steps) // 32:
+        return False
+    if named_so or min(values) > _LARGE_STAMP:
+        return True
+    usual = _usual_step(values)
+    return 2 * len(rises) >= len(steps) and 4 * sum(0.6 <= step / usual <= 1.6 for step in rises) >= 3 * len(rises)
+
+
+def _is_steady(values: Sequence[float]) -> bool:
+    """Whole numbers that seldom change."""
+    changes = sum(a != b for a, b in pairwise(values))
+    return all(value >= -1 and value % 1 == 0 for value in values) and changes <= len(values) // 16
+
+
+def _labels_at_the_edges(signal: list[int], numbers: list[list[float]]) -> list[int]:
+    """Labels stand before or after the signal. A steady column within it is a dead axis or a null subcarrier."""
+    varying = [at for at in signal if not _is_steady(numbers[at])]
+    if not varying:
+        return []
+    edges = [at for at in signal if not varying[0] <= at <= varying[-1]]
+    inner = [numbers[at] for at in signal if at not in varying and at not in edges]
+    if len(signal) >= _WIDE and inner and not any(map(any, inner)):
+        return [at for at in edges if any(numbers[at])]
+    # Among whole sensors of three axes, only a number that is spelled unlike the others is a label.
+    if len(signal) % 3 == 0 and len(varying) % 3:
+        fractions = all(isinstance(numbers[at][0], float) for at in varying)
+        return [at for at in edges if fractions and isinstance(numbers[at][0], int) and any(numbers[at])]
+    return edges
+
+
+def _is_total(numbers: list[list[float]], column: int, triple: Sequence[int]) -> bool:
+    sizes = list(map(math.hypot, *(numbers[at] for at in triple)))
+    errors = [abs(total - size) for total, size in zip(numbers[column], sizes, strict=True)]
+    # An axis that carries gravity is close to the total too, so the total must be far closer than any axis is.
+    nearest = min(sum(abs(size - abs(v)) for v, size in zip(numbers[at], sizes, strict=True)) for at in triple)
+    return max(errors) <= 0.02 * max(sizes) and 2 * sum(errors) < nearest
+
+
+def _by_gravity(
+    columns: list[Column], triple: list[int], numbers: list[list[float]], settings: SourceSettings
+) -> tuple[str, str] | None:
+    """Another sensor for the triple, and the reason, if gravity is missing from an `acc` or shows in a nameless one."""
+    first, axes = columns[triple[0]], [numbers[at] for at in triple]
+    if first.sensor not in ("", "acc"):
+        return None
+    taken = {column.sensor for column in columns if column.place == first.place}
+    mean, size = math.hypot(*map(statistics.fmean, axes)), statistics.median(map(math.hypot, *axes))
+    if not first.sensor:
+        if not first.unit and "acc" not in taken and any(0.85 < mean / one < 1.15 for one in (1, GRAVITY)):
+            return "acc", "show gravity, so they are read as `acc`. If that is wrong, name them with `columns`."
+        return None
+    scale = abs(units.size_of(first.unit, "acc") or units.configured_size(settings.units, "acc") or 0)
+    # All zeros come from a sensor that is asleep, and a size near 1 may be gravity in g, whatever the unit says.
+    if "linacc" in taken or not 0 < size * (scale or 1) < 0.3 * GRAVITY or 0.85 < mean < 1.15:
+        return None
+    if not scale and len(axes[0]) >= FEWEST_ROWS and (mean > _NO_GRAVITY or 0.85 < size < 1.15):
+        return None
+    return "linacc", "show no gravity, so they are read as `linacc`. If that is wrong, name them with `columns`."
