@@ -20,6 +20,7 @@ from harstream.streams.occupancy import OccupancyTimer
 from harstream.streams.slot import Slot
 from harstream_adapters import ConnectionPool, Samples, Source, open_source
 from harstream_adapters.source import FusedSource
+from harstream_models import UNKNOWN
 
 log = logging.getLogger(__name__)
 
@@ -189,6 +190,8 @@ class Stream(Observer):
     def status(self) -> StreamStatus:
         health, emitter, stats = self.health(), self.pipelines[0].emitter, self.source.stats
         latest = None if health.state == "down" else emitter.latest
+        if latest and latest.label not in (UNKNOWN, *self.slot.current.labels):  # A swap has taken the name away.
+            latest = None
         return StreamStatus(
             **msgspec.structs.asdict(health),
             model=self.slot.name,

@@ -341,6 +341,7 @@ def test_editing_shows_its_result_in_place_and_keeps_labels_as_text(page, daemon
     expect(page.locator("#model-name")).to_have_text("wrist · version 1")
     expect(page.locator("#recent")).to_contain_text("walking")
     expect(page.locator("#recent")).not_to_contain_text("onerror")
+    assert daemon.client.status().streams["wrist"].label != label
     expect(page.locator("#history :focus")).to_have_count(1)
 
     click(page, "Forget walking")
