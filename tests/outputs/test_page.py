@@ -309,8 +309,9 @@ def test_a_table_is_taught_with_the_length_that_the_form_suggests(tab, shared, s
     tab.goto(shared.client.status().web)
     expect(tab.get_by_label("Show it for").locator("option")).to_have_text(["500 rows", "1000 rows", "1800 rows"])
     teach(tab, "higher")
-    for some in np.split(rows(30, 600), 12):
+    for some in np.split(rows(30, 1000), 20):
         sensor.send("".join(f"{a:.3f},{b:.3f}\n" for a, b in some).encode())
+        tab.wait_for_timeout(50)  # Rows with no clock are timed by their arrival.
     expect(tab.locator("#verdict")).to_contain_text(re.compile("Learned.*450 rows more"))
 
 
