@@ -5,6 +5,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from harstream.api import Recognizer
     from harstream.client import Client
+    from harstream.datasets.signals import read_dataset
     from harstream.errors import HarstreamError
 else:
 
@@ -16,5 +17,5 @@ else:
         return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
 
 
-_MODULES = {"Client": "client", "HarstreamError": "errors", "Recognizer": "api"}
-__all__ = ["Client", "HarstreamError", "Recognizer"]
+_MODULES = {"Client": "client", "HarstreamError": "errors", "Recognizer": "api", "read_dataset": "datasets.signals"}
+__all__ = ["Client", "HarstreamError", "Recognizer", "read_dataset"]

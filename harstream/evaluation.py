@@ -11,7 +11,7 @@ from msgspec import Struct
 from harstream import names
 from harstream.api import Recognizer
 from harstream.datasets.prediction import Predictor, WindowVerdict
-from harstream.datasets.recordings import Decoded, Recording, naming, samples_of
+from harstream.datasets.recordings import Decoded, Recording, naming, samples_of, with_columns_decided
 from harstream.errors import HarstreamError
 from harstream.protocol.requests import Attachment, Span
 from harstream_adapters import SourceSettings
@@ -222,6 +222,7 @@ def leave_one_out(
     domains = list(dict.fromkeys(one.domain for one in recordings))
     if len(domains) < 2:
         raise HarstreamError("bad_input", f"leaving one out needs two or more people or rooms, not only {domains[0]}")
+    settings = with_columns_decided((one.content for one in recordings), settings)
     recordings, unlabelled = ([_decoded(one, settings) for one in part] for part in (recordings, unlabelled))
     folds: dict[str, dict[str, Scores]] = {name: {} for name in method_names}
     runs, notes = list(product(domains, folds)), list[str]()

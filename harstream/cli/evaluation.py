@@ -8,14 +8,16 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Group, Parameter
 from msgspec import to_builtins
 
+from harstream.cli.datasets import LABELLING, Labelling
 from harstream.cli.display import complain, percent, progress_bar, say, say_json, say_table
 from harstream.cli.jobs import current
-from harstream.cli.options import SENSOR, Domains, Json, ModelDir, Sensor
+from harstream.cli.options import SENSOR, Json, ModelDir, Sensor
 from harstream.errors import HarstreamError
-from harstream.names import printable
 
 if TYPE_CHECKING:
+    from harstream.datasets.layouts import DataSet
     from harstream.datasets.prediction import Predictor
+    from harstream.datasets.recordings import Content
     from harstream.evaluation import LeaveOneOut, Scores
 
 
@@ -23,7 +25,7 @@ if TYPE_CHECKING:
 @dataclass(frozen=True, kw_only=True)
 class Folds:
     leave_one_out: bool = False
-    """For each person or room, train on the others and score that one. Needs --domains and --recipe."""
+    """For each person or room, train on the others and score that one. Needs domains and --recipe."""
     recipe: str | None = None
     """imu, imu-gesture, csi, csi-gesture, table, or the path of your own."""
     method: tuple[str, ...] = ()
@@ -52,7 +54,7 @@ def predict(
     """Classify recordings.
 
     Args:
-        paths: Recordings, or folders of them.
+        paths: Recordings, folders of them, or patterns.
         windows: Give every window, instead of one verdict for each recording.
         events: Give each message that a stream would publish on `event/`, timed from the first sample.
     """
@@ -61,18 +63,18 @@ def predict(
 
     if windows and events:
         raise HarstreamError("bad_request", "give --windows or --events, not both")
-    predictor, files, refused = _predictor(model, sensor), list(recordings_in(paths)), 0
+    predictor, files, refused = _predictor(model, sensor), recordings_in(paths), 0
     if not files:
         raise HarstreamError("bad_input", "there is no recording to classify; name a file, or a folder that holds some")
     with progress_bar() as advance:
-        for number, path in enumerate(files):
+        for number, (about, content, _) in enumerate(files):
             advance("predict", number / len(files))
             try:
-                with naming(str(path)):
+                with naming(about.name):
                     if events:
-                        _say_events(predictor, path, json=json)
+                        _say_events(predictor, about.name, content, json=json)
                     else:
-                        _say_verdicts(predictor, path, windows=windows, json=json)
+                        _say_verdicts(predictor, about.name, content, windows=windows, json=json)
             except HarstreamError as error:  # One bad file does not cost the verdicts on the others.
                 complain(f"error: {error.message}")
                 refused += 1
@@ -84,7 +86,7 @@ def evaluate(
     /,
     *,
     model: Annotated[Path | None, Parameter(help="The model's folder. Needed unless --leave-one-out.")] = None,
-    domains: Domains = False,
+    labelling: Labelling = LABELLING,
     plot: Path | None = None,
     folds: Folds = FOLDS,
     sensor: Sensor = SENSOR,
@@ -93,23 +95,23 @@ def evaluate(
     """Score a model on labelled recordings, or score methods by leaving out each person or room in turn.
 
     Args:
-        data: Laid out as `DATA/<label>/<recording>`, or continuous recordings with their labels files.
+        data: Laid out as for `train`.
         plot: Draw the confusion matrix, or each fold's accuracy, into this PNG, SVG or PDF file.
     """
     from harstream.cli import pictures
 
     pictures.check(plot)
+    source = labelling.at(data)
     if folds.leave_one_out:
-        if model or not domains or not folds.recipe:
-            raise HarstreamError(
-                "bad_request", "--leave-one-out trains its own models: give --domains and --recipe, and no --model"
-            )
-        found = _leave_one_out(data, folds, folds.recipe, sensor)
+        if model or not source.has_domains or not folds.recipe:
+            fix = "give --domains and --recipe, and no --model; --domain-column or {domain} can stand for --domains"
+            raise HarstreamError("bad_request", f"--leave-one-out trains its own models: {fix}")
+        found = _leave_one_out(source, folds, folds.recipe, sensor)
         say_json(found) if json else _say_folds(found)
         if plot:
             pictures.folds(found, plot)
     elif model and folds == FOLDS:
-        scores = _score(data, model, sensor, domains=domains)
+        scores = _score(source, model, sensor)
         say_json(scores) if json else _say_scores(scores)
         if plot:
             pictures.confusion(scores, plot)
@@ -120,35 +122,34 @@ def evaluate(
         )
 
 
-def _score(data: Path, model: Path, sensor: Sensor, *, domains: bool) -> "Scores":
+def _score(source: "DataSet", model: Path, sensor: Sensor) -> "Scores":
     from harstream import evaluation
-    from harstream.datasets.folders import empty_labels, labelled
 
-    predictor, recordings = _predictor(model, sensor), labelled(data, domains=domains)
+    predictor = _predictor(model, sensor)
+    recordings = source.for_model(predictor.metadata, sensor.settings())
     with progress_bar() as advance:
         scores = evaluation.evaluate(predictor, recordings, partial(advance, "evaluate"))
     if not scores.windows:
-        labels = ", ".join(scores.unscored)
+        data, labels = source.path, ", ".join(scores.unscored)
         raise HarstreamError("bad_input", f"no labelled stretch in {data} fills half a window; too short are: {labels}")
-    for label in empty_labels(data, recordings, domains=domains):
+    for label in source.empty_labels(recordings):
         scores.unscored[label] = evaluation.Unscored(0, 0, "put recordings into its folder")
     return scores
 
 
-def _leave_one_out(data: Path, folds: Folds, recipe: str, sensor: Sensor) -> "LeaveOneOut":
-    from harstream.datasets.folders import labelled, unlabelled_in
+def _leave_one_out(source: "DataSet", folds: Folds, recipe: str, sensor: Sensor) -> "LeaveOneOut":
     from harstream.evaluation import leave_one_out
     from harstream_models import methods
     from harstream_models.recipe import load_recipe
 
     chosen = load_recipe(recipe, window_s=folds.window, hop_s=folds.hop, seed=folds.seed)
-    spare = unlabelled_in(folds.unlabelled) if folds.unlabelled else []
+    spare = source.unlabelled(folds.unlabelled, sensor.settings()) if folds.unlabelled else []
     names = folds.method or (methods.default_to_train(chosen, unlabelled=bool(spare))[0],)
     if "cosmo" in names and not spare:
         raise HarstreamError("bad_request", "cosmo needs --unlabelled DIR")
     for name in names:  # A wrong method is refused before any fold is trained.
         methods.load(methods.for_first_lesson(name) or name, "train")
-    recordings = labelled(data, domains=True, besides=folds.unlabelled)
+    recordings = source.labelled(sensor.settings(), clocked=chosen.sensor.clocked, besides=folds.unlabelled)
     with progress_bar() as advance:
         return leave_one_out(recordings, chosen, names, sensor.settings(), partial(advance, "train and score"), spare)
 
@@ -160,21 +161,20 @@ def _predictor(model: Path, sensor: Sensor) -> "Predictor":
     return Recognizer.from_bundle(current(ModelFolder(model)).bundle, sensor.settings()).predictor
 
 
-def _say_verdicts(predictor: "Predictor", path: Path, *, windows: bool, json: bool) -> None:
-    name, told = printable(str(path)), False
-    for window in predictor.windows(name, path) if windows else ():
+def _say_verdicts(predictor: "Predictor", name: str, content: "Content", *, windows: bool, json: bool) -> None:
+    told = False
+    for window in predictor.windows(name, content) if windows else ():
         told = True
         line = f"{name}  {window.end_s:8.2f} s  {window.label}  (top: {window.top}, {window.confidence:.0%})"
         say_json(window) if json else say(line)
     if not told:
-        verdict = predictor.file(name, path)
+        verdict = predictor.file(name, content)
         detail = verdict.reason or f"top: {verdict.top}, {verdict.confidence:.0%}"
         say_json(verdict) if json else say(f"{name}  {verdict.label}  ({detail})")
 
 
-def _say_events(predictor: "Predictor", path: Path, *, json: bool) -> None:
-    name = printable(str(path))
-    for event in predictor.events(path):
+def _say_events(predictor: "Predictor", name: str, content: "Content", *, json: bool) -> None:
+    for event in predictor.events(content):
         fields = {key: value for key, value in to_builtins(event).items() if key != "stream"}
         if json:
             say_json({"file": name, **fields, "time": round(event.time, 3)})

@@ -20,6 +20,7 @@ from harstream.protocol import requests
 from harstream.protocol.messages import JobState, JobStatus
 
 if TYPE_CHECKING:
+    from harstream.datasets.recordings import Content
     from harstream.editing.editor import Editor
     from harstream.editing.result import Result
     from harstream.store.folder import ModelFolder, Stored
@@ -31,7 +32,7 @@ OFFER_S = 60  # A script may run at a terminal with nobody there to answer.
 
 
 def change(
-    request: requests.Change, target: Target, files: Sequence[Path | bytes] = (), sensor: Sensor = SENSOR, *, json: bool
+    request: requests.Change, target: Target, files: Sequence["Content"] = (), sensor: Sensor = SENSOR, *, json: bool
 ) -> int:
     command = requests.command(request)
     if target.model:
@@ -110,28 +111,26 @@ def conclude(job: JobStatus, *, json: bool) -> int:
     return EXIT_STATUS.get(job.state, 1)
 
 
-def _frames(request: requests.Change, files: Sequence[Path | bytes], sensor: Sensor, advance: Advance) -> list[bytes]:
+def _frames(request: requests.Change, files: Sequence["Content"], sensor: Sensor, advance: Advance) -> list[bytes]:
     """Recordings are decoded here, where the sensor's options are known and an error can name the file.
 
     The .hsr format that they are sent in names no CSI sender, so their senders are added to the request.
     """
-    frames, size = list[bytes](), 0
-    for number, path in enumerate(files):
-        if isinstance(path, bytes):
-            frames.append(path)
-            continue
-        from harstream.datasets.recordings import csi_senders, samples_of
-        from harstream_adapters.formats.hsr import Encoder
+    if not isinstance(request, requests.Teach) or not files:
+        return [content for content in files if isinstance(content, bytes)]
+    from harstream.datasets.recordings import csi_senders, samples_of, with_columns_decided
+    from harstream_adapters.formats.hsr import Encoder
 
+    frames, size, settings = list[bytes](), 0, with_columns_decided(files, sensor.settings())
+    for number, content in enumerate(files):
         advance("reading", len(frames) / len(files))
         frame, senders = bytearray(), list[str]()
-        for piece in map(Encoder().encode, samples_of(path, sensor.settings(), senders.append)):
+        for piece in map(Encoder().encode, samples_of(content, settings, senders.append)):
             frame += piece
             if (size := size + len(piece)) > limits.PAYLOAD_BYTES:
                 fix = "teach fewer labels at a time, or use --model"
                 raise HarstreamError("limit", f"the daemon takes {limits.PAYLOAD_BYTES >> 20} MB at once; {fix}")
         frames.append(bytes(frame))
-        assert isinstance(request, requests.Teach)
         described = list(request.recordings)
         described[number] = replace(described[number], senders=csi_senders(*senders))
         request.recordings = tuple(described)

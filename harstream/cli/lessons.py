@@ -10,15 +10,15 @@ import msgspec
 from cyclopts import Parameter
 
 from harstream import limits
+from harstream.cli.datasets import LABELLING, TAG_COLUMNS, Labelling, TagColumns
 from harstream.cli.display import progress_bar, say, say_json
-from harstream.cli.jobs import change, conclude, on_folder
+from harstream.cli.jobs import change, conclude, current, on_folder
 from harstream.cli.options import (
     DAEMON,
     LAYOUT,
     SENSOR,
     TARGET,
     Daemon,
-    Domains,
     Force,
     Json,
     Layout,
@@ -31,11 +31,11 @@ from harstream.protocol import requests
 from harstream.protocol.messages import JobStatus
 
 if TYPE_CHECKING:
+    from harstream.datasets.layouts import DataSet
+    from harstream.datasets.recordings import Recording
     from harstream_models.model import Model
 
-From = Annotated[
-    Path | None, Parameter(name="--from", help="Teach from files, laid out as `DATA/<label>/<recording>`.")
-]
+From = Annotated[Path | None, Parameter(name="--from", help="Teach from files, laid out as for `train`.")]
 Seconds = Annotated[float, Parameter(help="How long to capture each label, in sensor time.")]
 Delay = Annotated[float, Parameter(help="Seconds of countdown before each capture.")]
 Events = Annotated[
@@ -57,7 +57,7 @@ def train(
     source_rate: float | None = None,
     seed: int | None = None,
     method: str | None = None,
-    domains: Domains = False,
+    labelling: Labelling = LABELLING,
     unlabelled: Path | None = None,
     pretrained: Path | None = None,
     layout: Layout = LAYOUT,
@@ -66,7 +66,7 @@ def train(
     """Train a model's first version from recordings.
 
     Args:
-        data: Laid out as `DATA/<label>/<recording>`.
+        data: `DATA/<label>/<recording>`, a pattern like '{label}_*/sub_{domain}.csv', or tables with --label-column.
         recipe: imu, imu-gesture, csi, csi-gesture, table, or the path of your own. Needed unless --pretrained.
         window: Seconds in a window, instead of the recipe's.
         hop: Seconds between windows, instead of the recipe's.
@@ -77,12 +77,14 @@ def train(
         unlabelled: A folder of recordings with no labels. Any method learns from them, and cosmo is the default.
         pretrained: A file that `pretrain` wrote, instead of --unlabelled.
     """
-    from harstream.datasets.folders import labelled, unlabelled_in
     from harstream.datasets.lessons import with_events
     from harstream_models import methods
     from harstream_models.recipe import load_recipe
 
-    name = _training_method(method, domains=domains, unlabelled=bool(unlabelled), pretrained=bool(pretrained))
+    source = labelling.at(data)
+    name = _training_method(
+        method, domains=source.has_domains, unlabelled=bool(unlabelled), pretrained=bool(pretrained)
+    )
     start = _read_pretrained(pretrained) if pretrained else None
     if recipe:
         chosen = load_recipe(recipe, window_s=window, hop_s=hop, rate_hz=rate, seed=seed)
@@ -90,12 +92,12 @@ def train(
         chosen = start.metadata.recipe
     else:
         raise HarstreamError("bad_request", "give --recipe: imu, imu-gesture, csi, csi-gesture, table, or a TOML file")
-    spare = unlabelled_in(unlabelled) if unlabelled else []
-    recordings = with_events(labelled(data, domains=domains, besides=unlabelled), events)
     # A wrong method or plug-in setting is refused before the long read.
-    methods.load(name or methods.default_to_train(chosen, unlabelled=bool(spare))[0], "train")
+    methods.load(name or methods.default_to_train(chosen, unlabelled=bool(unlabelled))[0], "train")
     chosen.check_plugins()
     settings = layout.settings(rate=source_rate or rate)
+    spare = source.unlabelled(unlabelled, settings) if unlabelled else []
+    recordings = with_events(source.labelled(settings, clocked=chosen.sensor.clocked, besides=unlabelled), events)
     job = on_folder("train", model, lambda editor: editor.train(recordings, name, spare, start), settings, chosen)
     if job.report and not job.version:
         raise HarstreamError("bad_input", "; ".join(job.report.reasons + job.report.notes))
@@ -114,6 +116,7 @@ def pretrain(
     source_rate: float | None = None,
     seed: int | None = None,
     gpu: bool = False,
+    tags: TagColumns = TAG_COLUMNS,
     layout: Layout = LAYOUT,
     json: Json = False,
 ) -> None:
@@ -130,7 +133,6 @@ def pretrain(
         seed: For everything random in training.
         gpu: Train on a GPU, if torch finds one.
     """
-    from harstream.datasets.folders import unlabelled_in
     from harstream.datasets.lessons import read_lesson
     from harstream.store import disk
     from harstream.store.archive import to_archive
@@ -141,9 +143,10 @@ def pretrain(
     chosen = load_recipe(recipe, window_s=window, hop_s=hop, rate_hz=rate, seed=seed)
     if out.exists() or not out.parent.is_dir():
         raise HarstreamError("bad_input", f"{out} {'exists' if out.exists() else 'is in no folder'}; name a new file")
-    recordings = unlabelled_in(unlabelled)
+    settings = layout.settings(rate=source_rate or rate)
+    recordings = tags.at(unlabelled).unlabelled(unlabelled, settings)
     cosmo: Any = methods.load("cosmo", "train")  # Loaded by name, because this package must not import torch.
-    device, settings = cosmo.accelerator() if gpu else "cpu", layout.settings(rate=source_rate or rate)
+    device = cosmo.accelerator() if gpu else "cpu"
     with progress_bar() as advance:
         lesson, notes = read_lesson(recordings, chosen, settings, partial(advance, "read"))
         result = cosmo.pretrain(lesson, chosen, partial(advance, "pretrain"), device)
@@ -171,7 +174,7 @@ def learn(
         str | None, Parameter(help="consense, closed-form or replay-ewc. Otherwise the model's own.")
     ] = None,
     force: Force = False,
-    domains: Domains = False,
+    labelling: Labelling = LABELLING,
     target: Target = TARGET,
     sensor: Sensor = SENSOR,
     json: Json = False,
@@ -181,7 +184,7 @@ def learn(
     The label `unknown` shows ordinary life, which makes false answers rarer.
     """
     request = requests.Learn(labels=labels, seconds=seconds, delay=delay, method=method, force=force)
-    return _teach(request, data, target, sensor, events=events, domains=domains, json=json)
+    return _teach(request, data, target, sensor, events=events, labelling=labelling, json=json)
 
 
 def adapt(
@@ -190,7 +193,7 @@ def adapt(
     seconds: Seconds = 10,
     delay: Delay = 5,
     force: Force = False,
-    domains: Domains = False,
+    labelling: Labelling = LABELLING,
     target: Target = TARGET,
     sensor: Sensor = SENSOR,
     json: Json = False,
@@ -202,7 +205,7 @@ def adapt(
         if not labels:
             raise HarstreamError("not_found", "the model has not been taught anything yet; `learn` a label first")
     request = requests.Adapt(labels=labels, seconds=seconds, delay=delay, force=force)
-    return _teach(request, data, target, sensor, domains=domains, json=json)
+    return _teach(request, data, target, sensor, labelling=labelling, json=json)
 
 
 def finish(job: JobId = None, /, *, daemon: Daemon = DAEMON, json: Json = False) -> None:
@@ -220,7 +223,7 @@ def cancel(job: JobId = None, /, *, daemon: Daemon = DAEMON, json: Json = False)
 def _training_method(method: str | None, *, domains: bool, unlabelled: bool, pretrained: bool) -> str | None:
     method = method or ("cosmo" if pretrained else None)
     if method == "affar" and not domains:
-        raise HarstreamError("bad_request", "affar needs --domains, and DATA/<person or room>/<label>/<recording>")
+        raise HarstreamError("bad_request", "affar needs --domains, --domain-column, or {domain} in a pattern")
     if method == "cosmo" and unlabelled == pretrained:
         raise HarstreamError("bad_request", "cosmo needs either --unlabelled DIR or --pretrained FILE")
     if method != "cosmo" and pretrained:
@@ -251,7 +254,7 @@ def _teach(
     sensor: Sensor,
     *,
     events: tuple[str, ...] = (),
-    domains: bool,
+    labelling: Labelling,
     json: bool,
 ) -> int:
     if bool(request.labels) == bool(data) or (target.model and not data):
@@ -265,13 +268,21 @@ def _teach(
         raise HarstreamError("bad_request", allowed)
     files = []
     if data:
-        from harstream.datasets.folders import labelled
         from harstream.datasets.lessons import with_events
 
-        recordings = with_events(labelled(data, domains=domains), events)
+        recordings = with_events(_labelled(labelling.at(data), target, sensor), events)
         request = msgspec.structs.replace(request, recordings=tuple(recording.about for recording in recordings))
-        files = [content for _, content, _ in recordings if isinstance(content, Path)]
+        files = [one.content for one in recordings]
     return change(request, target, files, sensor, json=json)
+
+
+def _labelled(source: "DataSet", target: Target, sensor: Sensor) -> list["Recording"]:
+    """A daemon does not say whether its model counts seconds or rows. Runs that are cut apart suit both."""
+    from harstream.store.folder import ModelFolder
+
+    if target.model and target.model.is_dir() and (source.label_column or source.domain_column):
+        return source.for_model(current(ModelFolder(target.model)).bundle.manifest.metadata, sensor.settings())
+    return source.labelled(sensor.settings(), clocked=False)
 
 
 def _say_job(job: JobStatus, *, json: bool) -> None:

@@ -8,7 +8,15 @@ import numpy as np
 from msgspec import structs
 
 from harstream import limits, names
-from harstream.datasets.recordings import OnSender, Recording, channels_of, naming, resampled
+from harstream.datasets.recordings import (
+    OnSender,
+    Recording,
+    channels_of,
+    for_channels,
+    naming,
+    resampled,
+    with_columns_decided,
+)
 from harstream.datasets.reservoir import Reservoir
 from harstream.datasets.scenes import SceneCutter
 from harstream.errors import HarstreamError
@@ -43,6 +51,8 @@ def read_lesson(
     recipe, channels, known = (
         (model.recipe, model.channels, model.all_labels) if isinstance(model, ModelMetadata) else (model, (), ())
     )
+    contents = (one.content for one in recordings)
+    settings = for_channels(channels, settings) if channels else with_columns_decided(contents, settings)
     spelling = _spellings(recordings, known)
     events = _events(recordings, spelling, model)
     scenes = SceneCutter(events, recipe, ROOM_BYTES)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 from msgspec import Struct
 
-from harstream.datasets.recordings import Content, samples_of
+from harstream.datasets.recordings import Content, for_channels, samples_of
 from harstream.pipeline.inference import LoadedModel, load_classifier
 from harstream.pipeline.pipeline import answers, messages
 from harstream.pipeline.resampler import walk
@@ -44,7 +44,8 @@ class WindowVerdict(Struct):
 
 class Predictor:
     def __init__(self, bundle: Bundle, settings: SourceSettings) -> None:
-        self.metadata, self._settings = bundle.manifest.metadata, settings
+        self.metadata = bundle.manifest.metadata
+        self._settings = for_channels(self.metadata.channels, settings)
         self._classifier = load_classifier(bundle, patient=True)
         self._model = LoadedModel.of(0, self._classifier)
 

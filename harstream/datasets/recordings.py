@@ -4,14 +4,17 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from harstream.errors import HarstreamError
 from harstream.pipeline.resampler import Block, Start, walk
 from harstream.protocol.requests import MAC, Attachment
 from harstream_adapters import Samples, SensorError, SourceSettings
-from harstream_adapters.files.recording import RecordingReader
+from harstream_adapters.files.columns import decided
+from harstream_adapters.files.recording import RecordingReader, Stored
+from harstream_common.schema import schema_of
 from harstream_models.recipe import Recipe
 
 OnSender = Callable[[str], None]
@@ -25,13 +28,24 @@ class Decoded:
     resampled: dict[tuple[Recipe, tuple[str, ...]], list[Start | Block]] = field(default_factory=dict)
 
 
-Content = Path | bytes | Decoded
+Content = Stored | Decoded
 
 
 class Recording(NamedTuple):
     about: Attachment
     content: Content
     domain: str = ""
+
+
+def with_columns_decided(contents: Iterable[Content], settings: SourceSettings) -> SourceSettings:
+    """Settings under which all of a data set's tables give the same channels, whatever one file's values suggest."""
+    return decided((one for one in contents if not isinstance(one, Decoded | tuple)), settings)
+
+
+def for_channels(channels: tuple[str, ...], settings: SourceSettings) -> SourceSettings:
+    """Settings under which a table gives a model the columns that it was taught. Motion and CSI go by their names."""
+    schema = schema_of(channels)
+    return settings if settings.signal or schema.triads or schema.receivers else replace(settings, signal=channels)
 
 
 def samples_of(content: Content, settings: SourceSettings, on_sender: OnSender = lambda _: None) -> Iterator[Samples]:

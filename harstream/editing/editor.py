@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any
 
 from msgspec import structs
 
 from harstream import names
-from harstream.datasets.recordings import Recording
+from harstream.datasets.recordings import Content, Recording
 from harstream.editing import forgetting
 from harstream.editing.result import Result
 from harstream.errors import HarstreamError
@@ -33,7 +32,7 @@ class Editor:
     recipe: Recipe | None = None  # For a first version.
     settings: SourceSettings = field(default_factory=SourceSettings)
 
-    def perform(self, request: requests.Change, payload: Sequence[Path | bytes] = ()) -> Result:
+    def perform(self, request: requests.Change, payload: Sequence[Content] = ()) -> Result:
         match request:
             case requests.Learn():
                 recordings = list(map(Recording, request.recordings, payload))

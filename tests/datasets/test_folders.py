@@ -91,7 +91,7 @@ def test_the_unlabelled_folder_is_no_label_even_among_the_others(tmp_path):
 
 def test_a_link_back_up_lists_nothing_twice(tmp_path):
     (put(tmp_path, {"a/one.csv": b""}) / "a/up").symlink_to(tmp_path)
-    assert list(recordings_in([tmp_path])) == [tmp_path / "a/one.csv"]
+    assert [one.content for one in recordings_in([tmp_path])] == [tmp_path / "a/one.csv"]
 
 
 @given(st.lists(st.tuples(st.integers(0, 700), st.integers(1, 300)), min_size=1, max_size=6))

@@ -50,7 +50,7 @@ def _as_array(value: Any) -> NDArray[Any] | None:
             value = np.array(value, object)  # As text, one long string would set the size of every cell.
             kinds = set(map(type, value.ravel()))
             if any(issubclass(kind, str) for kind in kinds):
-                return value.astype("U128")
+                return np.asarray(value, "U128")
             is_complex = any(issubclass(kind, complex | np.complexfloating) for kind in kinds)
             return np.asarray(value.astype(complex if is_complex else float))
         if value.dtype.kind in "SM":
