@@ -30,8 +30,7 @@ if TYPE_CHECKING:  # This file also runs in the peers' interpreter.
 Row = dict[str, Any]
 PEERS = Path(__file__).parents[1] / ".tools/peers/bin/python"
 
-CHUNK = 2**18
-LARGE = 20 * 2**20
+LARGE = 30 * 2**20
 HUGE = 2**30
 LIVE_PACKETS = 400
 
@@ -66,15 +65,12 @@ SAMPLES = (
 )
 
 
-def _ours(sample: Sample, path: str) -> int:
-    from harstream_adapters import SourceSettings, formats, read
+def _ours(_: Sample, path: str) -> int:
+    """The public call, as far as complex CSI where there is any."""
+    from harstream_adapters import read
 
-    if not sample.path.startswith("captures"):
-        return len(read(path).values)
-    decoder: Any = formats.new_decoder(sample.path.split("/")[1], SourceSettings())
-    with Path(path).open("rb") as file:
-        groups = [group for chunk in iter(partial(file.read, CHUNK), b"") for group in decoder.packets(chunk)]
-    return sum(map(len, groups))
+    recording = read(path)
+    return len(recording.raw.csi if recording.raw else recording.values)
 
 
 def _signal(_: Sample, path: str) -> int:

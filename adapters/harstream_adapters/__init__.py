@@ -5,8 +5,9 @@
 `source` serves one stream from its settings, through `fusion/` if it has several sensors. `diagnostics/` judges one.
 """
 
+from harstream_adapters.files.arrays import Recording, read
 from harstream_adapters.files.containers import is_recording_folder, is_stray
-from harstream_adapters.files.recording import Recording, read, read_samples
+from harstream_adapters.files.recording import read_samples
 from harstream_adapters.reader import Reader
 from harstream_adapters.samples import DecodeStats, Rows, Samples, SensorError
 from harstream_adapters.settings import SourceSettings

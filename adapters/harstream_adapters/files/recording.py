@@ -1,18 +1,13 @@
 """Reads whatever holds a recording: bytes, a file, a compressed file, a zip archive or a folder."""
 
 import io
-import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path, PurePosixPath
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import msgspec
-import numpy as np
 from msgspec.structs import replace
-from numpy.typing import NDArray
 
 from harstream_adapters import formats
 from harstream_adapters.files import whole
@@ -28,7 +23,6 @@ from harstream_adapters.files.containers import (
     sensor_rank,
     zip_parts,
 )
-from harstream_adapters.formats.csi.packets import CsiArrays, CsiPackets, stack
 from harstream_adapters.formats.hsr import SUFFIX
 from harstream_adapters.formats.imu.merge import Merger
 from harstream_adapters.fusion.fuser import (
@@ -62,43 +56,6 @@ _NOT_RECORDINGS = {
 }
 
 Stored = Path | tuple[Path, ...] | bytes  # Several paths are one recording's sensors, side by side.
-
-
-@dataclass(frozen=True)
-class Recording:
-    format: str
-    channels: tuple[str, ...]
-    values: NDArray[np.float32]  # [sample, channel]: the signal that models see.
-    time: NDArray[np.float64] | None  # Sensor seconds. None if nothing tells the rate.
-    restarts: NDArray[np.intp]  # The samples that do not continue the one before. Time may fall only there.
-    raw: CsiArrays | None  # For CSI, every valid packet as the tool stored it: `raw.csi` is complex.
-    tally: DecodeStats
-
-
-def read(path: str | os.PathLike[str], **settings: Any) -> Recording:
-    """Read a recording in any format. The keywords are a stream's settings, such as `rate`, `units` or `mac`."""
-    try:
-        chosen = msgspec.convert(settings, SourceSettings)
-    except msgspec.ValidationError as error:
-        raise SensorError(f"wrong setting: {error}") from None
-    packets: list[CsiPackets] = []
-    reader = RecordingReader(Path(path), chosen, partial(Reader, on_packets=packets.extend))
-    runs = list(reader.samples())
-    reader.check(need_samples=not packets)
-    channels = runs[0].channels if runs else ()
-    if other := next((run.channels for run in runs if run.channels != channels), None):
-        raise SensorError(f"{path}: the channels change part-way, from {channels} to {other}; use read_samples")
-    times = [run.time for run in runs if run.time is not None]
-    starts = np.cumsum([0, *(len(run.values) for run in runs)], dtype=np.intp)
-    return Recording(
-        format=reader.format or "",
-        channels=channels,
-        values=np.concatenate([run.values for run in runs]) if runs else np.empty((0, 0), np.float32),
-        time=np.concatenate(times) if runs and len(times) == len(runs) else None,
-        restarts=starts[[index for index, run in enumerate(runs) if run.restart and index]],
-        raw=stack(packets) if packets else None,
-        tally=reader.stats,
-    )
 
 
 def read_samples(recording: Stored, settings: SourceSettings | None = None) -> Iterator[Samples]:

@@ -23,12 +23,12 @@ _Number = TypeVar("_Number", bound=np.number)
 
 
 @cache
-def _keep_freed_memory() -> None:
+def _keep_freed_memory(size: int) -> None:
     """Stop glibc from handing each chunk's scratch arrays back to the kernel, which triples the cost of a file.
 
     Once it has freed a mapped block, it keeps up to twice that block's size (mallopt(3), M_MMAP_THRESHOLD).
     """
-    bytes(2**22)
+    bytes(size)
 
 
 class CsiDecoder(ABC):
@@ -46,7 +46,7 @@ class CsiDecoder(ABC):
     def packets(self, data: bytes, *, boundary: bool = False) -> list[CsiPackets]:
         """Every valid packet that `data` completes. Pass `boundary` at the end of a datagram or of the input."""
         if len(data) >= _BULK_BYTES:
-            _keep_freed_memory()
+            _keep_freed_memory(2**24 if len(data) >= 2**20 else 2**22)
         groups = self._decode(data, boundary)
         for group in groups:
             self.stats.packets += len(group.order)

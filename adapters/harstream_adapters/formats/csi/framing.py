@@ -14,10 +14,9 @@ from numpy.typing import NDArray
 from harstream_adapters.samples import DecodeStats
 
 Shape = TypeVar("Shape", bound=Hashable)
+_Fields = tuple[Any, ...]
 
-_STREAK = 6  # After this many equal headers, it pays to check the following ones in bulk.
-_REACH = 2048  # The most headers that are checked at a time.
-
+_BULK_BYTES = 4096  # In less than this, records are quicker to follow one by one.
 _HALF = np.array(16, np.uint32)
 
 
@@ -44,8 +43,8 @@ class Grammar(Generic[Shape]):
         self.is_foreign = re.compile(foreign, re.DOTALL).match
         self.measure = lru_cache(maxsize=4096)(lambda fields: measure(*fields))
         self._landmark, self._landmark_at = re.compile(landmark, re.DOTALL), landmark_at
-        only_fields = self.header.pack(*self.header.unpack(b"\1" * self.header.size))
-        self._field_bytes = [at for at, byte in enumerate(only_fields) if byte]
+        self._is_field = self.header.pack(*self.header.unpack(b"\1" * self.header.size))
+        self.run_of = lru_cache(maxsize=256)(self._run_of)
 
     def find(self, buffer: bytes, start: int, stop: int) -> int | None:
         """The first header of a record with CSI that lies wholly between `start` and `stop`."""
@@ -58,18 +57,17 @@ class Grammar(Generic[Shape]):
             start += 1
         return None
 
-    def repeats(self, buffer: bytes, start: int, size: int) -> int:
-        """How many whole stretches of `size` bytes in a row open with the same fields, the first one included."""
-        count = min((len(buffer) - start) // size, _REACH)
-        if count < 2 or size < self.header.size:
-            return min(count, 1)
-        stop = start + count * size
-        for at in self._field_bytes:
-            column = buffer[start + at : stop : size]
-            if column.count(column[0]) < count:
-                count -= len(column.lstrip(column[:1]))
-                stop = start + count * size
-        return count
+    def _run_of(self, *records: tuple[_Fields, int]) -> re.Pattern[bytes]:
+        """Matches these records, given by their fields and size, as often as they come round in this order."""
+        pattern = b""
+        for fields, size in records:
+            at = 0
+            for field in re.finditer(rb"[^\0]+", self._is_field):
+                pattern += b".{%d}" % (field.start() - at) if field.start() else b""
+                pattern += re.escape(self.header.pack(*fields)[field.start() : field.end()])
+                at = field.end()
+            pattern += b".{%d}" % (size - at) if size >= self.header.size else b"(?!)"
+        return re.compile(b"(?:%s)++" % pattern, re.DOTALL)
 
     def recognises(self, head: bytes) -> bool:
         """Whether `head` starts with a header, or has two records in a row after a cut one."""
@@ -103,6 +101,20 @@ class Records(Generic[Shape]):
         return np.ndarray(shape, np.uint8, self.buffer, offset, (1, 1))[self.starts]
 
 
+class _Starts:
+    """Where the records of one shape begin. The latest one is always the last of `singles`."""
+
+    __slots__ = ("runs", "singles")
+
+    def __init__(self) -> None:
+        self.singles: list[int] = []
+        self.runs: list[NDArray[np.int64]] = []
+
+    def in_order(self) -> NDArray[np.int64]:
+        singles = np.array(self.singles, np.int64)
+        return np.sort(np.concatenate([singles, *self.runs])) if self.runs else singles
+
+
 class Framer(Generic[Shape]):
     """Holds back only a record that is incomplete or in doubt. Each stretch of damage is counted once."""
 
@@ -116,7 +128,7 @@ class Framer(Generic[Shape]):
     def split(self, data: bytes, boundary: bool) -> list[Records[Shape]]:
         buffer, offset, grammar = self._held + data, self._offset, self._grammar
         end, lookback = len(buffer), grammar.header.size - 1
-        found: defaultdict[Shape | None, list[int]] = defaultdict(list)
+        found: defaultdict[Shape | None, _Starts] = defaultdict(_Starts)
         position = self._resume
         while True:
             if self._lost:
@@ -148,43 +160,53 @@ class Framer(Generic[Shape]):
         self._held, self._offset = buffer[keep:], offset + keep
         self._resume, self._lost = (0, False) if boundary else (position - keep, self._lost)
         return [
-            Records(shape, buffer, starts := np.array(positions, np.int64), starts + offset)
+            Records(shape, buffer, starts, starts + offset)
             for shape, positions in found.items()
-            if shape is not None and positions
+            if shape is not None and len(starts := positions.in_order())
         ]
 
     def _walk(
-        self, buffer: bytes, position: int, found: defaultdict[Shape | None, list[int]]
+        self, buffer: bytes, position: int, found: defaultdict[Shape | None, _Starts]
     ) -> tuple[int, list[int] | None, bool]:
         """Follow the lengths. Returns where they end, the list with the last record, and whether a header is bad."""
         grammar, end = self._grammar, len(buffer)
         unpack, measure, limit = grammar.header.unpack_from, grammar.measure, end - grammar.header.size
-        last, previous, before_previous, streak = None, None, None, _STREAK
+        last, previous, before_previous = None, None, None
+        previous_fields: _Fields = ()
         while position <= limit:
-            record = measure(unpack(buffer, position))
+            record = measure(fields := unpack(buffer, position))
             if record is None:
                 return position, last, True
             size, shape = record
             if position + size > end:
                 break
-            last = found[shape]
-            streak = streak + 1 if record is before_previous or previous is None else 0
-            if streak > _STREAK and position + size < end:
-                if previous is None or record is previous:
-                    stop = position + size * grammar.repeats(buffer, position, size)
-                    last.extend(range(position, stop - size, size))
-                    position = stop - size
-                elif previous[1] != shape:  # Two kinds take turns, as in Intel's monitor mode.
-                    period, other = size + previous[0], position - previous[0]
-                    turns = min(grammar.repeats(buffer, start, period) for start in (other, position))
-                    stop = position + period * max(0, turns - 1)
-                    last.extend(range(position, stop, period))
-                    found[previous[1]].extend(range(position + size, stop, period))
-                    position = stop
+            if previous and record is before_previous and end - position > _BULK_BYTES:
+                # One kind of record repeats, or two take turns, as in Intel's monitor mode.
+                turn = [(fields, record)] if record is previous else [(fields, record), (previous_fields, previous)]
+                position = self._walk_turns(buffer, position, turn, found)
+            last = found[shape].singles
             last.append(position)
             position += size
-            previous, before_previous = record, previous
+            previous, before_previous, previous_fields = record, previous, fields
         return position, last, False
+
+    def _walk_turns(
+        self,
+        buffer: bytes,
+        position: int,
+        turn: list[tuple[_Fields, tuple[int, Shape | None]]],
+        found: defaultdict[Shape | None, _Starts],
+    ) -> int:
+        """Take these records for as long as they come round. Returns where they begin for the last time."""
+        sized = [(fields, size) for fields, (size, _) in turn]
+        if not (run := self._grammar.run_of(*sized).match(buffer, position)):
+            return position
+        period = sum([size for _, size in sized])
+        stop = run.end() - period
+        for _, (size, shape) in turn:
+            found[shape].runs.append(np.arange(position, stop, period))
+            position += size
+        return stop
 
 
 def complex_pairs(pairs: NDArray[np.int16], *, imaginary_first: bool = False) -> NDArray[np.complex64]:

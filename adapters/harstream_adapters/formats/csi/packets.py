@@ -1,7 +1,7 @@
 """CSI as the tool stored it, before any filter."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 WRAP_32_S = 2**32 / 1e6  # The period of a 32-bit microsecond clock.
 NO_SENDER = -1
+_NO_CSI = np.empty(0, np.complex64)
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,32 +78,66 @@ def spell_mac(sender: int) -> str:
     return "" if sender == NO_SENDER else sender.to_bytes(6).hex(":")
 
 
+class CsiStack:
+    """Merges one decoder's packets as they come, so that only one copy of a large file's CSI is ever held."""
+
+    def __init__(self) -> None:
+        self._csi = np.empty((0, 0, 0, 0), np.complex64)
+        self._groups: list[tuple[slice | NDArray[np.intp], tuple[int, ...], CsiPackets]] = []  # Place, shape, the rest
+        self._count = 0
+
+    def __len__(self) -> int:
+        return self._count
+
+    def add(self, groups: Sequence[CsiPackets], share: float = 1.0) -> None:
+        """`share` is roughly how much of the whole input has been decoded, which tells how much room to make."""
+        if not groups:
+            return
+        first, count = self._count, self._count + sum(map(len, groups))
+        largest = tuple(map(max, self._csi.shape[1:], *(group.csi.shape[1:] for group in groups)))
+        if count > len(self._csi) or largest != self._csi.shape[1:]:
+            # With the decoder's own order of axes in memory, storing a group is a plain copy.
+            room = max(round(count / share), 2 * first)
+            held, self._csi = self._csi[:first], np.empty_like(groups[0].csi, shape=(room, *largest))
+            self._store(slice(first), held)
+        order = np.sort(np.concatenate([group.order for group in groups])) if len(groups) > 1 else None
+        for group in groups:
+            at = slice(first, count) if order is None else first + order.searchsorted(group.order)
+            self._store(at, group.csi)
+            self._groups.append((at, group.csi.shape[1:], replace(group, csi=_NO_CSI)))
+        self._count = count
+
+    def arrays(self) -> CsiArrays:
+        count = self._count
+        shape, antennas = np.empty((count, 3), np.int64), np.full((count, self._csi.shape[2]), -1)
+        clock, rssi = np.full(count, np.nan), np.full(count, np.nan, np.float32)
+        sender, (bandwidth_mhz, channel) = np.zeros(count, "U17"), np.empty((2, count), np.int64)
+        for at, own_shape, group in self._groups:
+            shape[at], rx = own_shape, own_shape[1]
+            antennas[at, :rx] = np.arange(rx) if group.antennas is None else group.antennas
+            bandwidth_mhz[at], channel[at] = group.mode.bandwidth_mhz, group.mode.channel
+            if group.ticks is not None:
+                clock[at] = group.ticks * group.mode.device.tick_s
+            if group.rssi is not None:
+                rssi[at] = group.rssi
+            if group.sender is not None:
+                sender[at] = _spell_macs(group.sender)
+        return CsiArrays(self._csi[:count], shape, antennas, clock, rssi, sender, bandwidth_mhz, channel)
+
+    def _store(self, at: slice | NDArray[np.intp], csi: NDArray[np.complex64]) -> None:
+        _, subcarriers, rx, tx = csi.shape
+        if csi.shape[1:] != self._csi.shape[1:]:
+            self._csi[at] = np.nan
+        self._csi[at, :subcarriers, :rx, :tx] = csi
+
+
+def _spell_macs(senders: NDArray[np.int64]) -> str | NDArray[np.str_]:
+    if senders.min() == senders.max():
+        return spell_mac(senders.item(0))
+    distinct = np.unique(senders)
+    return np.array([spell_mac(sender) for sender in distinct.tolist()]).take(distinct.searchsorted(senders))
+
+
 def stack(groups: Sequence[CsiPackets]) -> CsiArrays:
-    """Merge one decoder's packets."""
-    count = sum(map(len, groups))
-    largest = np.max([(0, 0, 0), *(group.csi.shape[1:] for group in groups)], axis=0)
-    arrays = CsiArrays(
-        csi=np.full((count, *largest), np.nan, np.complex64),
-        shape=np.empty((count, 3), np.int64),
-        antennas=np.full((count, largest[1]), -1),
-        clock=np.full(count, np.nan),
-        rssi=np.full(count, np.nan, np.float32),
-        sender=np.zeros(count, "U17"),
-        bandwidth_mhz=np.empty(count, np.int64),
-        channel=np.empty(count, np.int64),
-    )
-    order = np.sort(np.concatenate([np.empty(0, np.int64), *(group.order for group in groups)]))
-    for group in groups:
-        at = order.searchsorted(group.order)
-        arrays.shape[at] = subcarriers, rx, tx = group.csi.shape[1:]
-        arrays.csi[at, :subcarriers, :rx, :tx] = group.csi
-        arrays.antennas[at, :rx] = np.arange(rx) if group.antennas is None else group.antennas
-        arrays.bandwidth_mhz[at], arrays.channel[at] = group.mode.bandwidth_mhz, group.mode.channel
-        if group.ticks is not None:
-            arrays.clock[at] = group.ticks * group.mode.device.tick_s
-        if group.rssi is not None:
-            arrays.rssi[at] = group.rssi
-        if group.sender is not None:
-            senders, which = np.unique(group.sender, return_inverse=True)
-            arrays.sender[at] = np.array([spell_mac(sender) for sender in senders.tolist()])[which]
-    return arrays
+    (stacked := CsiStack()).add(groups)
+    return stacked.arrays()
