@@ -56,6 +56,10 @@ class Clock:
         return self._fallback is None
 
     @property
+    def holds_batch(self) -> bool:
+        return self._debatcher is not None and self._debatcher.waiting
+
+    @property
     def assumed_rate_hz(self) -> float | None:
         """The stated rate, while time is counted by it."""
         return self._fallback.rate_hz if self._fallback else None
@@ -80,13 +84,26 @@ class Clock:
         return self._collect()
 
     def _take_regular(self, values: NDArray[np.float32], stamps: Times) -> bool:
-        if not self._is_regular(time := stamps + self._wrapped_s if self._wrapped_s else stamps):
+        if self._suspect or self._repeats or self._fallback:
+            return False
+        time = stamps + self._wrapped_s if self._wrapped_s else stamps
+        shortest_s = longest_s = self._jump_s if self._last is None else time.item(0) - self._last
+        if len(time) > 1:  # On few rows, `argmin` is several times as fast as `min`.
+            steps = time[1:] - time[:-1]
+            shortest_s, longest_s = (
+                min(steps.item(steps.argmin()), shortest_s),
+                max(steps.item(steps.argmax()), longest_s),
+            )
+        if not 0 < shortest_s <= longest_s <= self._jump_s:
             return False
         if self._last is None:
             self._origin = time.item(0)
         self._last = time.item(-1)
         self._flush()
-        self._emit(values, time, time)
+        if not self._debatcher or self._debatcher.passes(time, shortest_s, longest_s):
+            self._give(values, time)
+        else:
+            self._emit(values, time, time)
         return True
 
     def _take_in_stretches(self, values: NDArray[np.float32], stamps: Times, period: float | None) -> None:
@@ -98,18 +115,6 @@ class Clock:
                 if end - at >= _BULK_ROWS and self._take_regular(values[at:end], stamps[at:end]):
                     break
                 self._judge(values[at], each[at], period)
-
-    def _is_regular(self, time: Times) -> bool:
-        if self._suspect or self._repeats or self._fallback:
-            return False
-        first = time.item(0)
-        if self._last is not None and not 0 < first - self._last <= self._jump_s:
-            return False
-        if len(time) == 1:
-            return True
-        if np.count_nonzero(time[1:] <= time[:-1]):
-            return False
-        return time.item(-1) - first <= self._jump_s or bool((time[1:] - time[:-1]).max() <= self._jump_s)
 
     def _judge(self, row: Row, stamp: float, period: float | None) -> None:
         if self._last is None:
@@ -218,7 +223,10 @@ class Clock:
 
     def _emit_unclocked(self, values: NDArray[np.float32]) -> None:
         self._flush()
-        self._fallback = self._fallback or _FallbackClock(self._rate_hz or self._stats.stated_rate_hz)
+        if not self._fallback:
+            self._fallback = _FallbackClock(self._rate_hz or self._stats.stated_rate_hz)
+            if self._debatcher:  # A script may send one burst of rows, and await its answers.
+                self._debatcher.pass_first_rows()
         time = self._fallback.times(len(values), self._arrival)
         self._emit(values, time, None if self._fallback.rate_hz else time)
 

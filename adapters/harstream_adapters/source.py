@@ -79,7 +79,7 @@ def _check_part(name: str, one: SourceSettings, earlier: dict[str, SourceSetting
             raise SensorError(f"it cannot run beside {other}: {reason}")
         if all(getattr(settings, key) == getattr(one, key) for key in ("source", "sender", "mac", "node", "columns")):
             raise SensorError(
-                f"it would hear the same as {other}; give each its own `source`, `sender`, `mac`, `node` or `columns`"
+                f"it would hear the same as {other}; give each its own `source`, `sender`, `node`, `mac` or `columns`"
             )
     return one
 

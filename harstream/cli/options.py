@@ -98,7 +98,7 @@ class Layout:
             "arrays": self.arrays and [name.strip() for name in self.arrays.split(",")],
             "mac": self.mac,
             "node": self.node,
-            "platform": self.platform,
+            "platform": self.platform and self.platform.casefold(),
             "chip": self.chip,
         }
         try:

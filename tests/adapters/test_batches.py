@@ -1,12 +1,16 @@
 """Samples that were stamped on arrival, in simulated batches, get their steady clock back."""
 
+import time
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from harstream_adapters import Reader, SourceSettings
 from harstream_adapters.clock import Clock
 from harstream_adapters.samples import DecodeStats, Rows
+from harstream_adapters.transports.intake import Intake
 
 PERIOD_S = 0.02
 CSI = ("rx0_tx0_tone1 (dB)",)
@@ -48,8 +52,18 @@ def test_even_batches_are_spread_exactly_from_the_first_row_to_a_cut_end(size, i
 def test_jitter_and_varying_sizes_even_out(seed, mean, inner_s, by_arrival):
     sizes = np.random.default_rng(seed).integers(mean // 2, mean + mean // 2 + 1, 40)
     times = timed(batched(sizes, inner_s, 0.3, seed), 1 if by_arrival else 97, by_arrival=by_arrival)
+    if by_arrival:  # The first three batches pass as they are.
+        times = times[sizes[:4].sum() :]
     assert np.mean(np.abs(np.diff(times) / PERIOD_S - 1) < 0.15) > 0.9
     assert times[-1] - times[0] == pytest.approx((len(times) - 1) * PERIOD_S, rel=0.03)
+
+
+@given(seeds, st.sampled_from([0, 0.0015]))
+def test_batches_of_varying_size_may_also_bear_the_time_of_their_first_row(seed, inner_s):
+    sizes = np.random.default_rng(seed).integers(5, 26, 40)
+    starts = (sizes.cumsum() - sizes) * PERIOD_S
+    stamps = np.concatenate([start + inner_s * np.arange(size) for start, size in zip(starts, sizes, strict=True)])
+    assert np.mean(np.abs(np.diff(timed(stamps)) / PERIOD_S - 1) < 0.15) > 0.9
 
 
 @given(seeds, st.sampled_from([10, 25]), inner_steps, st.integers(1, 20), st.integers(2, 25))
@@ -88,6 +102,20 @@ def test_a_steady_source_keeps_its_stamps_and_its_gaps_and_never_waits_once_it_h
     prompt = [len(clock.time(Rows(("n",), one, stamps[n : n + 1]), None)) == 1 for n in range(len(stamps))]
     assert all(prompt[0 if rate_hz < 200 else 2 + round(0.51 * rate_hz) :])
     assert np.array_equal(timed(stamps), stamps)
+
+
+def test_rows_with_no_clock_pass_at_once_in_one_burst_or_in_rare_ones():
+    clock, one = Clock(None, DecodeStats()), Rows(("n",), np.ones((1, 1), np.float32), None)
+    assert all(clock.time(one, 60 * burst + row / 1e4) for burst in range(1, 9) for row in range(5))
+
+
+def test_a_live_batch_that_waits_is_no_problem():
+    runs = []
+    intake = Intake(SourceSettings(columns=("time (s)", "acc_x (g)", "acc_y (g)", "acc_z (g)")), runs.append, Reader)
+    for row, stamp in enumerate(batched([100] * 8)):
+        intake.receive(b"%.4f,0.012345,%.6f,0.987654\n" % (stamp, np.sin(row)), time.time(), True)
+        assert row < 100 or intake.problems() is None
+    assert np.diff(np.concatenate([run.time for run in runs])) == pytest.approx([PERIOD_S] * 699, rel=0.01)
 
 
 def test_csi_keeps_its_bursts():

@@ -8,7 +8,7 @@ import numpy as np
 from adapters import firmware
 from harness import Daemon, Sensor, eventually
 
-RATE_HZ, LESSON_S = 50, 10
+RATE_HZ, LESSON_S = 50, 20
 _ROOM = np.random.default_rng(0).normal(size=53)
 
 

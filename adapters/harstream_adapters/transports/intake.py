@@ -132,13 +132,16 @@ class Intake:
         return Waiting(f"{self.reader.format} data arrives, but gives no samples{cause}")  # A header alone does so.
 
     def _decode(self, data: bytes, arrival: float | None, boundary: bool, *, may_hold: bool) -> bool:
-        self._arrival = arrival
+        self._arrival, packets = arrival, self.reader.stats.packets
         try:
             runs = self.reader.feed(data, arrival=arrival, boundary=boundary)
         except SensorError as error:
             self._refusal = str(error)
             self.switch(self.new_reader(self.settings))
             return False
+        if not runs and self.reader.clock.holds_batch and self.reader.stats.packets > packets:
+            self._bytes_since_samples = 0  # They have given rows, which only wait.
+            return True
         due = self.deliver(runs, arrival)
         if runs and arrival and (times := runs[-1].time) is not None:
             if self.reader.clock.assumed_rate_hz:
