@@ -11,6 +11,7 @@ from harstream_adapters.formats.csi.packets import CsiPackets
 from harstream_adapters.samples import DecodeStats, Rows, Samples, SensorError
 from harstream_adapters.settings import SourceSettings
 from harstream_common.charsets import charset_of
+from harstream_common.schema import schema_of
 
 HEAD_BYTES = 128 * 1024  # A format must show itself within this much.
 _EAGER_BYTES = 4096  # Past this, detection is retried ever more rarely, so that noise costs little.
@@ -116,6 +117,7 @@ class Reader:
             self._discard(HEAD_BYTES // 2)
         if not self._head or not name:
             return []
+        name = name if self._named else self._as_asked(name)
         self.format, self._decoder = name, formats.new_decoder(name, self._settings)
         if hasattr(self._decoder, "on_packets"):
             self._decoder.on_packets = self._on_packets
@@ -128,6 +130,13 @@ class Reader:
         self.clock = Clock(self._settings.rate, self.stats)
         chunks, self._head = self._head, []
         return [run for data, arrival, end in chunks for run in self.feed(data, arrival=arrival, boundary=end)]
+
+    def _as_asked(self, detected: str) -> str:
+        """Only a table has columns that can be tags, and only a plain one gives its columns as they are."""
+        if detected == "esp32" and self._tags:
+            return "csi_table"
+        signal = self._settings.signal
+        return "text" if detected == "csi_table" and signal and not schema_of(signal).receivers else detected
 
     def _recognise(self, ended: bool) -> str | None:
         if self._named and not formats.is_textual(self._named):

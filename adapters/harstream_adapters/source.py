@@ -77,7 +77,8 @@ def _check_part(name: str, one: SourceSettings, earlier: dict[str, SourceSetting
     for other, settings in earlier.items():
         if reason := conflict(settings, one):
             raise SensorError(f"it cannot run beside {other}: {reason}")
-        if all(getattr(settings, key) == getattr(one, key) for key in ("source", "sender", "mac", "node", "columns")):
+        telling = ("source", "sender", "mac", "node", "columns", "signal")
+        if all(getattr(settings, key) == getattr(one, key) for key in telling):
             raise SensorError(
                 f"it would hear the same as {other}; give each its own `source`, `sender`, `node`, `mac` or `columns`"
             )

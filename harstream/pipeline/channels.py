@@ -1,6 +1,7 @@
 """Finds a model's channels among a source's, and notices those that die while the rest go on."""
 
 import re
+import shlex
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
@@ -10,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from harstream.errors import HarstreamError
+from harstream_adapters.formats.table.ranges import abridged
 from harstream_common.schema import schema_of, stem_and_unit
 from harstream_models.model import Floats
 from harstream_models.recipe import Recipe
@@ -64,7 +66,7 @@ def pick(
         message = f"the model has the channels {listed(wanted)}, but the data has {listed(offered)}"
         if missing and len(wanted) > NAMED_IN_FULL:
             message += f"; it lacks {listed(missing)}"
-        raise HarstreamError("bad_input", "; ".join([message, *_advice(missing, offered)]))
+        raise HarstreamError("bad_input", "; ".join([message, *_advice(missing, offered, wanted)]))
     return found
 
 
@@ -77,7 +79,7 @@ def _terms(name: str, place: dict[str, int]) -> tuple[int, int, int] | None:
     return None if first is None or second is None else (first, second, int(sign))
 
 
-def _advice(missing: list[str], offered: tuple[str, ...]) -> Iterator[str]:
+def _advice(missing: list[str], offered: tuple[str, ...], wanted: tuple[str, ...]) -> Iterator[str]:
     """The settings that would make the missing channels out of those that are offered."""
     if _found_among(missing, offered, have_units=False):
         yield (
@@ -88,6 +90,9 @@ def _advice(missing: list[str], offered: tuple[str, ...]) -> Iterator[str]:
         yield "the model was taught with no units: leave out `units`, or for Sensor Logger set `platform` to unknown"
     if any(name.startswith("column_") for name in (*missing, *offered)):
         yield "one of them had no header: name the values on a line with `columns`"
+    if missing and not schema_of(wanted).receivers:
+        signal = shlex.quote(",".join(abridged(wanted)))
+        yield f"if the model was taught on this table's columns, choose them with `signal` (--signal {signal})"
 
 
 def _found_among(missing: list[str], offered: tuple[str, ...], *, have_units: bool) -> bool:

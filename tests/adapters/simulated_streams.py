@@ -10,8 +10,10 @@ import numpy as np
 
 from adapters import firmware
 from adapters.formats.csi import simulated as csi
+from adapters.formats.csi import tables
 from harstream_adapters.formats.hsr import Encoder
 from harstream_adapters.samples import Samples
+from harstream_adapters.settings import SourceSettings
 
 COUNT = 60
 STEP_US = 10_000
@@ -22,10 +24,15 @@ class Stream:
     format: str
     encode: Callable[[int], bytes]  # The bytes of one sample, by its number.
     header: bytes = b""
+    detected: bool = True
 
     @cached_property
     def records(self):
         return [self.encode(number) for number in range(COUNT)]
+
+    @property
+    def settings(self):
+        return SourceSettings(format=None if self.detected else self.format)
 
     @property
     def content(self):
@@ -102,6 +109,14 @@ def _sensor_logger(n):
     return json.dumps({"messageId": n, "sessionId": "s", "deviceId": "d", "payload": [reading]}).encode() + b"\n"
 
 
+def _iq(n):
+    return tables.pairs(csi.channel(30, seed=n, limit=9).ravel())
+
+
+def _line(*cells):
+    return f"{tables.joined(cells)}\n".encode()
+
+
 def _recording(n):
     encoder = Encoder()
     samples = Samples(tuple(_NAMES), np.array([_motion(n)], np.float32), np.array([n / 100]))
@@ -125,6 +140,11 @@ STREAMS = {
     "picoscenes-9300": Stream("picoscenes", lambda n: _picoscenes(n, 56, 2, device=0x9300)),
     "picoscenes-ax200": Stream("picoscenes", lambda n: _picoscenes(n, 56, 2, device=0x2000, versions=(2, 5, 4))),
     "picoscenes-radio": Stream("picoscenes", lambda n: _picoscenes(n, 56, 1, device=0x1234, matrix="<c8")),
+    "csi_table": Stream(
+        "csi_table", lambda n: _line(n / 100, *_iq(n)), _line("t (s)", *(f"csi{n}" for n in range(60)))
+    ),
+    "csi_iq": Stream("csi_iq", lambda n: _line(*_iq(n)), detected=False),
+    "csi_amplitude": Stream("csi_amplitude", lambda n: _line(*map(abs, _iq(n)[:56])), detected=False),
     "text-csv": Stream("text", _row, _HEADER + b"\n"),
     "text-crlf-tabs": Stream("text", lambda n: _row(n, "\t", "\r\n"), _HEADER.replace(b",", b"\t") + b"\r\n"),
     "text-pairs": Stream("text", lambda n: " ".join(f"{k}:{v}" for k, v in _named(n).items()).encode() + b"\n"),

@@ -45,7 +45,9 @@ def check(target, data):
 
 
 def seeds(target):
+    from adapters.formats.csi import tables as csi
     from adapters.formats.table.dialects import DIALECTS, written
+    from adapters.formats.table.tables import TABLES, table
     from adapters.simulated_streams import STREAMS
 
     if target in WHOLE:
@@ -53,14 +55,16 @@ def seeds(target):
 
         return [content for name, (content, _) in whole_files(8).items() if name.startswith(target)]
     if target == FILES:
-        table = STREAMS["text-csv"].content[:400]
+        rows = STREAMS["text-csv"].content[:400]
         with zipfile.ZipFile(export := io.BytesIO(), "w") as archive:
             archive.writestr(zipfile.ZipInfo("Metadata.csv"), "platform\nios")
             for name in ("Accelerometer.csv", "Gyroscope.csv"):
                 archive.writestr(zipfile.ZipInfo(name), "t (s),x,y,z\n0,1,2,3\n1,1,2,3\n")
-        return [export.getvalue(), gzip.compress(table, mtime=0), bz2.compress(table), lzma.compress(table, preset=0)]
+        return [export.getvalue(), gzip.compress(rows, mtime=0), bz2.compress(rows), lzma.compress(rows, preset=0)]
     streams = [stream for stream in STREAMS.values() if target in (DETECT, stream.format)]
     texts = [written(head, row, 5).encode() for head, row, *_ in DIALECTS.values() if target in (DETECT, "text")]
+    texts += [table(head, row, 17) for head, row, *_ in TABLES.values() if target == "text"]
+    texts += [csi.written(form, 3) for form in csi.FORMS if target in (DETECT, "csi_table")]
     return texts + [stream.header + b"".join(stream.records[:count]) for stream in streams for count in (1, 3, 10)]
 
 

@@ -16,9 +16,12 @@ from harstream_common.stuck import is_stuck
 MIN_RATE_HZ = {"imu": 10, "csi": 20}  # Below these, movements of a few hertz are lost.
 MAX_DAMAGED_SHARE = 0.05
 MAX_GAP_SHARE = 0.1
+MIN_TAKE_S = 1.0  # Between pauses, a file needs this much signal on average for its parts to be takes.
+MIN_CSI_PAUSE_S = 10.0  # A radio falls silent for some seconds by itself, which is a fault.
 NAMES = {"csi": "room", "imu": "wearable", "table": "table"}  # For a stream of each kind.
-_GRAVITY_IN = {"g": 1.0, "m/s^2": GRAVITY, "mg": 1000.0} | {f"g/{2**n}": 2.0**n for n in range(11, 15)}
+_GRAVITY_IN = {"g": 1.0, "m/s^2": GRAVITY, "mg": 1000.0} | {f"g/{2**n}": 2.0**n for n in (6, *range(11, 15))}
 _MOVING_SHARE, _TURNING_RAD_S = 0.2, 0.5  # Acceleration that varies by this share of its size is movement.
+_ROWS_FOR_GRAVITY = 64  # Fewer may all lie in one jump.
 _FASTER = {"imu": "raise the sensor's output rate", "csi": "make the sender transmit more often, such as by ping"}
 
 
@@ -48,9 +51,11 @@ class Survey(msgspec.Struct, kw_only=True):
     gap_seconds: float
     longest_gap_s: float
     restarts: int
+    takes: int = 1  # The parts of a file that pauses or a new start of its clock separate.
     damaged: int
     dropped: dict[str, int]
     notes: list[str]
+    first_fault: str | None = None
     good: bool = False
     verdict: str = ""
     config: str = ""
@@ -96,28 +101,53 @@ def dead_channels(
     return [], [f"No change in {dead}: dead, or rounded away at rest. To tell, inspect the sensor while it moves."]
 
 
-def verdict_on(survey: Survey, *, dead: Sequence[str], problem: str | None) -> tuple[bool, str]:
+def verdict_on(survey: Survey, *, found: Sequence[str], problem: str | None, stored: bool) -> tuple[bool, str]:
+    """`found` are the faults of its values. A `stored` source is a file, which has no cable to blame."""
     if not survey.samples:
         cause = problem or ("every packet was dropped" if survey.packets else "nothing arrived")
         return False, f"No usable data: {cause}."
-    kind, faults = kind_of(survey.channels), [*dead]
+    kind, faults = kind_of(survey.channels), [*found]
     if problem:
         faults.append(problem)
     if kind != "table" and survey.rate_hz is None:
         faults.append("nothing tells its rate; set `rate` to its samples a second")
-    elif survey.rate_hz is not None and survey.rate_hz < MIN_RATE_HZ.get(kind, 0):
-        faults.append(f"{survey.rate_hz:.3g} Hz is below the {MIN_RATE_HZ[kind]} Hz that is needed; {_FASTER[kind]}")
+    elif (rate_hz := _rate_between_gaps(survey)) is not None and rate_hz < MIN_RATE_HZ.get(kind, 0):
+        faults.append(f"{rate_hz:.3g} Hz is below the {MIN_RATE_HZ[kind]} Hz that is needed; {_FASTER[kind]}")
     # A capture begins and ends inside a record.
     if survey.damaged > 2 and (share := survey.damaged / (survey.damaged + survey.packets)) > MAX_DAMAGED_SHARE:
-        faults.append(f"{share:.0%} of its packets are damaged; check the cable, or raise the baud rate on both ends")
-    if survey.seconds and (share := survey.gap_seconds / survey.seconds) > MAX_GAP_SHARE:
+        fix = (
+            (survey.first_fault or "the file is cut or corrupt")
+            if stored
+            else "check the cable, or raise the baud rate on both ends"
+        )
+        faults.append(f"{share:.0%} of its packets are damaged; {fix}")
+    late = survey.dropped.get("out_of_order", 0) + survey.dropped.get("wild_time", 0)
+    if late > max(2, MAX_GAP_SHARE * survey.packets):
+        fix = "sort its rows, or name the right clock with `columns`"
+        faults.append(f"{late / survey.packets:.0%} of its samples do not follow their clock; {fix}")
+    if survey.takes == 1 and survey.seconds and (share := survey.gap_seconds / survey.seconds) > MAX_GAP_SHARE:
         faults.append(f"it is silent for {share:.0%} of the time, once for {survey.longest_gap_s:.1f} s")
-    if survey.restarts > max(2, (survey.seconds or 0) / 10):
+    if survey.takes == 1 and survey.restarts > max(2, (survey.seconds or 0) / 10):
         faults.append(f"its clock, sender or radio channel changed {survey.restarts} times, which empties the window")
     if faults:
         return False, f"Data comes, but it is not good enough yet: {'. Also, '.join(faults)}."
-    rate = f" at {survey.rate_hz:.4g} Hz" if survey.rate_hz else ""
-    return True, f"Good enough: {len(survey.channels)} channels{rate}."
+    rate = f" at {_rate_between_gaps(survey):.4g} Hz" if survey.rate_hz else ""
+    takes = f", in {survey.takes} takes" if survey.takes > 1 else ""
+    return True, f"Good enough: {len(survey.channels)} channels{rate}{takes}."
+
+
+def takes_in(survey: Survey) -> int:
+    """How many takes a file holds. Parts that are too short for takes come from a source that keeps failing."""
+    parts = survey.gaps + survey.restarts + 1
+    if kind_of(survey.channels) == "csi" and (survey.restarts or survey.gap_seconds < MIN_CSI_PAUSE_S * survey.gaps):
+        return 1
+    return parts if survey.seconds and survey.seconds - survey.gap_seconds >= MIN_TAKE_S * parts else 1
+
+
+def _rate_between_gaps(survey: Survey) -> float | None:
+    if not (survey.rate_hz and survey.seconds and survey.takes > 1):
+        return survey.rate_hz
+    return (survey.rate_hz * survey.seconds - survey.gaps) / (survey.seconds - survey.gap_seconds)
 
 
 def verdict_on_sources(survey: Survey) -> tuple[bool, str]:
@@ -133,18 +163,28 @@ def verdict_on_sources(survey: Survey) -> tuple[bool, str]:
     return survey.good, survey.verdict
 
 
-def notes_on(channels: Sequence[str], values: NDArray[np.float64]) -> list[str]:
-    """Gravity is always there, so its size checks an accelerometer's unit."""
+def unit_faults(channels: Sequence[str], values: NDArray[np.float64]) -> tuple[list[str], list[str]]:
+    """The faults and the notes on an accelerometer. Gravity is always there, so its size checks the unit."""
     triad = next((triad for triad in schema_of(tuple(channels)).triads if triad.sensor == "acc"), None)
     if not triad or not len(values):
-        return []
+        return [], []
     size = float(np.median(np.linalg.norm(values[:, triad.columns], axis=1)))
+    steady = float(np.linalg.norm(values[:, triad.columns].mean(axis=0)))
     unit = next((unit for unit, gravity in _GRAVITY_IN.items() if 0.8 < size / gravity < 1.3), None)
+    if triad.unit == "m/s^2":
+        lacks_gravity = size < GRAVITY / 2 and steady < GRAVITY / 4
+    else:
+        lacks_gravity = steady < min(0.5, size / 3)
+    if lacks_gravity and size and len(values) >= _ROWS_FOR_GRAVITY:
+        fix = "if gravity was taken out, read it as `linacc` with `columns` or `signal`; otherwise check its unit"
+        return [f"its acceleration is about {size:.3g}{triad.unit_suffix}, which shows no gravity; {fix}"], []
     if not triad.unit:
-        return [f'Acceleration is about {size:.3g}, which fits `units.acc = "{unit}"`.'] if unit else []
+        return [], [f'Acceleration is about {size:.3g}, which fits `units.acc = "{unit}"`.'] if unit else []
     if triad.unit == "m/s^2" and not 0.5 < size / GRAVITY < 4:
-        return [f"Acceleration is about {size:.3g} m/s^2, though gravity alone is 9.8. Check its unit and its name."]
-    return []
+        return [], [
+            f"Acceleration is about {size:.3g} m/s^2, though gravity alone is 9.8. Check its unit and its name."
+        ]
+    return [], []
 
 
 def config_for(

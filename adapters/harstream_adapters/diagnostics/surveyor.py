@@ -16,7 +16,8 @@ from harstream_adapters.diagnostics.survey import (
     Survey,
     config_for,
     dead_channels,
-    notes_on,
+    takes_in,
+    unit_faults,
     verdict_on,
     verdict_on_sources,
 )
@@ -46,10 +47,12 @@ def survey_path(path: Path, settings: SourceSettings | None = None) -> Survey:
         surveyor.add(samples)
     stored.check(need_samples=False)
     parts = {
-        name: surveyor.sources[name].report(SourceSettings(source=name + SUFFIX), reader.format, reader.stats)
+        name: surveyor.sources[name].report(
+            SourceSettings(source=name + SUFFIX), reader.format, reader.stats, stored=True
+        )
         for name, reader in stored.sources.items()
     }
-    whole = surveyor.report(settings, stored.format, stored.stats)
+    whole = surveyor.report(settings, stored.format, stored.stats, stored=True)
     return _with_sources(whole, parts, stored.fuser, settings) if stored.fuser else whole
 
 
@@ -181,6 +184,8 @@ class Surveyor:
         format: str | None = None,
         stats: DecodeStats | None = None,
         problem: str | None = None,
+        *,
+        stored: bool = False,
     ) -> Survey:
         if self._batch:
             self._measure()
@@ -191,6 +196,7 @@ class Surveyor:
         gaps, gap_seconds, _ = self._steps[:, is_gap].sum(axis=1).tolist()
         count, total, squares = self._steps[:, ~is_gap].sum(axis=1).tolist()
         rows = np.array(self._excerpt).reshape(-1, 2 + len(self._channels))
+        faults, hints = unit_faults(self._channels, rows[:, 2:])
         survey = Survey(
             source=settings.source,
             format=format,
@@ -211,9 +217,12 @@ class Surveyor:
             restarts=self._restarts,
             damaged=stats.damaged,
             dropped={reason: count for reason, count in stats.dropped.most_common() if count},
-            notes=[*stats.notes, *notes_on(self._channels, rows[:, 2:])],
+            notes=[*stats.notes, *hints],
+            first_fault=stats.first_fault,
             excerpt=Excerpt(rows[:, 1 if timed else 0], rows[:, 2:], timed) if len(rows) else None,
         )
+        if stored:
+            survey.takes = takes_in(survey)
         if stats.first_fault:
             survey.notes.append(f"First fault: {stats.first_fault}.")
         if self._other_channels:
@@ -222,6 +231,6 @@ class Surveyor:
         dead, doubts = dead_channels(self._channels, self._lowest, self._highest) if len(rows) > 1 else ([], [])
         survey.notes += doubts
         problem = problem if self._count else problem or stats.first_fault
-        survey.good, survey.verdict = verdict_on(survey, dead=dead, problem=problem)
+        survey.good, survey.verdict = verdict_on(survey, found=[*dead, *faults], problem=problem, stored=stored)
         survey.config = config_for(survey, settings)
         return survey

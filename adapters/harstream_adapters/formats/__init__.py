@@ -74,9 +74,13 @@ FORMATS = {
     "espectre": "csi.espectre",
     "esp32": "csi.esp32",
     "sensor_logger": "imu.sensor_logger",
+    "csi_table": "csi_table.decoder",
+    "csi_amplitude": "csi_table.amplitude",
+    "csi_iq": "csi_table.iq",
     "text": "table.text",
 }
-_TEXTUAL = ("esp32", "sensor_logger", "text")  # Listed here, so that detection imports only what it tries.
+# These are listed here, so that detection imports only what it tries.
+_TEXTUAL = ("esp32", "sensor_logger", "csi_table", "csi_amplitude", "csi_iq", "text")
 _MODULES = {name: f"{__name__}.{module}" for name, module in FORMATS.items()}
 _REGISTRY = Registry("format", "harstream.formats", _MODULES, SensorError, callables=("recognises", "Decoder"))
 

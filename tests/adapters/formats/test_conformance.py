@@ -37,7 +37,7 @@ def test_every_format_in_the_table_has_a_stream():
 
 @every_stream
 def test_a_clean_stream_is_detected_and_gives_every_sample_on_one_set_of_channels(stream):
-    reader = Reader(SourceSettings())
+    reader = Reader(stream.settings)
     rows = decode(reader, [stream.content])
     assert reader.format == stream.format
     assert len(rows) == reader.stats.packets == COUNT
@@ -49,7 +49,7 @@ def test_a_clean_stream_is_detected_and_gives_every_sample_on_one_set_of_channel
 @every_stream
 def test_one_byte_at_a_time_gives_the_same_samples(stream):
     content = stream.header + b"".join(stream.records[:6])
-    whole, bytewise = (decode(Reader(SourceSettings()), chunks) for chunks in ([content], cut(content, [1])))
+    whole, bytewise = (decode(Reader(stream.settings), chunks) for chunks in ([content], cut(content, [1])))
     assert len(whole) == 6
     assert bytewise == whole
 
@@ -67,8 +67,8 @@ def test_a_record_in_each_datagram_gives_the_same_values(stream):
 @settings(max_examples=15)
 @given(sizes=chunk_sizes)
 def test_any_chunking_gives_the_same_samples(stream, sizes):
-    assert decode(Reader(SourceSettings()), cut(stream.content, sizes)) == decode(
-        Reader(SourceSettings()), [stream.content]
+    assert decode(Reader(stream.settings), cut(stream.content, sizes)) == decode(
+        Reader(stream.settings), [stream.content]
     )
 
 

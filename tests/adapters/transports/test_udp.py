@@ -14,11 +14,15 @@ from harstream_adapters.transports import intake, udp
 
 @pytest.mark.parametrize("name", STREAMS)
 def test_every_format_gives_the_values_of_its_file_from_a_backlog_of_datagrams(listen, source, device, name):
-    stream, listener, board = STREAMS[name], listen(source, rate=100), device()
+    stream, board = STREAMS[name], device()
+    listener = listen(source, rate=100, format=stream.settings.format)
     for record in [stream.header + stream.records[0], *stream.records[1:]]:
         board.send(record)
     listener.until(lambda: len(listener.numbers) == COUNT)
-    values = [np.concatenate([run.values for run in runs]) for runs in (listener.runs, read_samples(stream.content))]
+    values = [
+        np.concatenate([run.values for run in runs])
+        for runs in (listener.runs, read_samples(stream.content, stream.settings))
+    ]
     assert np.array_equal(*values)
     assert not +listener.source.stats.dropped
 

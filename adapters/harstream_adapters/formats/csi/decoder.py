@@ -82,6 +82,7 @@ class _Measured:
     rssi: NDArray[np.float32] | None
     legacy: NDArray[np.int64] | None
     complete: bool  # Every antenna is known to be in every packet.
+    tags: NDArray[np.float32] | None
 
     def only(self, keep: NDArray[np.bool_]) -> "_Measured":
         return _Measured(
@@ -92,12 +93,14 @@ class _Measured:
             None if self.rssi is None else self.rssi[keep],
             None if self.legacy is None else self.legacy[keep],
             self.complete,
+            None if self.tags is None else self.tags[keep],
         )
 
 
 class _SignalBuilder:
     def __init__(self, mac: int | None, stats: DecodeStats) -> None:
         self._mac, self._stats = mac, stats
+        self.tag_channels: tuple[str, ...] = ()
         self._selector = MacSelector(stats)
         self._opening: list[_Measured] = []  # Held back until it is clear whom to follow.
         self._normaliser: GainNormaliser | None = None
@@ -124,7 +127,10 @@ class _SignalBuilder:
                 rssi = self._rssi.filter(batch.rssi[kept], None if batch.legacy is None else batch.legacy[kept])
                 values = np.concatenate((values, rssi[:, None]), axis=1)
             clock = None if batch.clock is None else batch.clock[kept]
-            rows.append(Rows(device.channels, values, clock, device.clock_period, restart))
+            channels = device.channels
+            if batch.tags is not None:
+                channels, values = channels + self.tag_channels, np.concatenate((values, batch.tags[kept]), axis=1)
+            rows.append(Rows(channels, values, clock, device.clock_period, restart))
         return rows
 
     def _measure(self, group: CsiPackets) -> _Measured | None:
@@ -140,7 +146,9 @@ class _SignalBuilder:
         # Nearly always, each antenna's first subcarrier is enough to show that none is silent.
         first_subcarriers = power[:, :: len(mode.device.subcarriers)]
         complete = bool(np.count_nonzero(first_subcarriers) == first_subcarriers.size)
-        part = _Measured(group.order, self._origins(group), power, clock, group.rssi, group.legacy, complete)
+        part = _Measured(
+            group.order, self._origins(group), power, clock, group.rssi, group.legacy, complete, group.tags
+        )
         if self._mac is not None:
             if group.sender is None:
                 self._stats.note("These packets do not name their sender, so `mac` has no effect.")
@@ -214,4 +222,5 @@ def _merge(parts: list[_Measured]) -> _Measured:
         merged([part.rssi for part in parts]),
         merged([part.legacy for part in parts]),
         all(part.complete for part in parts),
+        merged([part.tags for part in parts]),
     )

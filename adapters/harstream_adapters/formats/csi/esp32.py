@@ -31,14 +31,15 @@ _FAULT = (
     "a CSI_DATA line is not as the firmware prints it: the serial line cannot keep up with the packets, "
     "a spreadsheet has reformatted its numbers, or it holds amplitudes or phases in place of raw CSI"
 )
-_SPLIT_WORDS_FAULT = (
+SPLIT_WORDS_FAULT = (
     "a C5 or C61 prints frames of 106 values, which are 12-bit numbers cut into bytes and then scaled; "
     "set CSI_FORCE_LLTF to 1 in the firmware's app_main.c, and flash it again"
 )
 _LF, _CR = b"\n\r"
 _HARMLESS = bytes(range(128)) + codecs.BOM_UTF8  # Any other byte between packets is damage.
 _CSI_TOOL, _RADAR, _EARLY_RADAR, _C5_C6 = 26, 30, 28, 15  # A firmware is known by its number of fields.
-_SPLIT_WORDS = 106
+SPLIT_WORDS = 106
+_DOUBTED_LINES = 5  # After this many that neither format reads, this one takes them, and says what is wrong.
 _Kind = tuple[int, tuple[bytes, ...]]
 
 # By the number of fields before the values, plus one: the sender, RSSI, time and sig_mode, and then what settles the
@@ -59,7 +60,14 @@ _NUMBER = re.compile(rb"-?\d{1,5}")
 
 
 def recognises(head: bytes) -> bool:
-    return _LINE_START.search(head) is not None
+    """Lines with other fields than the firmware's, such as a label that a script has added, are left to `csi_table`."""
+    if not (first := _LINE_START.search(head)):
+        return False
+    if Decoder(SourceSettings()).packets(head[first.start() : first.start() + 2 * MAX_LINE]):
+        return True
+    from harstream_adapters.formats.csi_table import decoder
+
+    return len(_LINE_START.findall(head)) > _DOUBTED_LINES and not decoder.recognises(head)
 
 
 class Decoder(CsiDecoder):
@@ -121,8 +129,8 @@ class Decoder(CsiDecoder):
         for shape, members in lines.items():
             assert shape is not None
             mode, count, signed_bytes = shape
-            if mode.unusable and count == _SPLIT_WORDS:
-                self.stats.first_fault = _SPLIT_WORDS_FAULT
+            if mode.unusable and count == SPLIT_WORDS:
+                self.stats.first_fault = SPLIT_WORDS_FAULT
             index = np.array(members)
             heads = table.take(index, axis=0)
             pairs = np.ndarray((len(values) - count + 1, count), np.int16, values, 0, (2, 2))[starts[index]]

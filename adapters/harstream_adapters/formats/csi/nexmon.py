@@ -36,6 +36,7 @@ _SUBCARRIERS = {0x1000: 64, 0x1800: 128, 0x2000: 256}  # By the chanspec's bandw
 _MAGIC = b"\x11\x11"
 _CSI_AT = 18
 _FIELDS = "2s10xBBHH"  # Magic, two bytes of core and stream, chanspec, chip
+_TRAILER = 4  # A Raspberry Pi adds this many bytes to some frames.
 _PORT = (5500).to_bytes(2)
 
 
@@ -45,6 +46,7 @@ class _Shape(NamedTuple):
     stream: int
     chanspec: int
     chip: int
+    extra: int = 0  # Bytes by which the header is longer than usual.
 
 
 def _shape(subcarriers: int, low: int, high: int, chanspec: int, chip: int) -> _Shape:
@@ -68,7 +70,12 @@ def _measure_record(layout: pcap.Pcap, lengths: bytes, magic: bytes, *fields: in
         return size, None
     if stored < sent:
         return None  # tcpdump's snapshot length cut it.
-    return size, _shape(subcarriers, *fields) if subcarriers in _SUBCARRIERS.values() else None
+    if subcarriers not in _SUBCARRIERS.values():
+        return size, None
+    spare = size - layout.payload_at - _CSI_AT - 4 * subcarriers
+    if spare > _TRAILER and (fields[3] not in _CHIP_FIELDS or _SUBCARRIERS.get(fields[2] & 0x3800) != subcarriers):
+        return size, _Shape(subcarriers, 0, 0, 0, 0, spare)
+    return size, _shape(subcarriers, *fields)
 
 
 _KNOWN_CHIP = b"|".join(re.escape(field.to_bytes(2, "little")) for field in _CHIP_FIELDS)
@@ -139,6 +146,22 @@ class Decoder(CsiDecoder):
 
     def _packets(self, records: Records[_Shape]) -> list[CsiPackets]:
         shape, layout = records.shape, self._layout
+        if shape.extra:
+            self.stats.first_fault = (
+                f"its packets have a header of {_CSI_AT + shape.extra} bytes, where nexmon_csi's has {_CSI_AT}, so a "
+                "modified firmware wrote them; capture with nexmon_csi itself, or save the CSI as a table of complex "
+                "numbers with that firmware's own reader"
+            )
+            mode = Mode(_device(1, False, 1), 20, unusable="unknown_header")
+            return [
+                CsiPackets(
+                    mode,
+                    records.order,
+                    np.zeros((len(records.order), shape.subcarriers, 1, 1), np.complex64),
+                    None,
+                    None,
+                )
+            ]
         chip = _CHIPS.get(self._chip or _CHIP_FIELDS.get(shape.chip, ""))
         if chip is None:
             self.stats.note(f"The packets name a chip that is not known: set `chip` to one of {_chip_names()}.")

@@ -55,6 +55,7 @@ class CsiPackets:
     sender: NDArray[np.int64] | None = None  # MAC addresses as numbers, or NO_SENDER.
     antennas: NDArray[np.intp] | None = None  # [packet, rx]: each row's antenna, unless they are 0, 1, ...
     legacy: NDArray[np.int64] | None = None  # 1 for a legacy frame, where those share a mode with the others.
+    tags: NDArray[np.float32] | None = None  # [packet, tag]: what a Reader's `tags` ask of a table.
 
     def __len__(self) -> int:
         return len(self.order)

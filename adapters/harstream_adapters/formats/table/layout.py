@@ -12,7 +12,7 @@ from harstream_adapters.formats.imu.units import is_unit
 from harstream_adapters.formats.table import banner, cells
 from harstream_adapters.formats.table.cells import Cell
 from harstream_adapters.formats.table.plan import SAMPLE_ROWS, ColumnPlan, needs_more_rows
-from harstream_adapters.formats.table.roles import ENOUGH_ROWS, FEWEST_ROWS
+from harstream_adapters.formats.table.roles import ENOUGH_ROWS, FEWEST_ROWS, WIDE
 from harstream_adapters.formats.table.rows import Pairs, Table, named_values
 from harstream_adapters.formats.table.tags import Tags
 from harstream_adapters.samples import DecodeStats
@@ -87,9 +87,11 @@ def _split_names(text: str, row: Line) -> list[str] | None:
             names = cells.split(text, separator)
         if 2 * _count_data(names) >= len(names):
             continue
-        # A spreadsheet pads the header to the width of any notes and formulas that stand beside the table.
-        if separator != " " and text.count(separator) + 1 == room > len(names) + 1 and _names_motion(names):
-            return [name or "-" for name in names] + ["-"] * (room - len(names))
+        # A spreadsheet pads the header to the width of any notes and formulas, which an empty column sets apart.
+        own = [*names, ""].index("", 1)
+        padded = separator != " " and text.count(separator) + 1 == room > own + 1
+        if padded and _names_motion(names[:own]) and not _names_motion(names[own:]):
+            return names[:own] + ["-"] * (room - own)
         if not len(row.cells) <= len(names) <= room:
             continue
         alike = separator == row.separator
@@ -237,6 +239,8 @@ class LayoutDetector:
             self._stats.note(
                 'The columns have no names. Give them with `columns`, as in ["time (ms)", "acc_x (g)", ...].'
             )
+        if len(plan.channels) >= WIDE and len({name.rstrip("0123456789") for name in plan.channels}) <= 3:
+            self._stats.note("If these numbers are CSI, say so with `format`: csi_amplitude or csi_iq.")
         self._shape, self._stats.columns = (first.separator, width), plan.as_setting
         return self._found(Table(plan, first.separator, mark, first.text, suffixes), first.number)
 

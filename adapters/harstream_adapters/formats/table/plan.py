@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from harstream_adapters.formats.imu import conventions, units
 from harstream_adapters.formats.imu.names import Column, parse_name
-from harstream_adapters.formats.table import banner, cells, roles
+from harstream_adapters.formats.table import banner, cells, ranges, roles
 from harstream_adapters.formats.table.cells import Cell
 from harstream_adapters.formats.table.clocks import MAX_STAMP, TIME_UNITS, ClockColumn, choose_clock
 from harstream_adapters.formats.table.tags import Tags
@@ -21,7 +21,6 @@ from harstream_adapters.settings import SourceSettings
 
 MAX_VALUE = 1e15  # Squares of such values still add up in float32.
 _UNUSED = "Not used as signal: "
-_RANGE = re.compile(r"(.*?)(\d{1,4})\.\.\1(\d{1,4})")
 SAMPLE_ROWS = 4  # Enough to tell rows from a banner, a column of text from a gap, and a clock's step.
 
 
@@ -193,17 +192,10 @@ def _wanted_channels(
             offered += [_axis_channel(at, column._replace(sensor=one), settings.units)[0] for one in ("acc", "linacc")]
     found = {one.name.casefold(): one for one in reversed(offered) if one.column not in tagged}
     found = {re.sub(r" \(.*\)$", "", name): one for name, one in found.items()} | found
-    wanted = dict.fromkeys(name for given in settings.signal or () for name in _expanded(given))
+    wanted = dict.fromkeys(ranges.expanded(settings.signal or ()))
     missing = [name for name in wanted if name.casefold() not in found]
     notes = [f"No column gives these channels of `signal`: {', '.join(missing)[:200]}."] if missing else []
     return list(dict.fromkeys(found[name.casefold()] for name in wanted if name not in missing)), notes
-
-
-def _expanded(name: str) -> list[str]:
-    """The names that a range such as "sub_0..sub_63" stands for."""
-    if match := _RANGE.fullmatch(name):
-        return [f"{match[1]}{number}" for number in range(int(match[2]), int(match[3]) + 1)]
-    return [name]
 
 
 def _as_setting(columns: list[Column], channels: list[_Channel], clock: ClockColumn | None) -> tuple[str, ...]:

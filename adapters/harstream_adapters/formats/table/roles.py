@@ -24,7 +24,7 @@ FEWEST_ROWS = 16  # Fewer values show nothing.
 ENOUGH_ROWS = 64  # A signal may rise or stand still by chance, but seldom for this long.
 _NO_GRAVITY = 0.4  # In any usual unit, gravity is 1 or more.
 _LARGE_STAMP = 1e5  # Values this large that only rise are a clock, however uneven their steps.
-_WIDE = 30  # A table of this many bare numbers may be CSI.
+WIDE = 30  # A table of this many bare numbers may be CSI.
 
 _UNNAMED = re.compile(r"column_\d+")
 _CLOCK = re.compile(
@@ -36,7 +36,7 @@ _BOOKKEEPING = re.compile(
     r"|lat|latitude|lon|lng|longitude|gps|gnss|location)\d*(?:_|$)"
 )
 _NAVIGATION = re.compile(
-    r"(?:^|_)(?:alt|altitude|height|speed|velocity|bearing|course|accuracy|satellites|hdop)(?:_|$)"
+    r"(?:^|_)(?:long|alt|altitude|height|speed|velocity|bearing|course|accuracy|satellites|hdop)(?:_|$)"
 )
 _POSITION = re.compile(r"(?:^|_)(?:lat|latitude|gps|gnss|location)(?:_|$)")
 # Beside axes, these only count, describe or repeat them.
@@ -92,14 +92,17 @@ def _with_triples(columns: list[Column]) -> list[Column]:
     """Three names that differ only in x, y and z are one sensor. Its unit or a word in the names says which."""
     groups: defaultdict[str, dict[str, int]] = defaultdict(dict)
     for index, column in enumerate(columns):
-        if column.role == "other" and (match := _AXIS_WORD.fullmatch(words_of(split_unit(column.name)[0]))):
+        # The "b" of "f_b_x (m/s^2)" is no magnetic field.
+        misfit = column.abbreviated and units.is_unit(column.unit) and not units.size_of(column.unit, column.sensor)
+        if (column.role == "other" or misfit) and (match := _AXIS_WORD.fullmatch(words_of(split_unit(column.name)[0]))):
             stem = f"{match['before']}_{(match['after'] or '').strip('_')}".strip("_")
             groups[stem][match["axis"] or match["last"]] = index
     found = {}
     for stem, axes in groups.items():
         if len(axes) == 3 and not _NO_MOTION.search(stem) and not _BOOKKEEPING.search(stem):
             found[stem] = _sensor_of(stem, next(filter(None, (columns[at].unit for at in axes.values())), ""))
-    sensors = Counter(sensor for sensor, *_ in found.values()) + Counter(c.sensor for c in columns if c.axis == "x")
+    known = [c for at, c in enumerate(columns) if not any(at in groups[stem].values() for stem in found)]
+    sensors = Counter(sensor for sensor, *_ in found.values()) + Counter(c.sensor for c in known if c.axis == "x")
     needs_place = max(sensors.values(), default=0) > 1
     for stem, (sensor, place, unit) in found.items():
         for axis, index in groups[stem].items():
@@ -166,8 +169,7 @@ def by_values(
     if len(sparse) < len(signal):
         leave_out(sparse, "mostly empty")
 
-    unfamiliar = [at for at in candidates() if not _is_measured(columns[at])]
-    rising = [at for at in unfamiliar if _rises(numbers[at], named_so=bool(_CLOCK.search(words_of(columns[at].name))))]
+    rising = [at for at in candidates() if _may_be_clock(columns[at], numbers[at])]
     if len(rising) < len(signal):
         counters = [at for at in rising if _usual_step(numbers[at]) == 1 or settings.rate]
         for at in rising:
@@ -182,7 +184,7 @@ def by_values(
         leave_out(steady, "a label or a person's number")
 
     full = [at for at in candidates() if whole[at]]
-    if unnamed and len(full) < _WIDE:
+    if unnamed and len(full) < WIDE:
         totals = [at for at in full[3:] if _is_total(numbers, at, full[(end := full.index(at)) - 3 : end])]
     else:
         triples = [triple for triple in _triples(columns) if all(whole[at] for at in triple)]
@@ -197,6 +199,26 @@ def by_values(
     return columns, notes
 
 
+def with_clocks(columns: Sequence[Column], table: Sequence[Values]) -> list[Column]:
+    """The columns, with those that rise as a clock does marked as one. Counters are not."""
+    judged = list(columns)
+    for at, values in enumerate(table):
+        numbers = [cell for cell in values if not isinstance(cell, str) and math.isfinite(cell)]
+        if (
+            columns[at].role == "other"
+            and numbers
+            and _may_be_clock(columns[at], numbers)
+            and _usual_step(numbers) != 1
+        ):
+            judged[at] = _as_clock(columns[at])
+    return judged
+
+
+def is_bookkeeping(values: Sequence[float]) -> bool:
+    """Whether the values are those of a clock, a counter or a label."""
+    return _is_steady(values) or _rises(values, named_so=False)
+
+
 def by_file_name(columns: list[Column], numeric: Sequence[bool], settings: SourceSettings) -> list[Column]:
     """Three bare numbers in a file that is named after a sensor are its axes."""
     signal = [at for at, column in enumerate(columns) if column.role in ("axis", "other") and numeric[at]]
@@ -206,6 +228,10 @@ def by_file_name(columns: list[Column], numeric: Sequence[bool], settings: Sourc
         return columns
     axes = dict(zip(signal, "xyz", strict=True))
     return [Column(c.name, "axis", "", sensor, axes[at]) if at in axes else c for at, c in enumerate(columns)]
+
+
+def _may_be_clock(column: Column, values: Sequence[float]) -> bool:
+    return not _is_measured(column) and _rises(values, named_so=bool(_CLOCK.search(words_of(column.name))))
 
 
 def _is_measured(column: Column) -> bool:
@@ -228,7 +254,7 @@ def _rises(values: Sequence[float], *, named_so: bool) -> bool:
     """As a clock or a counter does, which may repeat a value, skip some and wrap."""
     steps = [b - a for a, b in pairwise(values)]
     rises, falls = [step for step in steps if step > 0], sum(step < 0 for step in steps)
-    if min(values) < 0 or 16 * len(rises) < len(steps):
+    if min(values) < 0 or not rises or 16 * len(rises) < len(steps):
         return False
     if 4 * steps.count(1) > 3 * len(steps):
         return True
@@ -253,7 +279,7 @@ def _labels_at_the_edges(signal: list[int], numbers: list[list[float]]) -> list[
         return []
     edges = [at for at in signal if not varying[0] <= at <= varying[-1]]
     inner = [numbers[at] for at in signal if at not in varying and at not in edges]
-    if len(signal) >= _WIDE and inner and not any(map(any, inner)):
+    if len(signal) >= WIDE and inner and not any(map(any, inner)):
         return [at for at in edges if any(numbers[at])]
     # Among whole sensors of three axes, only a number that is spelled unlike the others is a label.
     if len(signal) % 3 == 0 and len(varying) % 3:

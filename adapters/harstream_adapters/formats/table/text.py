@@ -5,19 +5,16 @@ import re
 import numpy as np
 
 from harstream_adapters.formats.imu.units import check_units
-from harstream_adapters.formats.table import cells
 from harstream_adapters.formats.table.layout import Found, Layout, LayoutDetector, is_new_header
+from harstream_adapters.formats.table.lines import MAX_LINE_BYTES, LineCutter, readable
 from harstream_adapters.formats.table.tags import Tags
 from harstream_adapters.samples import DecodeStats, Rows, SensorError
 from harstream_adapters.settings import SourceSettings
-from harstream_common.charsets import to_text
 
-MAX_LINE_BYTES = 64 * 1024
 _BLOCK_BYTES = 32 * 1024  # Parsed at once. Larger blocks fall out of the cache, and could hide a line past the limit.
 _SMALL_BYTES = 512  # A block with an odd line is halved down to this, then read line by line.
 _DETECTION_LINES = 2048
 _JSON_ARRAY = re.compile(rb"\[\s*(?:\{|$)")
-_CONTROL = re.compile(rb"[\0-\x08\x0e-\x19]")
 
 
 def recognises(head: bytes) -> bool:
@@ -27,19 +24,12 @@ def recognises(head: bytes) -> bool:
     for number in range(_DETECTION_LINES):
         if (end := head.find(b"\n", start)) < 0:
             break
-        if (text := _readable(head[start:end])) and (
+        if (text := readable(head[start:end])) and (
             detector.add(number, text) or detector.has_rows or stats.first_fault
         ):
             return True
         start = end + 1
     return False
-
-
-def _readable(line: bytes) -> str:
-    """The line's text, or nothing if it is blank or only separators."""
-    noise = len(line) > MAX_LINE_BYTES or (not line.isascii() and _CONTROL.search(line))
-    text = "\0" if noise else cells.undecorate(to_text(line))
-    return text if text.strip(' \t,;|"\xa0\x1a') else ""
 
 
 class Decoder:
@@ -49,8 +39,7 @@ class Decoder:
         self._detector = LayoutDetector(settings, self.stats)
         self._named = bool(settings.columns)
         self._layout: Layout | None = None
-        self._partial = b""
-        self._after_return = False
+        self._cutter = LineCutter()
         self._line_number = 0
         self._doubted = False  # The detector holds lines that the layout could not read.
         self._loose: list[list[float]] = []
@@ -60,23 +49,13 @@ class Decoder:
     @property
     def context(self) -> bytes:
         lines = self._header_lines if self._layout else self._detector.texts
-        return "".join(f"{line}\n" for line in lines).encode() + self._partial
+        return "".join(f"{line}\n" for line in lines).encode() + self._cutter.partial
 
     def carry(self, tags: tuple[str, ...]) -> None:
         self._detector.tags = Tags(tags, self.stats)
 
     def feed(self, data: bytes, *, boundary: bool = False) -> list[Rows]:
-        if self._after_return or b"\r" in data:
-            data = self._unify_line_ends(data)
-        if self._partial:
-            data, self._partial = self._partial + data, b""
-        if not data.endswith(b"\n"):
-            if boundary and data:
-                data += b"\n"
-            else:
-                end = data.rfind(b"\n") + 1
-                data, self._partial = data[:end], data[end : end + MAX_LINE_BYTES + 1]
-        start = 0
+        data, start = self._cutter.whole_lines(data, boundary), 0
         while start < len(data):
             if self._layout and not self._doubted:
                 end = data.rfind(b"\n", start, start + _BLOCK_BYTES) + 1 or data.find(b"\n", start) + 1
@@ -91,13 +70,6 @@ class Decoder:
         if found := self._detector.finish():
             self._adopt(found)
         return runs + self._collect()
-
-    def _unify_line_ends(self, data: bytes) -> bytes:
-        if not data:
-            return data
-        split_pair = self._after_return and data.startswith(b"\n")
-        self._after_return = data.endswith(b"\r")
-        return (data[1:] if split_pair else data).replace(b"\r\n", b"\n").replace(b"\r", b"\n")
 
     def _read_block(self, block: bytes) -> None:
         layout = None if self._doubted else self._layout
@@ -114,7 +86,7 @@ class Decoder:
                 self._line_number += 1
                 if self._line_number == 1 and _JSON_ARRAY.match(line):
                     self.stats.first_fault = "this is one JSON array; export CSV, or write one JSON object a line"
-                if text := _readable(line):
+                if text := readable(line):
                     self._read_line(self._line_number, text)
 
     def _read_line(self, number: int, text: str) -> None:

@@ -1,0 +1,265 @@
+"""Turns lines into records: a packet's cells and its arrays of numbers, each by name."""
+
+import binascii
+import re
+from collections import defaultdict, deque
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from harstream_adapters.formats.table import cells
+from harstream_adapters.formats.table.cells import Cell
+from harstream_common.axes import words_of
+
+FEWEST_VALUES = 24  # No radio reports fewer subcarriers.
+MAX_VALUES = 8192
+BARE = "column"  # The name of the array that unnamed columns make.
+
+_MAX_DEPTH = 4
+_HEADER_LINES = 16
+_LONG_CELL = 2 * FEWEST_VALUES - 1
+_ARRAY = re.compile(rf"\[[-+\d\s.,;eEij()'\[\]]{{{_LONG_CELL},}}?\](?![,;]? ?[\[\]])")
+_HELD = "\x01"  # Stands for an array while its line is split.
+_COMPLEX = re.compile(r"\(?[-+]?\d[-+.\deE ]*[ij]\)?")
+_INDEX = re.compile(r"(?:sub_?carrier|subc?|sc|tone|carrier)(?:_?(?:index|idx|id|no|nr|num|number))?")
+_ANTENNA = re.compile(r"(?:(?:rx|tx)_?)?(?:ant|antenna|core|stream|link|rx|tx)(?:_?(?:index|idx|id))?")
+_PART = re.compile(r"(?:csi_)?(?:amp\w*|mag\w*|abs|real\w*|imag\w*|re|im|i|q|csi)")
+
+Array = NDArray[Any]
+
+
+class Record(NamedTuple):
+    cells: dict[str, Cell]
+    arrays: dict[str, Array]
+
+
+class _Columns(NamedTuple):
+    separator: str
+    names: tuple[str, ...]
+    families: dict[str, list[int]]  # Columns whose names differ only in a number make an array.
+    single: list[int]  # The other columns.
+    stretch: range  # The columns whose number may vary from row to row.
+
+
+class LineParser:
+    """The first row settles the columns. `bare` says that unnamed numbers are CSI."""
+
+    def __init__(self, *, bare: bool) -> None:
+        self._bare = bare
+        self._columns: _Columns | None = None
+        self.above: deque[str] = deque(maxlen=_HEADER_LINES)  # The lines before the first row.
+
+    def parse(self, line: str) -> Record | None:
+        """None for a line of words. Raises ValueError, with the cause, for a damaged row."""
+        if (start := line.find('{"')) >= 0 or (start := line.find('{ "')) >= 0:
+            return _from_json(line[start:].rstrip(", "))
+        held = _ARRAY.findall(line) if "[" in line else []
+        if held:
+            line = _ARRAY.sub(_HELD, line)
+        if not (columns := self._columns or self._settle(line)):
+            self.above.append(line)
+            return None
+        row = cells.split(line, columns.separator)
+        if not held and (not any(map(str.isdigit, line)) or tuple(row[:3]) == columns.names[:3]):
+            return None
+        return _from_row(row, held, columns)
+
+    def start_again(self) -> None:
+        """The first row was cut or a stray, so it must not settle the columns."""
+        self._columns = None
+
+    def _settle(self, line: str) -> _Columns | None:
+        if line.lstrip().startswith(("#", "%", "//")):
+            return None
+        splits = ((one, cells.split(line, one)) for one in cells.SEPARATORS if one in line.strip())
+        separator, row = next((one for one in splits if _is_row(one[1], one[0])), (",", [line.strip()]))
+        if not _is_row(row, separator) or _counts_columns(row):
+            return None
+        for above in reversed(self.above):
+            names = cells.split(above.lstrip("#%/ "), separator)
+            if not (_counts_columns(names) or (len(names) > 1 and not _is_row(names, separator))):
+                continue
+            columns = _named_columns(separator, tuple(names), row)
+            if len(names) == len(row) or (columns.stretch and len(row) - len(columns.single) >= FEWEST_VALUES):
+                self._columns = columns
+                return columns
+        self._columns = _unnamed_columns(separator, row, bare=self._bare)
+        return self._columns
+
+
+def _is_value(cell: str) -> bool:
+    return cells.number(cell) is not None or bool(_COMPLEX.fullmatch(cell))
+
+
+def _is_row(row: Sequence[str], separator: str) -> bool:
+    if len(row) > 1 and sum(map(_is_value, row)) >= (max(2, len(row) / 3) if separator != " " else 0.8 * len(row)):
+        return True
+    # An array in a cell counts only once the line has been split at its true separator.
+    return any(cell == _HELD or (len(cell) >= _LONG_CELL and _array(cell) is not None) for cell in row)
+
+
+def _counts_columns(row: Sequence[str]) -> bool:
+    """Whether this is a header that numbers its columns, as pandas writes one."""
+    return any(",".join(map(str, range(first, first + FEWEST_VALUES))) in ",".join(row) for first in (0, 1))
+
+
+def _named_columns(separator: str, names: tuple[str, ...], row: Sequence[str]) -> _Columns:
+    groups: defaultdict[str, list[int]] = defaultdict(list)
+    for index, name in enumerate(names):
+        groups[re.sub(r"-?\d+", "", name) if name else "-"].append(index)
+    families = {stem: indices for stem, indices in groups.items() if len(indices) >= FEWEST_VALUES and stem != "-"}
+    stretch = range(0)
+    if len(families) == 1 and (only := next(iter(families.values())))[-1] - only[0] == len(only) - 1:
+        stretch = range(only[0], only[-1] + 1)
+    elif not families and len(row) - len(names) >= FEWEST_VALUES - 1:  # An array was written without its brackets.
+        at = next(
+            (at for at in reversed(range(len(names))) if re.search("(?i)csi|data|amp", names[at])), len(names) - 1
+        )
+        families, stretch = {names[at]: [at]}, range(at, at + 1)
+    taken = {index for indices in families.values() for index in indices}
+    return _Columns(separator, names, families, [at for at in range(len(names)) if at not in taken], stretch)
+
+
+def _unnamed_columns(separator: str, row: Sequence[str], *, bare: bool) -> _Columns:
+    """The array is the complex cells or, if that is wanted, the longest run of numbers."""
+    kinds = "".join("c" if _COMPLEX.fullmatch(cell) else "n" if _is_value(cell) else "-" for cell in row)
+    runs = [match.span() for match in re.finditer("c[cn]*c" if "c" in kinds or not bare else "n+", kinds)]
+    stretch = max((range(*span) for span in runs), key=len, default=range(0))
+    if len(stretch) < FEWEST_VALUES or _HELD in row:
+        stretch = range(0)
+    names = tuple(f"column_{index + 1}" for index in range(len(row)))
+    single = [at for at in range(len(row)) if at not in stretch]
+    return _Columns(separator, names, {BARE: list(stretch)} if stretch else {}, single, stretch)
+
+
+def _from_row(row: list[str], held: list[str], columns: _Columns) -> Record:
+    surplus, stretch = len(row) - len(columns.names), columns.stretch
+    if not stretch and surplus < 0 and row and len(row) > max(map(max, columns.families.values()), default=0):
+        row, surplus = row + [""] * -surplus, 0
+    if surplus and (not stretch or len(stretch) + surplus < FEWEST_VALUES):
+        raise ValueError(f"{len(row)} values where {len(columns.names)} are expected")
+    record, arrays = Record({}, {}), iter(held)
+    for stem, indices in columns.families.items():
+        values = row[stretch.start : stretch.stop + surplus] if stretch else [row[at] for at in indices]
+        record.arrays[stem] = _numbers(values)
+    for at in columns.single:
+        cell = row[at + surplus if at >= stretch.stop else at]
+        _put(record, columns.names[at] or "-", next(arrays, "") if cell == _HELD else cell)
+    return record
+
+
+def _from_json(text: str) -> Record:
+    record = Record({}, {})
+    try:
+        for name, value in _flatten("", msgspec.json.decode(text), 0):
+            if isinstance(value, str):
+                _put(record, name, value)
+            elif isinstance(value, list):
+                if value and isinstance(value[0], dict):  # One object for each subcarrier.
+                    record.arrays.update({f"{name}_{key}": _listed([one[key] for one in value]) for key in value[0]})
+                elif len(array := _listed(value)) >= FEWEST_VALUES:
+                    record.arrays[name] = array
+            else:
+                record.cells[name] = float(value) if isinstance(value, int | float) else ""
+    except (RecursionError, OverflowError, TypeError, KeyError, IndexError) as error:
+        raise ValueError("an array holds something other than numbers") from error
+    return record
+
+
+def _flatten(name: str, value: object, depth: int) -> Iterator[tuple[str, object]]:
+    if not isinstance(value, dict):
+        yield name, value
+    elif depth < _MAX_DEPTH:
+        for key, inner in value.items():
+            yield from _flatten(f"{name}_{key}" if name else key, inner, depth + 1)
+
+
+def _listed(values: list[Any]) -> Array:
+    if values and isinstance(values[0], str):
+        return _numbers(values) if all(map(_is_value, values)) else np.empty(0)
+    return np.array(values, np.float64).ravel()
+
+
+def _put(record: Record, name: str, cell: str) -> None:
+    if len(cell) >= _LONG_CELL and (array := _array(cell)) is not None:
+        record.arrays[name] = array
+    else:
+        record.cells[name] = cells.value(cell)
+
+
+def _array(cell: str) -> Array | None:
+    """The numbers in a cell that lists them, or that holds signed bytes in hex or base64."""
+    with suppress(ValueError):
+        if re.fullmatch(r"(?:0x)?[\da-fA-F]++|(?:[\da-fA-F]{2}[ :])++[\da-fA-F]{2}", cell) and (
+            re.search("[a-fA-F]", cell) or " " not in cell
+        ):
+            return np.frombuffer(bytes.fromhex(cell.removeprefix("0x").replace(":", "")), np.int8).astype(np.float64)
+        if re.fullmatch(r"[A-Za-z\d+/]{64,}+=*", cell):
+            return np.frombuffer(binascii.a2b_base64(cell), np.int8).astype(np.float64)
+        if cell.count("[") == cell.count("]"):
+            joined = re.sub(r" *([-+]) *(?=[\d.eE]+[ij])", r"\1", cell) if "j" in cell or "i" in cell else cell
+            if len(parts := joined.translate(_BETWEEN_NUMBERS).split()) >= FEWEST_VALUES:
+                return _numbers(parts)
+    return None
+
+
+_BETWEEN_NUMBERS = str.maketrans("[](),;|'", " " * 8)
+
+
+def _numbers(parts: Sequence[str]) -> Array:
+    try:
+        return np.array(parts, np.float64)
+    except ValueError:
+        plain = [part.replace(",", ".").replace(" ", "").replace("i", "j").replace("+-", "-") for part in parts]
+    try:
+        values = np.array(list(map(complex, plain)))
+    except ValueError:
+        raise ValueError("a value of the CSI is missing, or is not a number") from None
+    return values if "j" in "".join(plain) else values.real
+
+
+@lru_cache(maxsize=64)
+def _long_form(names: tuple[str, ...]) -> tuple[list[str], list[str]] | None:
+    """In a table with a row for each subcarrier, the columns that place a row in its packet, and those with CSI."""
+    index = [name for name in names if _INDEX.fullmatch(words_of(name))][:1]
+    parts = [name for name in names if _PART.fullmatch(words_of(name))]
+    return ([name for name in names if _ANTENNA.fullmatch(words_of(name))] + index, parts) if index and parts else None
+
+
+def has_row_per_subcarrier(record: Record) -> bool:
+    return not record.arrays and _long_form(tuple(record.cells)) is not None
+
+
+class PacketGatherer:
+    """Joins rows of one subcarrier each. A packet ends when one of its subcarriers comes again."""
+
+    def __init__(self) -> None:
+        self._rows: dict[tuple[Cell, ...], dict[str, Cell]] = {}
+
+    def add(self, record: Record) -> Record | None:
+        keys, _ = _long_form(tuple(record.cells)) or ([], [])
+        place = tuple(record.cells[key] for key in keys)
+        if isinstance(place[-1], str):
+            raise ValueError(f"{keys[-1]!r} is not a number")
+        first = next(iter(self._rows.values()), record.cells)
+        ends = place in self._rows or len(self._rows) >= MAX_VALUES or first.keys() != record.cells.keys()
+        packet = self.finish() if ends else None
+        self._rows[place] = record.cells
+        return packet
+
+    def finish(self) -> Record | None:
+        held, self._rows = self._rows, {}
+        if not held:
+            return None
+        first = next(iter(held.values()))
+        keys, parts = _long_form(tuple(first)) or ([], [])
+        rows = [held[place] for place in sorted(held, key=lambda place: (str(place[:-1]), place[-1]))]
+        record = Record({name: cell for name, cell in first.items() if name not in (*keys, *parts)}, {})
+        with suppress(ValueError):  # A record with no array counts as damage.
+            record.arrays.update({f"csi_{name}": _numbers([str(row[name]) for row in rows]) for name in parts})
+        return record
