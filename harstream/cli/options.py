@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 Json = Annotated[bool, Parameter(help="Print JSON.")]
 Force = Annotated[bool, Parameter(help="Keep the result even if the quality gate rejects it.")]
 ModelDir = Annotated[Path, Parameter(help="The model's folder.")]
-Domains = Annotated[bool, Parameter(help="The layout is `DATA/<person or room>/<label>/<recording>`.")]
 Source = Annotated[
     str,
     Parameter(

@@ -36,7 +36,7 @@ def unlabelled_in(folder: Path, *, domains: bool = False, besides: Path | None =
     for one in recordings_in([folder]):
         path = one.content[0] if isinstance(one.content, tuple) else one.content
         assert isinstance(path, Path)
-        if not (besides and path.resolve().is_relative_to(besides.resolve())):
+        if not (besides and besides != folder and path.resolve().is_relative_to(besides.resolve())):
             top = folder / path.relative_to(folder).parts[0] if domains and path != folder else path
             found.append(one._replace(domain=top.name if top.is_dir() else top.stem) if domains else one)
     if not found:

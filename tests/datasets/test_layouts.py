@@ -110,12 +110,12 @@ def day(rows, header=HEADER + ",what,who"):
 
 
 def test_runs_of_a_label_become_spans():
-    labels = ["4.0"] * 50 + ["0"] * 25 + [""] * 25 + ["4"] * 25 + ["9"] * 25
+    labels = ["4.0"] * 50 + ["0"] * 25 + [""] * 25 + ["4"] * 25 + ["9"] * 25 + ["sit", "SIT"] * 25
     path = day((7 + n / 50, one, "") for n, one in enumerate(labels))
     source = DataSet(path=path, label_column="WHAT", skip_label=["0"], unknown_label=["9"])
     [found] = source.labelled(SourceSettings(), clocked=True)
     spans = [(round(span.start, 6), round(span.end, 6), span.label) for span in found.about.spans]
-    assert spans == [(0, 1, "4"), (2, 2.5, "4"), (2.5, 3, "unknown")]
+    assert spans == [(0, 1, "4"), (2, 2.5, "4"), (2.5, 3, "unknown"), (3, 4, "sit")]
 
 
 @pytest.mark.parametrize(

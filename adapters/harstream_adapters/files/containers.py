@@ -10,7 +10,7 @@ import re
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from functools import partial
+from functools import lru_cache, partial
 from itertools import chain
 from pathlib import Path, PurePath, PurePosixPath
 from typing import IO, Any, Literal, NamedTuple
@@ -38,6 +38,7 @@ _COMPANION = re.compile(
 )
 _SHORT_COMPANIONS = ("ori", "orient", "quat", "baro", "temp", "hr")
 _WORD = re.compile(r"(?i)(?:linear|total|user|angular|magnetic)[ _-]?[^\W\d_]+|[^\W\d_]+")
+_names_sensor = lru_cache(maxsize=1024)(sensor_named)  # A data set's paths repeat a few words.
 _ORDER = ("acc", "linacc", "gravity", "gyro", "mag")
 
 
@@ -56,6 +57,7 @@ class Content(NamedTuple):
     chunks: Iterator[bytes]
     container: str | None = None  # The kind of file that it was taken from, such as "matlab".
     format: str | None = None
+    columns: tuple[str, ...] | None = None
     rate: float | None = None
     platform: Literal["ios", "android"] | None = None
     notes: tuple[str, ...] = ()
@@ -162,12 +164,12 @@ def side_by_side(paths: Iterable[Path]) -> list[tuple[Path, ...]]:
     """
     groups: dict[str, list[Path]] = {}
     for path in paths:
-        folder = _WORD.sub(lambda word: "" if sensor_named(word[0]) else word[0], str(path.parent))
+        folder = _WORD.sub(lambda word: "" if _names_sensor(word[0]) else word[0], str(path.parent))
         key = str(path) if path.is_dir() else f"{folder}/{_WORD.sub(_unless_sensor, path.name)}"
         groups.setdefault(key, []).append(path)
     found: list[tuple[Path, ...]] = []
     for group in groups.values():
-        motion = {kind: path for path in group if (kind := _sensor_file(path.name))}
+        motion = {kind: path for path in group if len(group) > 1 and (kind := _sensor_file(path.name))}
         if motion and len(motion) == sum(bool(_sensor_file(path.name)) for path in group):
             found.append(tuple(motion[kind] for kind in sorted(motion, key=lambda kind: kind[1:])))
         else:
@@ -176,7 +178,7 @@ def side_by_side(paths: Iterable[Path]) -> list[tuple[Path, ...]]:
 
 
 def _unless_sensor(word: re.Match[str]) -> str:
-    is_sensor = sensor_named(word[0]) or _COMPANION.fullmatch(word[0]) or word[0].casefold() in _SHORT_COMPANIONS
+    is_sensor = _names_sensor(word[0]) or _COMPANION.fullmatch(word[0]) or word[0].casefold() in _SHORT_COMPANIONS
     return "\0" if is_sensor else word[0]
 
 

@@ -245,6 +245,7 @@ class RecordingReader:
             given,
             source=content.name,
             format=content.format or given.format,
+            columns=content.columns or given.columns,
             rate=given.rate or content.rate,
             platform=given.platform or content.platform,
         )

@@ -1,5 +1,6 @@
 """Reads a table whose columns say who each row is of, and what was done."""
 
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
@@ -19,6 +20,7 @@ from harstream_adapters.samples import Rows, Samples, SensorError, interpolate
 from harstream_adapters.settings import SourceSettings
 
 MAX_PEOPLE = 1000  # In one file.
+_LONGEST_CELL = 400  # No label is longer, and normalising takes quadratic time.
 
 
 class Stretch(NamedTuple):
@@ -60,7 +62,7 @@ def _read(path: Path, settings: SourceSettings, label_column: str | None, person
     if reader.blank:
         return []
     reader.check()
-    texts, found = np.array(reader.stats.tag_cells, object), []
+    texts, found = np.array(_spelled_alike(reader.stats.tag_cells), object), []
     while people:
         code = next(iter(people))
         for runs in people.pop(code):
@@ -71,6 +73,12 @@ def _read(path: Path, settings: SourceSettings, label_column: str | None, person
             found.append(Stretch(texts[code] if person_column else "", samples, labels))
     # Among rows with a clock, those whose clock stands still cannot be placed.
     return [one for one in found if one.samples.time is not None] or found
+
+
+def _spelled_alike(cells: list[str]) -> list[str]:
+    """Cells that differ only in case or in their letters' encoding take the first one's spelling."""
+    first: dict[str, str] = {}
+    return [first.setdefault(unicodedata.normalize("NFKC", cell[:_LONGEST_CELL]).casefold(), cell) for cell in cells]
 
 
 def _merged(first: Stretch, *others: Stretch) -> Iterator[Stretch]:

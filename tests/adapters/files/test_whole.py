@@ -93,6 +93,25 @@ def test_an_espectre_capture_gives_each_subcarrier_in_either_order(load, order):
     np.testing.assert_allclose(found.time, np.arange(30) / 100)
 
 
+CSI = (20 + np.arange(90).reshape(3, 30) / 3) * np.exp(1j * np.arange(40))[:, None, None]  # [packet, rx, tone]
+CSI_FILES = {
+    "complex": (saved(np.save, CSI), {}),
+    "tones before antennas": (saved(np.save, CSI.swapaxes(1, 2)[..., None]), {}),
+    "time last": (mat(csi=np.moveaxis(CSI, 0, -1)), {}),
+    "amplitudes beside phases": (mat(CSIphase=np.angle(CSI), CSIamp=np.abs(CSI)), {}),
+    "bare amplitudes": (saved(np.save, np.abs(CSI)), {"format": "csi_amplitude"}),
+    "a struct for each packet": (mat(trace=np.array([{"perm": [1, 2, 3], "csi": one} for one in CSI], object)), {}),
+}
+
+
+@pytest.mark.parametrize(("content", "settings"), CSI_FILES.values(), ids=CSI_FILES)
+def test_an_array_of_csi_gives_each_antennas_subcarriers(load, content, settings):
+    found, expected = load(content, rate=RATE, **settings), 20 * np.log10(np.abs(CSI[0]))
+    assert found.channels == tuple(f"rx{rx}_tx0_tone{tone} (dB)" for rx in range(3) for tone in range(30))
+    assert len(found.values) == 40
+    np.testing.assert_allclose(np.diff(found.values[-1].reshape(3, 30)), np.diff(expected), atol=0.01)
+
+
 class Trap:
     def __reduce__(self):
         return pytest.fail, ("a pickle was loaded",)
@@ -111,6 +130,7 @@ REFUSED = {
     "a pickle in an npz": (saved(np.savez, data=np.array([Trap()]), fs=50), "pickle"),
     "a pickle": (pickle.dumps(Trap()), "pickle"),
     "two recordings": (saved(np.savez, walk=VALUES, run=VALUES[:30]), "differ in length.*--arrays walk"),
+    "two of one length": (mat(walk=VALUES, run=VALUES), "several recordings.*--arrays walk"),
     "windows with no rate": (saved(np.save, VALUES.reshape(2, 20, 6)), "--rate"),
     "too wide": (saved(np.save, np.ones((1300, 4200), bool)), "at most 4096 columns"),
     "version 7.3": (b"MATLAB 7.3 MAT-file".ljust(124) + b"\0\2IM", "save -v7"),

@@ -177,7 +177,9 @@ def _sensorlog(name: str, records: list[Record]) -> Content:
     for prefix, heading in _SENSORLOG.items():
         keys |= {heading.format(axis.lower()): prefix + axis for axis in "XYZ" if prefix + axis in last}
     keys |= {key: key for key in ("label", "activity") if key in last}
-    cells = np.array([[str(record.get(key, ""))[:32] for key in keys.values()] for record in records])
+    cells = np.array([[record.get(key, "") for record in records] for key in keys.values()], object).T
+    if cells.ndim != 2:
+        raise SensorError("its records hold lists where SensorLog writes single values")
     return Content(name, as_text(list(keys), [cells]), KIND)
 
 

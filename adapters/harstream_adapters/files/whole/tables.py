@@ -31,8 +31,8 @@ def _rows(block: NDArray[Any]) -> list[bytes]:
     """A JSON encoder writes numbers ten times as fast as Python does, and loses no digit."""
     if block.dtype.kind == "c":
         return [",".join(f"({z.real:.8g}{z.imag:+.8g}j)" for z in row).encode() for row in block.tolist()]
-    if block.dtype.kind == "U":
-        return [",".join(map(_plain, row)).encode() for row in block.tolist()]
+    if block.dtype.kind in "UO":
+        return [",".join(map(_plain, map(str, row))).encode() for row in block.tolist()]
     numbers = block.astype(np.float64 if block.dtype.kind == "f" else np.int64)
     return msgspec.json.encode(numbers.tolist())[2:-2].replace(b"null", b"NaN").split(b"],[")
 
