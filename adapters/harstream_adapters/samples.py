@@ -51,6 +51,7 @@ class DecodeStats:
     columns: tuple[str, ...] = ()  # Of a table of text, as the setting would name them.
     tag_cells: list[str] = field(default_factory=list)  # The texts that the values of a Reader's `tags` stand for.
     notes: list[str] = field(default_factory=list)  # What the user should know, such as a unit that is not stated.
+    doubt: str | None = None  # What only the user can settle about the columns, with the settings that do.
     first_fault: str | None = None  # The place and cause of the first damage, where the format can tell.
 
     @property

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 SENSORS = {
@@ -36,6 +37,7 @@ class Spelling(NamedTuple):
     abbreviated: bool  # Such as "by" or "hz", which are axes only beside the other two.
 
 
+@lru_cache(maxsize=4096)
 def words_of(name: str) -> str:
     """The words in lower case with underscores between them, also where capitals parted them."""
     return _WORD_BREAK.sub("_", name).strip("_").casefold()

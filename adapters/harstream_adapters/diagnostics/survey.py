@@ -172,9 +172,9 @@ def unit_faults(channels: Sequence[str], values: NDArray[np.float64]) -> tuple[l
     steady = float(np.linalg.norm(values[:, triad.columns].mean(axis=0)))
     unit = next((unit for unit, gravity in _GRAVITY_IN.items() if 0.8 < size / gravity < 1.3), None)
     if triad.unit == "m/s^2":
-        lacks_gravity = size < GRAVITY / 2 and steady < GRAVITY / 4
+        lacks_gravity = size < 0.8 * GRAVITY and steady < GRAVITY / 4
     else:
-        lacks_gravity = steady < min(0.5, size / 3)
+        lacks_gravity = size < 0.8 * GRAVITY and steady < min(0.5, size / 3)
     if lacks_gravity and size and len(values) >= _ROWS_FOR_GRAVITY:
         fix = "if gravity was taken out, read it as `linacc` with `columns` or `signal`; otherwise check its unit"
         return [f"its acceleration is about {size:.3g}{triad.unit_suffix}, which shows no gravity; {fix}"], []

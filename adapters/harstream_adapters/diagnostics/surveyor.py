@@ -231,6 +231,8 @@ class Surveyor:
         dead, doubts = dead_channels(self._channels, self._lowest, self._highest) if len(rows) > 1 else ([], [])
         survey.notes += doubts
         problem = problem if self._count else problem or stats.first_fault
-        survey.good, survey.verdict = verdict_on(survey, found=[*dead, *faults], problem=problem, stored=stored)
+        survey.good, survey.verdict = verdict_on(
+            survey, found=[*dead, *faults, *filter(None, [stats.doubt])], problem=problem, stored=stored
+        )
         survey.config = config_for(survey, settings)
         return survey

@@ -63,7 +63,8 @@ def recognises(head: bytes) -> bool:
     """Lines with other fields than the firmware's, such as a label that a script has added, are left to `csi_table`."""
     if not (first := _LINE_START.search(head)):
         return False
-    if Decoder(SourceSettings()).packets(head[first.start() : first.start() + 2 * MAX_LINE]):
+    lines = head[first.start() : first.start() + 2 * MAX_LINE].split(_MARK, _DOUBTED_LINES + 1)[1:]
+    if any(Decoder(SourceSettings()).packets(_MARK + line) for line in lines):
         return True
     from harstream_adapters.formats.csi_table import decoder
 

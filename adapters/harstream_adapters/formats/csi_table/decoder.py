@@ -1,6 +1,5 @@
 """The `csi_table` format: complex cells, I/Q or amplitudes, in columns, arrays or hex, or a row for each subcarrier."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from contextlib import suppress
@@ -14,15 +13,9 @@ from harstream_adapters.formats.csi import esp32
 from harstream_adapters.formats.csi.decoder import CsiDecoder
 from harstream_adapters.formats.csi.packets import NO_SENDER, CsiPackets, Device, Mode
 from harstream_adapters.formats.csi_table import values
+from harstream_adapters.formats.csi_table.gatherer import PacketGatherer, is_one_subcarrier
 from harstream_adapters.formats.csi_table.plan import Plan, is_only_csi, node_of, plan_for, sender_of
-from harstream_adapters.formats.csi_table.records import (
-    BARE,
-    FEWEST_VALUES,
-    LineParser,
-    PacketGatherer,
-    Record,
-    has_row_per_subcarrier,
-)
+from harstream_adapters.formats.csi_table.records import BARE, FEWEST_VALUES, LineParser, Record
 from harstream_adapters.formats.imu.units import check_units
 from harstream_adapters.formats.nodes import NodeFilter
 from harstream_adapters.formats.table import banner, cells, roles
@@ -32,36 +25,40 @@ from harstream_adapters.samples import Rows, SensorError
 from harstream_adapters.settings import SourceSettings
 
 MAX_SIZES = 32  # Of packets, in one stream.
-_DETECTION_LINES = 64
+_DETECTION_LINES, _DETECTION_BYTES = 64, 2 * MAX_LINE_BYTES
 _DETECTION_RECORDS = 4  # This many rows without CSI show a plain table.
 _ESP32_LINES = 3
 _MAX_SECONDS = 4e12  # As microseconds, it fits in 64 bits.
-_HINT = re.compile(rb"(?i)csi|sub|sc|tone|carrier|iq|amp|rssi|mac|real|imag|q_?\d|\d[ij]|:[\da-f]{2}:[\da-f]{2}:")
-_HINT_BYTES = 8192  # A plain table is spared the search if its start has none of these.
+_DIGITS = b"0123456789"
 
 
 def recognises(head: bytes) -> bool:
-    if not _HINT.search(head[:_HINT_BYTES]):
-        return False
+    lines = head[:_DETECTION_BYTES].replace(b"\r", b"\n").split(b"\n", _DETECTION_LINES)[:-1]
     parser, rows, sizes = LineParser(bare=False), 0, Counter[int]()
-    for line in head.replace(b"\r", b"\n").split(b"\n", _DETECTION_LINES)[:-1]:
+    for line in lines if _may_hold_csi(lines) else ():
         if rows >= _DETECTION_RECORDS and b"{" not in line:
             break
         with suppress(ValueError):
-            if not (record := parser.parse(readable(line))):
-                continue
-            if has_row_per_subcarrier(record):
-                return True
-            if not (names := values.csi_arrays(record, any_name=False)):
-                rows += 1
-                parser.start_again()
-            elif b"CSI_DATA" not in line:
-                return True
-            else:  # Lines that `esp32` cannot read may only be damaged.
+            for record in parser.parse(readable(line)):
+                if is_one_subcarrier(record):
+                    return True
+                if not (names := values.csi_arrays(record, any_name=False)):
+                    rows += 1
+                    parser.start_again()
+                    continue
                 sizes[size := len(record.arrays[names[0]])] += 1
-                if sizes[size] >= _ESP32_LINES and {size, size / 2} & set(values.USUAL_SIZES):
+                # Lines that `esp32` cannot read may only be damaged.
+                if b"CSI_DATA" not in line or (sizes[size] >= _ESP32_LINES and values.is_usual(size)):
                     return True
     return False
+
+
+def _may_hold_csi(lines: list[bytes]) -> bool:
+    """A quick look, which spares a plain table the parsing."""
+    names = b"".join(lines[: _DETECTION_LINES // 4]).lower()
+    if any(word in names for word in (b"csi", b"sub", b"sc", b"tone", b"carrier", b"{")):
+        return True
+    return any(len(line) - len(line.translate(None, _DIGITS)) >= 2 * FEWEST_VALUES for line in lines)
 
 
 class _Packet(NamedTuple):
@@ -108,7 +105,7 @@ class Decoder(CsiDecoder):
             if text := readable(line):
                 self._guarded(self._read, text)
         if self._ended:
-            if last := self._gatherer.finish():
+            for last in self._gatherer.finish():
                 self._guarded(self._take, last)
             if self._opening:
                 self._open()
@@ -129,13 +126,15 @@ class Decoder(CsiDecoder):
     def _read(self, text: str) -> None:
         if text == "\0":
             raise ValueError(f"it is not text, or is longer than {MAX_LINE_BYTES >> 10} KB")
-        if not (record := self._parser.parse(text)):
-            if self._plan or self._opening:
-                self.stats.dropped["other_line" if text.isprintable() else "damaged"] += 1
-        elif not has_row_per_subcarrier(record):
-            self._take(record, is_json="{" in text)
-        elif packet := self._gatherer.add(record):
-            self._take(packet)
+        records = self._parser.parse(text)
+        if not records and (self._plan or self._opening):
+            self.stats.dropped["other_line" if text.isprintable() else "damaged"] += 1
+        for record in records:
+            if is_one_subcarrier(record):
+                for packet in self._gatherer.add(record):
+                    self._guarded(self._take, packet)
+            else:
+                self._take(record, is_json="{" in text)
 
     def _take(self, record: Record, *, is_json: bool = False) -> None:
         names = self._plan.reading.names if self._plan else values.csi_arrays(record, any_name=bool(self.kind))

@@ -27,10 +27,6 @@ from harstream_adapters.settings import SourceSettings
 from harstream_common.axes import words_of
 
 _EDGE_COLUMNS = 4  # A clock, a counter or a label may be among this many at either end of bare numbers.
-_NODE = re.compile(
-    r"(?:(?:src|source|rx)_)?(?:node|device|dev|board|receiver|rx|sensor|esp|esp32|anchor|station|link|antenna|core"
-    r"|ip|addr|address|host|src|source|sender|tx)(?:_?(?:id|name|ip|no|num|index|idx))?"
-)
 _RECEIVER = re.compile(r"rx|rec|dst|dest|dmac|node|device|board")
 _LEVEL = re.compile(r"(?:.+_)?rssi?(?:_?d_?bm?)?")
 _FORMS = {
@@ -84,7 +80,8 @@ def plan_for(
         columns = roles.with_clocks(columns, list(table.values()))
     clock = choose_clock(columns, [tuple(found) for found in table.values()], settings, stats)
     levels = (c.name for c, found in zip(columns, table.values(), strict=True) if _is_level(c, found))
-    stats.note(f"The CSI is read from {' and '.join(map(repr, names))}, as {_FORMS[reading.form]}.")
+    named = " and ".join(name.strip("_") or "numbered columns" for name in names)
+    stats.note(f"The CSI is read from {named}, as {_FORMS[reading.form]}.")
     name, scale, period_s = (columns[clock.column].name, clock.scale, clock.period_s) if clock else (None, 1.0, None)
     return Plan(reading, trim, sender, nodes, busiest, next(levels, None), name, scale, period_s, tagged)
 
@@ -128,7 +125,7 @@ def _origin_columns(table: dict[str, list[Cell]]) -> tuple[str | None, list[str]
     """The column with the sender's MAC address, and those that tell nodes apart."""
     macs = [name for name, found in table.items() if _is_mac(name, found[-1])]
     sender = min(macs, key=lambda name: bool(_RECEIVER.search(name.casefold())), default=None)
-    named = [name for name in table if name in macs or _NODE.fullmatch(words_of(name))]
+    named = [name for name in table if name in macs or roles.names_node(name) or roles.takes_turns(name, table[name])]
     # A board may log strangers' frames, so only the address of a receiver names a node.
     nodes = [name for name in named if name not in macs or re.search("(?i)rx|rec|node|device|board", name)]
     return sender, [name for name in nodes if name != sender]

@@ -1,11 +1,10 @@
-"""Turns lines into records: a packet's cells and its arrays of numbers, each by name."""
+"""Turns lines into records: their cells and its arrays of numbers, each by name."""
 
 import binascii
 import re
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 import msgspec
@@ -14,7 +13,6 @@ from numpy.typing import NDArray
 
 from harstream_adapters.formats.table import cells
 from harstream_adapters.formats.table.cells import Cell
-from harstream_common.axes import words_of
 
 FEWEST_VALUES = 24  # No radio reports fewer subcarriers.
 MAX_VALUES = 8192
@@ -24,11 +22,9 @@ _MAX_DEPTH = 4
 _HEADER_LINES = 16
 _LONG_CELL = 2 * FEWEST_VALUES - 1
 _ARRAY = re.compile(rf"\[[-+\d\s.,;eEij()'\[\]]{{{_LONG_CELL},}}?\](?![,;]? ?[\[\]])")
+_OBJECT = re.compile(r"""\{ ?(["'])""")  # In JSON, or as Python prints a dictionary.
 _HELD = "\x01"  # Stands for an array while its line is split.
 _COMPLEX = re.compile(r"\(?[-+]?\d[-+.\deE ]*[ij]\)?")
-_INDEX = re.compile(r"(?:sub_?carrier|subc?|sc|tone|carrier)(?:_?(?:index|idx|id|no|nr|num|number))?")
-_ANTENNA = re.compile(r"(?:(?:rx|tx)_?)?(?:ant|antenna|core|stream|link|rx|tx)(?:_?(?:index|idx|id))?")
-_PART = re.compile(r"(?:csi_)?(?:amp\w*|mag\w*|abs|real\w*|imag\w*|re|im|i|q|csi)")
 
 Array = NDArray[Any]
 
@@ -54,20 +50,21 @@ class LineParser:
         self._columns: _Columns | None = None
         self.above: deque[str] = deque(maxlen=_HEADER_LINES)  # The lines before the first row.
 
-    def parse(self, line: str) -> Record | None:
-        """None for a line of words. Raises ValueError, with the cause, for a damaged row."""
-        if (start := line.find('{"')) >= 0 or (start := line.find('{ "')) >= 0:
-            return _from_json(line[start:].rstrip(", "))
+    def parse(self, line: str) -> list[Record]:
+        """No record for a line of words. Raises ValueError, with the cause, for a damaged row."""
+        if match := _OBJECT.search(line):
+            text = line[match.start() :].rstrip(", ")
+            return _from_json(text.replace("'", '"') if match[1] == "'" else text)
         held = _ARRAY.findall(line) if "[" in line else []
         if held:
             line = _ARRAY.sub(_HELD, line)
         if not (columns := self._columns or self._settle(line)):
             self.above.append(line)
-            return None
+            return []
         row = cells.split(line, columns.separator)
         if not held and (not any(map(str.isdigit, line)) or tuple(row[:3]) == columns.names[:3]):
-            return None
-        return _from_row(row, held, columns)
+            return []
+        return [_from_row(row, held, columns)]
 
     def start_again(self) -> None:
         """The first row was cut or a stray, so it must not settle the columns."""
@@ -146,28 +143,43 @@ def _from_row(row: list[str], held: list[str], columns: _Columns) -> Record:
     record, arrays = Record({}, {}), iter(held)
     for stem, indices in columns.families.items():
         values = row[stretch.start : stretch.stop + surplus] if stretch else [row[at] for at in indices]
-        record.arrays[stem] = _numbers(values)
+        record.arrays[stem] = numbers_in(values)
     for at in columns.single:
         cell = row[at + surplus if at >= stretch.stop else at]
         _put(record, columns.names[at] or "-", next(arrays, "") if cell == _HELD else cell)
     return record
 
 
-def _from_json(text: str) -> Record:
-    record = Record({}, {})
+def _from_json(text: str) -> list[Record]:
     try:
-        for name, value in _flatten("", msgspec.json.decode(text), 0):
-            if isinstance(value, str):
-                _put(record, name, value)
-            elif isinstance(value, list):
-                if value and isinstance(value[0], dict):  # One object for each subcarrier.
-                    record.arrays.update({f"{name}_{key}": _listed([one[key] for one in value]) for key in value[0]})
-                elif len(array := _listed(value)) >= FEWEST_VALUES:
-                    record.arrays[name] = array
-            else:
-                record.cells[name] = float(value) if isinstance(value, int | float) else ""
+        fields = dict(_flatten("", msgspec.json.decode(text), 0))
+        for name, value in fields.items():
+            # A message may list several nodes, each with its own array.
+            if isinstance(value, list) and value and all(map(_holds_array, value)):
+                shared = {key: cell for key, cell in fields.items() if key != name}
+                return [_from_fields(shared | dict(_flatten("", node, 0))) for node in value]
+        return [_from_fields(fields)]
     except (RecursionError, OverflowError, TypeError, KeyError, IndexError) as error:
         raise ValueError("an array holds something other than numbers") from error
+
+
+def _holds_array(value: object) -> bool:
+    return isinstance(value, dict) and any(
+        isinstance(one, list) and len(one) >= FEWEST_VALUES for one in value.values()
+    )
+
+
+def _from_fields(fields: dict[str, object]) -> Record:
+    record = Record({}, {})
+    for name, value in fields.items():
+        if isinstance(value, str):
+            _put(record, name, value)
+        elif not isinstance(value, list):
+            record.cells[name] = float(value) if isinstance(value, int | float) else ""
+        elif len(value) >= FEWEST_VALUES and isinstance(value[0], dict):  # One object for each subcarrier.
+            record.arrays.update({f"{name}_{key}": _listed([one[key] for one in value]) for key in value[0]})
+        elif value and not isinstance(value[0], dict) and len(array := _listed(value)) >= FEWEST_VALUES:
+            record.arrays[name] = array
     return record
 
 
@@ -181,7 +193,7 @@ def _flatten(name: str, value: object, depth: int) -> Iterator[tuple[str, object
 
 def _listed(values: list[Any]) -> Array:
     if values and isinstance(values[0], str):
-        return _numbers(values) if all(map(_is_value, values)) else np.empty(0)
+        return numbers_in(values) if all(map(_is_value, values)) else np.empty(0)
     return np.array(values, np.float64).ravel()
 
 
@@ -204,14 +216,14 @@ def _array(cell: str) -> Array | None:
         if cell.count("[") == cell.count("]"):
             joined = re.sub(r" *([-+]) *(?=[\d.eE]+[ij])", r"\1", cell) if "j" in cell or "i" in cell else cell
             if len(parts := joined.translate(_BETWEEN_NUMBERS).split()) >= FEWEST_VALUES:
-                return _numbers(parts)
+                return numbers_in(parts)
     return None
 
 
 _BETWEEN_NUMBERS = str.maketrans("[](),;|'", " " * 8)
 
 
-def _numbers(parts: Sequence[str]) -> Array:
+def numbers_in(parts: Sequence[str]) -> Array:
     try:
         return np.array(parts, np.float64)
     except ValueError:
@@ -221,45 +233,3 @@ def _numbers(parts: Sequence[str]) -> Array:
     except ValueError:
         raise ValueError("a value of the CSI is missing, or is not a number") from None
     return values if "j" in "".join(plain) else values.real
-
-
-@lru_cache(maxsize=64)
-def _long_form(names: tuple[str, ...]) -> tuple[list[str], list[str]] | None:
-    """In a table with a row for each subcarrier, the columns that place a row in its packet, and those with CSI."""
-    index = [name for name in names if _INDEX.fullmatch(words_of(name))][:1]
-    parts = [name for name in names if _PART.fullmatch(words_of(name))]
-    return ([name for name in names if _ANTENNA.fullmatch(words_of(name))] + index, parts) if index and parts else None
-
-
-def has_row_per_subcarrier(record: Record) -> bool:
-    return not record.arrays and _long_form(tuple(record.cells)) is not None
-
-
-class PacketGatherer:
-    """Joins rows of one subcarrier each. A packet ends when one of its subcarriers comes again."""
-
-    def __init__(self) -> None:
-        self._rows: dict[tuple[Cell, ...], dict[str, Cell]] = {}
-
-    def add(self, record: Record) -> Record | None:
-        keys, _ = _long_form(tuple(record.cells)) or ([], [])
-        place = tuple(record.cells[key] for key in keys)
-        if isinstance(place[-1], str):
-            raise ValueError(f"{keys[-1]!r} is not a number")
-        first = next(iter(self._rows.values()), record.cells)
-        ends = place in self._rows or len(self._rows) >= MAX_VALUES or first.keys() != record.cells.keys()
-        packet = self.finish() if ends else None
-        self._rows[place] = record.cells
-        return packet
-
-    def finish(self) -> Record | None:
-        held, self._rows = self._rows, {}
-        if not held:
-            return None
-        first = next(iter(held.values()))
-        keys, parts = _long_form(tuple(first)) or ([], [])
-        rows = [held[place] for place in sorted(held, key=lambda place: (str(place[:-1]), place[-1]))]
-        record = Record({name: cell for name, cell in first.items() if name not in (*keys, *parts)}, {})
-        with suppress(ValueError):  # A record with no array counts as damage.
-            record.arrays.update({f"csi_{name}": _numbers([str(row[name]) for row in rows]) for name in parts})
-        return record

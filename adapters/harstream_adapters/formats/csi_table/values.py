@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from harstream_adapters.formats.csi import esp32_buffer
 from harstream_adapters.formats.csi.esp32 import DEVICE
 from harstream_adapters.formats.csi.subcarriers import nearest_bins, occupied
-from harstream_adapters.formats.csi_table.records import BARE, FEWEST_VALUES, MAX_VALUES, Record
+from harstream_adapters.formats.csi_table.records import BARE, FEWEST_VALUES, MAX_VALUES, Array, Record
 from harstream_common.axes import words_of
 
 Kind = Literal["amplitude", "iq"]
@@ -23,15 +23,22 @@ USUAL_SIZES = (30, 52, 53, 56, 57, 60, 64, 90, 114, 117, 128, 180, 192, 242, 245
 
 _MAGNITUDES = (1e-12, 1e12)  # The powers of these still fit in float32.
 _INTEL_TONES, _MOST_TONES = 30, 64
-_CSI = re.compile(r"csi|carrier|(?:^|_)(?:subc?|sc|tones?|iq|amp|amps|amplitudes?)(?:_|$)")
+_CSI = re.compile(r"csi|carrier|(?:^|_)(?:subc?|sc|tones?|iq|hex|amp|amps|amplitudes?)(?:_|$)")
 _GENERAL = re.compile(r"|column|data|values?|raw|raw_data|buf|buffer|payload|hex|mag|magnitudes?|h")
 _RADIO = re.compile(r"(?:^|_)(?:rssi|mac)(?:_|$)")
-_OTHER_MEASURE = re.compile(r"phase|angle|(?:^|_)(?:ph|pha|var|variance|std|index|indices|freq\w*)(?:_|$)|tone_d_?b$")
+_OTHER_MEASURE = re.compile(
+    r"phase|angle|feature|embed|(?:^|_)(?:ph|pha|var|variance|std|index|indices|freq\w*)(?:_|$)|tone_d_?b$"
+)
 _AMPLITUDE = re.compile(r"(?:^|_)(?:amp|mag|abs)")
 _DECIBELS = re.compile(r"(?:^|_)d_?bm?$")
 _IQ = re.compile(r"(?:^|_)(?:iq|hex)(?:_|$)")
 _REAL, _IMAGINARY = re.compile(r"(?:^|_)(?:re|real|i)(?:_|$)"), re.compile(r"(?:^|_)(?:im|imag|imaginary|q)(?:_|$)")
 MAC = re.compile(r"[\da-fA-F]{2}(?:[:-][\da-fA-F]{2}){5}")
+
+
+def is_usual(count: int) -> bool:
+    """Whether a radio gives this many amplitudes, or values of I and Q."""
+    return count in USUAL_SIZES or count / 2 in USUAL_SIZES
 
 
 def csi_arrays(record: Record, *, any_name: bool) -> tuple[str, ...]:
@@ -43,8 +50,13 @@ def csi_arrays(record: Record, *, any_name: bool) -> tuple[str, ...]:
     if real and imaginary and real[0] != imaginary[0]:
         return real[0], imaginary[0]
     found = [name for name, text in words.items() if _CSI.search(text)]
-    if not found and (any_name or _tells_of_a_radio(record)):
-        found = [name for name, text in words.items() if any_name or _GENERAL.fullmatch(re.sub(r"_?\d+", "", text))]
+    if not found:
+        radio = _tells_of_a_radio(record)
+        for name, text in words.items():
+            usual = is_usual(len(record.arrays[name]))
+            alone = usual and re.fullmatch(r"column_\d+", name)  # It fills one cell, so it is no row of a plain table.
+            if any_name or alone or (radio and (usual or _GENERAL.fullmatch(re.sub(r"_?\d+", "", text)))):
+                found.append(name)
     return tuple(found[:1])
 
 
@@ -59,12 +71,15 @@ class Reading(NamedTuple):
     names: tuple[str, ...]
     form: Literal["complex", "parts", "pairs", "halves", "amplitude", "decibels"]
     unsigned: bool = False  # Signed bytes were printed as 0 to 255.
+    phases: Literal["after", "between"] | None = None  # Where they stand among the amplitudes.
 
     def csi(self, record: Record) -> NDArray[np.complex64]:
         """Raises ValueError, with the cause, if the record's numbers are not of this form."""
         values = record.arrays[self.names[0]]
         if not FEWEST_VALUES <= len(values) <= MAX_VALUES or (self.form in ("pairs", "halves") and len(values) % 2):
             raise ValueError(f"{len(values)} values cannot be a packet's CSI")
+        if self.phases:
+            values = values[: len(values) // 2] if self.phases == "after" else values[::2]
         if self.form == "decibels":
             values = 10 ** (np.minimum(values.real, 200) / 20)
         other = record.arrays[self.names[1]] if self.form == "parts" else values
@@ -87,6 +102,12 @@ def reading_of(records: Sequence[Record], names: tuple[str, ...], kind: Kind | N
     if len(names) == 2 or np.iscomplexobj(table):
         return Reading(names, "parts" if len(names) == 2 else "complex")
     words, even = words_of(names[0]), table.shape[1] % 2 == 0
+    if even and kind != "iq" and (table % 1).any():
+        half = table.shape[1] // 2
+        if _are_polar(table[:, :half], table[:, half:]):
+            return Reading(names, "amplitude", phases="after")
+        if _are_polar(table[:, ::2], table[:, 1::2]):
+            return Reading(names, "amplitude", phases="between")
     filled = table[table != 0] if table.any() else table
     negative, whole = float(np.mean(filled < 0)), not (table % 1).any()
     # Small numbers of both signs, printed as bytes, leave the middle of the range empty.
@@ -109,6 +130,10 @@ def reading_of(records: Sequence[Record], names: tuple[str, ...], kind: Kind | N
     return min(
         Reading(names, "pairs", unsigned), Reading(names, "halves", unsigned), key=lambda r: _roughness(r, records)
     )
+
+
+def _are_polar(amplitudes: Array, phases: Array) -> bool:
+    return bool(amplitudes.min() >= 0 > phases.min() and np.abs(phases).max() < 3.2)
 
 
 def _roughness(reading: Reading, records: Sequence[Record]) -> float:

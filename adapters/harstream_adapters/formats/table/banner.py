@@ -10,7 +10,7 @@ EPOCH_S = (1e9, 4e9)  # The years 2001 to 2096.
 _NUMBER = r"(\d{1,6}(?:[.,]\d+)?)"
 _NO_OTHER_UNIT = r"(?![\d.]|\s*[^\W\d])"
 _RATE = re.compile(
-    rf"(?i)(?:(?:update|output|data)[ _]?(?:rate|frequency)|^\W*(?:rate|freq(?:uency)?)|\bodr|(?:sampled|recorded) at)"
+    rf"(?i)(?:(?:update|output|data)[ _]?(?:rate|frequency)|^\W*(?:rate|freq(?:uency)?)|\bodr|\bat)"
     rf"\W{{1,6}}{_NUMBER}\W{{0,2}}hz"
     rf"|(?:sampl(?:e|ing)[ _]?(?:rate|freq(?:uency)?)|^\W*(?:fs|srate|sfreq|rate(?=\W{{0,2}}_?hz)))(?:\W{{0,2}}_?hz)?"
     rf"(?:\W{{1,6}}| is | of ){_NUMBER}(?:\W{{0,2}}(?:hz|sps|samples)|{_NO_OTHER_UNIT})"

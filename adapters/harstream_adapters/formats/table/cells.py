@@ -22,6 +22,7 @@ _LISTED = re.compile(r"\s*[(\[{]([-+\d\s.,eE]++)[)\]}],?\s*")  # As Python print
 _NUMERIC = re.compile(r"[-+]?[\d.,]*\d(?:[eE][-+]?\d+)?")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([., '])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
 _TIME_OF_DAY = re.compile(r"(?:\S+(?: \w+ \d{4})?,?[ T_])?(\d\d?):(\d\d)(?::(\d\d)(?:[.,:](\d{1,9}))?)? ?([AaPp][Mm])?")
+_MINUTES = re.compile(r"(\d\d?):(\d\d[.,]\d{1,9})")  # As a spreadsheet shows a time with a fraction.
 _WITH_UNIT = re.compile(r"[-+]?\d[\d.,]*+(?:[eE][-+]?\d+)? ?([^\d\s.,:][^\s,:]{0,11})")
 _ISO = re.compile(r"\d{4}([-/])\d\d\1\d\d[ T]\d")
 
@@ -48,6 +49,11 @@ def split(line: str, separator: str) -> list[str]:
     while cells and not cells[-1]:
         cells.pop()
     return cells
+
+
+def without_side_cells(row: Sequence[str], width: int) -> Sequence[str]:
+    """An empty cell after the last column sets apart the notes and formulas that stand beside a table."""
+    return row[:width] if len(row) > width and not row[width] else row
 
 
 def is_missing(cell: str) -> bool:
@@ -112,6 +118,8 @@ def moment(cell: str) -> tuple[float, float | None] | None:
         if match[5]:
             hours = hours % 12 + (12 if match[5].lower() == "pm" else 0)
         return hours * 3600 + int(match[2]) * 60 + float(f"{match[3] or 0}.{match[4] or 0}"), DAY_S
+    if match := _MINUTES.fullmatch(cell):
+        return int(match[1]) * 60 + float(match[2].replace(",", ".")), 3600.0
     if (
         (unit := unit_in(cell))
         and (size := size_of(unit, "time"))

@@ -25,6 +25,8 @@ _NEAR_LINES = 8  # A header further above its rows must name a motion sensor's c
 _CHECKPOINTS = (1, SAMPLE_ROWS, FEWEST_ROWS, ENOUGH_ROWS)  # Judging the rows anew after each one would be slow.
 _MAX_SAMPLE_LINES = 8  # Over which one sample of named values may be spread.
 
+_DIGIT = re.compile(r"\d")
+
 Layout = Table | Pairs
 
 
@@ -58,8 +60,12 @@ def _classify(number: int, text: str, configured_width: int) -> Line:
 
 
 def _count_data(found: Sequence[str]) -> int:
-    return sum(
-        cells.number(cell) is not None or bool(cells.moment(cell) or cells.unit_in(cell)) for cell in found if cell
+    return sum(map(_is_data, found))
+
+
+def _is_data(cell: str) -> bool:
+    return bool(cell) and (
+        cells.number(cell) is not None or bool(_DIGIT.search(cell) and (cells.moment(cell) or cells.unit_in(cell)))
     )
 
 
@@ -77,7 +83,9 @@ def is_new_header(text: str, current: tuple[str, ...]) -> bool:
 
 def _split_names(text: str, row: Line) -> list[str] | None:
     """The line's cells, if they can be the names of the row's columns."""
-    text = re.sub(r"(?i)^\s*(?:#+|//|%)\s*(?:(?:columns?|fields?|format|header)\s*[:=]\s*)?(?=[^\s,;])", "", text)
+    text = re.sub(
+        r"(?i)^\s*(?:#+|//|%|;(?=[^;]*$))\s*(?:(?:columns?|fields?|format|headers?)\s*[:=,]\s*)?(?=[^\s,;])", "", text
+    )
     # The row's last cells may be empty, so there may be more names than cells.
     room = row.text.count(row.separator) + 1 if row.separator != " " else len(row.cells)
     for separator in dict.fromkeys((row.separator, *cells.SEPARATORS)):
@@ -92,7 +100,8 @@ def _split_names(text: str, row: Line) -> list[str] | None:
         padded = separator != " " and text.count(separator) + 1 == room > own + 1
         if padded and _names_motion(names[:own]) and not _names_motion(names[own:]):
             return names[:own] + ["-"] * (room - own)
-        if not len(row.cells) <= len(names) <= room:
+        filled = cells.without_side_cells(row.cells, len(names))
+        if not len(filled) <= len(names) <= room or (len(filled) < len(row.cells) and not _names_motion(names)):
             continue
         alike = separator == row.separator
         if (alike and separator != " " and len(names) > 1) or _names_motion(names):
@@ -145,8 +154,9 @@ class Found(NamedTuple):
 class LayoutDetector:
     """Reads line by line, and answers as soon as the lines so far leave no doubt."""
 
-    def __init__(self, settings: SourceSettings, stats: DecodeStats) -> None:
-        self._settings, self._stats = settings, stats
+    def __init__(self, settings: SourceSettings, stats: DecodeStats, *, plans: bool = True) -> None:
+        """Unless it `plans`, it only tells whether it `has_rows`."""
+        self._settings, self._stats, self._plans = settings, stats, plans
         self._lines: deque[Line] = deque(maxlen=_MEMORY_LINES)
         self._rows: list[Line] = []  # The latest lines that look like rows of one table.
         self._header: list[str] | None = None
@@ -198,7 +208,8 @@ class LayoutDetector:
 
     def _continues(self, line: Line) -> bool:
         first = self._rows[0]
-        fits = len(line.cells) <= len(self._header) if self._header else len(line.cells) == len(first.cells)
+        width = len(self._header or first.cells)
+        fits = len(cells.without_side_cells(line.cells, width)) <= width if self._header else len(line.cells) == width
         return fits and line.separator == first.separator
 
     def _find_table(self, ended: bool) -> Found | None:
@@ -223,11 +234,11 @@ class LayoutDetector:
             return None
         self.has_rows = True
         ended = ended or self._is_oldest(first.number)
-        if not (ended or count in _CHECKPOINTS):
+        if not (self._plans and (ended or count in _CHECKPOINTS)):
             return None
         names = names or [f"column_{index + 1}" for index in range(width)]
         names[0] = names[0] or "-"  # An index, as pandas writes it.
-        texts, suffixes = _without_units([[*row.cells, *[""] * (width - len(row.cells))] for row in self._rows])
+        texts, suffixes = _without_units([[*row.cells, *[""] * width][:width] for row in self._rows])
         mark = cells.decimal_mark_of(texts, first.separator)
         rows = [[cells.value(cell, mark) for cell in row] for row in texts]
         names = [
@@ -302,7 +313,7 @@ class LayoutDetector:
         self.has_rows = any(not isinstance(cell, str) for cell in rows[-1])
         first = lines[starts[0]].number
         ended = ended or self._is_oldest(first)
-        if not (ended or len(rows) in _CHECKPOINTS):
+        if not (self._plans and (ended or len(rows) in _CHECKPOINTS)):
             return None
         plan = self._plan(names, rows, [line.text for line in self._lines if line.number < first], ended)
         return self._found(Pairs(plan, keys, lines[-1].text), first) if plan else None

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from harstream_adapters.formats.imu import conventions, units
 from harstream_adapters.formats.imu.names import Column, parse_name
+from harstream_adapters.formats.nodes import NodeFilter
 from harstream_adapters.formats.table import banner, cells, ranges, roles
 from harstream_adapters.formats.table.cells import Cell
 from harstream_adapters.formats.table.clocks import MAX_STAMP, TIME_UNITS, ClockColumn, choose_clock
@@ -48,6 +49,9 @@ class ColumnPlan:
         self._stats, self.names, self.tags = stats, tuple(names), tags
         self.tagged = tags.among(names) if tags else []
         table = list(zip(*rows, strict=True))
+        if (node := _node_column(names, table, settings, self.tagged)) is not None:  # It is read as one more tag.
+            self.tags, self.tagged = tags or Tags((), stats), [*self.tagged, node]
+        self._nodes = None if node is None else NodeFilter(settings.node, stats)
         plain = _plain_columns(names, preamble, settings, self.tagged)
         columns, notes = list(roles.by_names(plain)), list[str]()
         if judge and len(rows) >= roles.FEWEST_ROWS:
@@ -65,6 +69,11 @@ class ColumnPlan:
                 c._replace(role="other") if at in taken and c.role == "time" else c for at, c in enumerate(columns)
             ]
             remarks = [remark for remark in remarks if not remark.startswith(_UNUSED)]
+        elif judge and (unknown := ", ".join(roles.unknown_triple(columns))):
+            stats.doubt = (
+                f'nothing says what {unknown} measure; name them with `columns`, as in "acc_x (g)", '
+                "or keep them as plain numbers with `signal`"
+            )
         for note in (*notes, *remarks):
             stats.note(note)
         stats.stated_rate_hz = banner.stated_rate_hz(preamble) or stats.stated_rate_hz
@@ -74,7 +83,9 @@ class ColumnPlan:
         if channels and tags:
             channels = [*channels, *map(_Channel, self.tagged, tags.channels)]
         self.channels = tuple(channel.name for channel in channels)
-        # The columns that `rows` takes, in its order: the channels, the tags, then the clock.
+        if node is not None:
+            channels = [*channels, _Channel(node, "")]
+        # The columns that `rows` takes, in its order: the channels, the tags, the node, then the clock.
         self.used = [channel.column for channel in channels]
         self.written_clock = self._clock.column if self._clock and self._clock.written else None
         scale, limit = [channel.scale for channel in channels], [channel.limit for channel in channels]
@@ -100,10 +111,38 @@ class ColumnPlan:
             if not len(table := table[sound.all(axis=1)]):
                 return []
         self._stats.packets += len(table)
-        table = table * self._scale
+        if self._nodes and not len(table := self._of_one_node(self._nodes, table)):
+            return []
+        table, width = table * self._scale, len(self.channels)
         if self._clock:
-            return [Rows(self.channels, table[:, :-1].astype(np.float32), table[:, -1], self._clock.period_s)]
-        return [Rows(self.channels, table.astype(np.float32), None)]
+            return [Rows(self.channels, table[:, :width].astype(np.float32), table[:, -1], self._clock.period_s)]
+        return [Rows(self.channels, table[:, :width].astype(np.float32), None)]
+
+    def count_damage(self, cause: str) -> None:
+        self._stats.dropped["damaged"] += 1
+        self._stats.first_fault = self._stats.first_fault or cause
+
+    def _of_one_node(self, nodes: NodeFilter, table: NDArray[np.float64]) -> NDArray[np.float64]:
+        codes, kept = table[:, len(self.channels)], np.zeros(len(table), np.bool_)
+        for code, count in Counter(codes.tolist()).items():
+            if nodes.keeps(self._stats.tag_cells[int(code)].upper().replace(":", "-"), count):
+                kept |= codes == code
+            else:
+                self._stats.dropped["other_sender"] += count
+        return table[kept]
+
+
+def _node_column(
+    names: Sequence[str], table: list[tuple[Cell, ...]], settings: SourceSettings, tagged: list[int]
+) -> int | None:
+    """The column that tells apart several devices whose rows take turns, or among which `node` chooses."""
+    for at, name in enumerate(names):
+        if at in tagged or not roles.names_node(name) or name in (settings.signal or ()):
+            continue
+        # In a table with no axes, a column called "sensor" may well be a signal.
+        if settings.node or (roles.takes_turns(name, table[at]) and any(parse_name(one).axis for one in names)):
+            return at
+    return None
 
 
 def _plain_columns(
@@ -124,7 +163,9 @@ def needs_more_rows(
     if len(rows) < SAMPLE_ROWS:
         for column, cell in zip(columns, rows[0], strict=True):
             # A magnetometer is often slower than the other sensors, and leaves its cells empty.
-            if judge and (column.role == "other" or (column.sensor == "mag" and len(names) > 5)):
+            if judge and (
+                column.role == "other" or roles.names_node(column.name) or (column.sensor == "mag" and len(names) > 5)
+            ):
                 return True
             if column.role in ("axis", "other") and (isinstance(cell, str) or math.isnan(cell)):
                 return True
@@ -138,7 +179,7 @@ def needs_more_rows(
                 return True
     elif any(not c.unit and len(set(values)) == 1 and not isinstance(values[0], str) for c, values in clocks[:1]):
         return True  # The clock has not ticked yet, so its step is unknown.
-    if not judge or (judged := roles.by_values(columns, table, settings)[0]) == list(columns):
+    if not judge or (judged := roles.by_values(columns, table, settings, final=False)[0]) == list(columns):
         return False
     # A count before whole sensors of three axes is so usual that fewer rows are enough to show it.
     usual = len(names) in (4, 7, 10) and roles.is_unnamed(judged[0]) and judged[0].guessed

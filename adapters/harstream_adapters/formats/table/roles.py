@@ -15,6 +15,7 @@ from pathlib import PurePath
 from harstream_adapters.formats.imu import units
 from harstream_adapters.formats.imu.names import Column, sensor_named, split_unit
 from harstream_adapters.formats.table import cells
+from harstream_adapters.formats.table.banner import EPOCH_S
 from harstream_adapters.formats.table.cells import Cell
 from harstream_adapters.settings import SourceSettings
 from harstream_common.axes import ABBREVIATIONS, words_of
@@ -48,6 +49,10 @@ _MEASURED = re.compile(
     r"temp|press|baro|humid|rssi|heart|light|lux|quat|roll|pitch|yaw|angle|orient|(?:^|_)(?:hr|q[\dwxyz])$"
 )
 _NO_MOTION = re.compile(r"pos|orient|euler|angle|quat|attitude|vector|bias|offset|cov|std|mean|var|(?:^|_)q(?:_|$)")
+_NODE = re.compile(
+    r"(?:(?:src|source|rx)_)?(?:node|device|dev|board|receiver|rx|sensor|esp|esp32|anchor|station|link|antenna|core"
+    r"|ip|addr|address|host|src|source|sender|tx)(?:_?(?:id|name|ip|no|num|index|idx))?"
+)
 _AXIS_WORD = re.compile(r"(?P<before>.*?)(?:(?:^|_)(?P<axis>[xyz])(?:_?axis)?(?P<after>[_\d].*)?|(?P<last>[xyz]))")
 
 Values = Sequence[Cell]
@@ -61,6 +66,10 @@ def is_unnamed(column: Column) -> bool:
 def by_names(plain: tuple[Column, ...]) -> tuple[Column, ...]:
     """The columns, with a role for those whose names are not among the plain ones but hold a telling word."""
     columns = _with_triples(list(plain))
+    if [column.name for column in columns if column.axis] == ["y"] and len(
+        columns
+    ) > 2:  # As scikit-learn names labels.
+        columns = [column._replace(role="bookkeeping") if column.axis else column for column in columns]
     motion = any(column.role == "axis" for column in columns)
     words = [words_of(split_unit(column.name)[0]) if column.role == "other" else "" for column in columns]
     navigates = any(map(_POSITION.search, words))
@@ -141,11 +150,11 @@ def _triples(columns: Sequence[Column]) -> list[list[int]]:
 
 
 def by_values(
-    named: Sequence[Column], table: Sequence[Values], settings: SourceSettings
+    named: Sequence[Column], table: Sequence[Values], settings: SourceSettings, *, final: bool = True
 ) -> tuple[list[Column], list[str]]:
     """The columns, as their values so far suggest, and a note for each change. `table` is [column][row].
 
-    A change holds only after ENOUGH_ROWS, or at the end of a shorter input.
+    Unless the values are `final`, a change says only that more of them are needed.
     """
     columns, notes = list(named), list[str]()
     numbers = [[cell for cell in values if not isinstance(cell, str) and math.isfinite(cell)] for values in table]
@@ -171,13 +180,15 @@ def by_values(
 
     rising = [at for at in candidates() if _may_be_clock(columns[at], numbers[at])]
     if len(rising) < len(signal):
-        counters = [at for at in rising if _usual_step(numbers[at]) == 1 or settings.rate]
+        counters = [at for at in rising if _only_counts(numbers[at]) or settings.rate]
         for at in rising:
             columns[at] = _as_clock(columns[at])
         leave_out(counters, "a counter or a clock")
 
     unnamed = all(is_unnamed(columns[at]) for at in signal)
     if unnamed:
+        pairs = (pair for pair in pairwise(candidates()) if _is_position(*(numbers[at] for at in pair)))
+        leave_out(next(pairs, ()), "a position")
         leave_out(_labels_at_the_edges(candidates(), numbers), "a label or a person's number")
     elif _triples(columns):
         steady = [at for at in candidates() if not _is_measured(columns[at]) and _is_steady(numbers[at])]
@@ -192,7 +203,7 @@ def by_values(
     leave_out(totals, "the total of three axes")
 
     for triple in _triples(columns):
-        if all(whole[at] for at in triple) and (change := _by_gravity(columns, triple, numbers, settings)):
+        if all(whole[at] for at in triple) and (change := _by_gravity(columns, triple, numbers, settings, final)):
             notes.append(f"{', '.join(columns[at].name for at in triple)} {change[1]}")
             for at in triple:
                 columns[at] = columns[at]._replace(role="axis", sensor=change[0])
@@ -208,10 +219,28 @@ def with_clocks(columns: Sequence[Column], table: Sequence[Values]) -> list[Colu
             columns[at].role == "other"
             and numbers
             and _may_be_clock(columns[at], numbers)
-            and _usual_step(numbers) != 1
+            and not _only_counts(numbers)
         ):
             judged[at] = _as_clock(columns[at])
     return judged
+
+
+@lru_cache(maxsize=4096)
+def names_node(name: str) -> bool:
+    return bool(_NODE.fullmatch(words_of(name)))
+
+
+def takes_turns(name: str, values: Values) -> bool:
+    """Whether a column of identifiers keeps returning to an earlier one, as when several devices share a log."""
+    identifies = names_node(name) or words_of(name) in ("id", "port") or all(isinstance(cell, str) for cell in values)
+    changes = sum(a != b for a, b in pairwise(values))
+    return identifies and 1 < len(set(values)) <= min(changes, len(values) / 2) and "" not in values
+
+
+def unknown_triple(columns: Sequence[Column]) -> list[str]:
+    """The names of an x, y and z that nothing shows the sensor of, in a table with no other motion."""
+    triples = _triples(columns)
+    return [] if not triples or any(columns[x].sensor for x, *_ in triples) else [columns[at].name for at in triples[0]]
 
 
 def is_bookkeeping(values: Sequence[float]) -> bool:
@@ -250,6 +279,10 @@ def _usual_step(values: Sequence[float]) -> float:
     return statistics.median_low([b - a for a, b in pairwise(values) if b > a] or [0])
 
 
+def _only_counts(values: Sequence[float]) -> bool:
+    return _usual_step(values) == 1 and values[0] < EPOCH_S[0]
+
+
 def _rises(values: Sequence[float], *, named_so: bool) -> bool:
     """As a clock or a counter does, which may repeat a value, skip some and wrap."""
     steps = [b - a for a, b in pairwise(values)]
@@ -282,10 +315,21 @@ def _labels_at_the_edges(signal: list[int], numbers: list[list[float]]) -> list[
     if len(signal) >= WIDE and inner and not any(map(any, inner)):
         return [at for at in edges if any(numbers[at])]
     # Among whole sensors of three axes, only a number that is spelled unlike the others is a label.
-    if len(signal) % 3 == 0 and len(varying) % 3:
+    if len(signal) in (3, 6, 9) and len(varying) % 3:
         fractions = all(isinstance(numbers[at][0], float) for at in varying)
         return [at for at in edges if fractions and isinstance(numbers[at][0], int) and any(numbers[at])]
     return edges
+
+
+def _is_position(*pair: list[float]) -> bool:
+    """Degrees of latitude and longitude have many digits, barely change, and are repeated between fixes."""
+    return all(
+        1 < abs(values[0]) <= 180
+        and round(values[0], 4) != values[0]
+        and max(values) - min(values) < 0.01
+        and 4 * len(set(values)) <= len(values) + 3
+        for values in pair
+    )
 
 
 def _is_total(numbers: list[list[float]], column: int, triple: Sequence[int]) -> bool:
@@ -297,7 +341,7 @@ def _is_total(numbers: list[list[float]], column: int, triple: Sequence[int]) ->
 
 
 def _by_gravity(
-    columns: list[Column], triple: list[int], numbers: list[list[float]], settings: SourceSettings
+    columns: list[Column], triple: list[int], numbers: list[list[float]], settings: SourceSettings, final: bool
 ) -> tuple[str, str] | None:
     """Another sensor for the triple, and the reason, if gravity is missing from an `acc` or shows in a nameless one."""
     first, axes = columns[triple[0]], [numbers[at] for at in triple]
@@ -311,8 +355,8 @@ def _by_gravity(
         return None
     scale = abs(units.size_of(first.unit, "acc") or units.configured_size(settings.units, "acc") or 0)
     # All zeros come from a sensor that is asleep, and a size near 1 may be gravity in g, whatever the unit says.
-    if "linacc" in taken or not 0 < size * (scale or 1) < 0.3 * GRAVITY or 0.85 < mean < 1.15:
+    if "linacc" in taken or not 0 < size * (scale or 1) < 0.3 * GRAVITY or 0.85 < mean <= size + 1e-9 < 1.15:
         return None
-    if not scale and len(axes[0]) >= FEWEST_ROWS and (mean > _NO_GRAVITY or 0.85 < size < 1.15):
+    if not scale and final and (mean > _NO_GRAVITY or 0.9 < size < 1.1):
         return None
     return "linacc", "show no gravity, so they are read as `linacc`. If that is wrong, name them with `columns`."

@@ -107,7 +107,7 @@ class Table:
         """The plan's columns of one line. Raises ValueError, with the cause, if it is no row."""
         if _SUMMARY.match(b"\n" + line[:16].encode()):
             raise ValueError("a row of totals")
-        found = cells.split(line, self._separator)
+        found = list(cells.without_side_cells(cells.split(line, self._separator), self._width))
         if self._separator != " " and line.count(self._separator) >= self._width - 1:
             found += [""] * (self._width - len(found))
         if len(found) != self._width:
@@ -217,6 +217,9 @@ class Pairs:
     def __init__(self, plan: ColumnPlan, keys: list[str], example: str) -> None:
         self.plan = plan
         self._wanted = [keys[index].casefold() for index in plan.used]
+        # Only a longer array than the first has one of these names.
+        numbered = filter(None, (re.fullmatch(r"(.+_)(\d{1,4})", key.casefold()) for key in keys))
+        self._beyond = {f"{match[1]}{int(match[2]) + 1}" for match in numbered} - {key.casefold() for key in keys}
         self._sample: dict[str, Cell] = {}
         self._tagged = {keys[index].casefold() for index in plan.tagged}
         self._template = None if plan.tagged else _template(example, self._wanted)
@@ -235,9 +238,13 @@ class Pairs:
         found = {key.casefold(): value for key, value in (named_values(line) or {}).items()}
         if not (new := {key: found[key] for key in self._wanted if key in found}):
             raise ValueError("none of the names that earlier lines had")
+        if not self._beyond.isdisjoint(found):
+            raise ValueError("an array is longer than in earlier lines")
         missing = [key for key in self._wanted if key not in self._sample] if new.keys() & self._sample.keys() else []
         self._sample = new if missing else self._sample | new
         if len(self._sample) == len(set(self._wanted)):
+            if missing:
+                self.plan.count_damage(f"a line has no value for {missing[0]!r}")
             sample, self._sample = self._sample, {}
             return [self._number(key, sample[key]) for key in self._wanted]
         if missing:

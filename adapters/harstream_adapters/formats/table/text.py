@@ -19,14 +19,14 @@ _JSON_ARRAY = re.compile(rb"\[\s*(?:\{|$)")
 
 def recognises(head: bytes) -> bool:
     """A table that cannot be used counts too, so that the decoder gets to say why."""
-    detector, start = LayoutDetector(SourceSettings(), stats := DecodeStats()), 0
+    detector, start = LayoutDetector(SourceSettings(), stats := DecodeStats(), plans=False), 0
     head = head.replace(b"\r", b"\n")
     for number in range(_DETECTION_LINES):
         if (end := head.find(b"\n", start)) < 0:
             break
-        if (text := readable(head[start:end])) and (
-            detector.add(number, text) or detector.has_rows or stats.first_fault
-        ):
+        if text := readable(head[start:end]):
+            detector.add(number, text)
+        if detector.has_rows or stats.first_fault:
             return True
         start = end + 1
     return False

@@ -74,6 +74,14 @@ FORMS = {
     "json decibels": ("", lambda n, h: _json(n, csi_db=(20 * np.log10(abs(h) + 1e-3) - 60).tolist())),
     "json hex": ("", lambda n, h: "I (5) csi: " + _json(n, iq_hex=_bytes(h).hex())),
     "json base64": ("", lambda n, h: _json(n, payload=base64.b64encode(_bytes(h)).decode())),
+    "amplitudes and then phases": (
+        "", lambda n, h: _json(n, csi=_sizes(h) + np.angle(h).round(2).tolist())),
+    "a python dictionary": ("", lambda n, h: str({"millis": 20 * n, "csi": pairs(h)})),
+    "hex alone": ("", lambda n, h: f"{n / 50} {_bytes(h).hex()}"),
+    "nodes in one message": (
+        "", lambda n, h: _json(n, nodes=[{"id": 1, "amplitude": _sizes(h)}, {"id": 2, "amplitude": [1] * 64}])),
+    "nodes by their port": (
+        "time,via,csi", lambda n, h: f'{n / 50},COM3,"{pairs(h)}"\n{n / 50},COM4,"{pairs(packet(0))}"'),
     "a row for each subcarrier": ("time,subcarrier_index,real,imag", _long),
     "esp32 with a label": ("", lambda n, h: _esp32(n, h).replace(',"[', ',walk,"[')),
     "esp32 with no brackets": ("", lambda n, h: _esp32(n, h).replace("[", "").replace("]", "") + ",walk"),

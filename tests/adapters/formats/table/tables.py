@@ -58,6 +58,11 @@ TABLES = {
         "{s},{A},{W}", ACC + GYRO, True),
     "triple known by gravity": ("t (s),Sensor X,Sensor Y,Sensor Z", "{s},{A}", BARE_ACC, True),
     "numbered sensor": ("t (s),acc1_x,acc1_y,acc1_z", "{s},{A}", BARE_ACC, True),
+    "bare position": ("", "{A},48.13715{half},11.57612{half}", bare(1, 2, 3), False),
+    "minutes and seconds": (f"time,{_XYZ}", "07:{s:05.2f},{A}", ACC, True),
+    "header after semicolons": (";Title, a logger\n;Headers, time,Ax,Ay,Az", "{s},{A}", BARE_ACC, True),
+    "side cells with no padding": (f"t (s),{_XYZ}", "{s},{A},,mean,{side}", ACC, True),
+    "two devices in turn": (f"t (s),device,{_XYZ}", "{s},left,{A}\n{later},right,{W}", ACC, True),
     "no gravity": (f"t (s),{_XYZ}", "{s},{L}", LINACC, True),
     "physics toolbox": ("time,ax,ay,az,aT", "{s},{L},{size}", LINACC, True),
     "json with bookkeeping": (

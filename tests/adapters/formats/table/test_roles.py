@@ -108,6 +108,20 @@ def test_rows_of_another_length_are_counted(saved):
     assert read(saved(stray + table("", "{A},{W}"))).tally.damaged == 10
 
 
+@pytest.mark.parametrize("odd", [4, 8])
+def test_arrays_of_another_length_are_counted(saved, odd):
+    rows = (f'{{"v": {np.resize(row, odd if n % 10 == 5 else 6).tolist()}}}\n' for n, row in enumerate(SIGNAL))
+    recording = read(saved("".join(rows).encode()))
+    assert (len(recording.values), recording.tally.damaged) == (72, 8)
+
+
+def test_a_triple_that_nothing_explains_is_not_good_enough_until_the_user_says(saved):
+    path = saved(table("t (s),rawX,rawY,rawZ", "{s},{W}"))
+    assert "nothing says what rawX, rawY, rawZ measure" in survey_path(path).verdict
+    assert survey_path(path, SourceSettings(signal=("rawX", "rawY", "rawZ"))).good
+    assert survey_path(path, SourceSettings(columns=("t (s)", "gx", "gy", "gz"))).good
+
+
 def test_gravity_that_goes_missing_only_later_is_a_fault(saved):
     path = saved(table(HEADER, "1.58,{A}", 1) + table("", "{later},{L}"))
     assert "shows no gravity" in survey_path(path).verdict
