@@ -147,13 +147,15 @@ def test_a_table_with_no_header_and_no_clock_trains_on_its_runs_and_learns_more(
     assert (metadata.labels, metadata.channels) == (("0", "1", "3"), tuple(f"column_{n}" for n in range(1, 5)))
 
 
-@pytest.mark.parametrize("odd", ["a/0.csv", "b/1.csv"])
+@pytest.mark.parametrize("odd", ["a/0.npy", "b/1.csv"])
 def test_one_file_whose_first_column_rises_is_read_like_the_others(odd, capsys):
-    for name in ("a/0.csv", "a/1.csv", "b/0.csv", "b/1.csv"):
+    for name in ("a/0.npy", "a/1.csv", "b/0.csv", "b/1.csv"):
         rows = movement(name[0] == "b", 5, 30)[:, :4]
         if name == odd:
             rows[:, 0] = np.arange(150) / 50
-        put(Path("data", name), map(cells, rows))
+        path = put(Path("data", name), map(cells, rows))
+        if path.suffix == ".npy":
+            np.save(path, rows)
     run("train", "data", "--recipe", "table", "--method", "closed-form", "--model", "m")
     assert len(ModelFolder(Path("m")).required().bundle.manifest.metadata.channels) == 4
     run("predict", "--model", "m", Path("data", odd))

@@ -30,7 +30,7 @@ def decided(
         stored = RecordingReader(recording, settings, reader)
         with suppress(SensorError):  # Whoever reads the recording reports what is wrong with it.
             first = next(stored.samples(), None)
-            if first and stored.format != "text":
+            if first and stored.decoded_as != "text":
                 return settings
             if first:
                 votes.append(tuple(name for name in first.channels if not name.startswith("tag ")))

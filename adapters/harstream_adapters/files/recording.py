@@ -105,10 +105,11 @@ class RecordingReader:
 
     @property
     def format(self) -> str | None:
-        return FUSED if self.fuser else self._container or self._decoded_as
+        return FUSED if self.fuser else self._container or self.decoded_as
 
     @property
-    def _decoded_as(self) -> str | None:
+    def decoded_as(self) -> str | None:
+        """The format of what was taken from a file that is read whole, and otherwise the file's own."""
         return self._readers[0].format if self._readers else None
 
     @property
@@ -155,7 +156,7 @@ class RecordingReader:
             senders = f"; its senders are {', '.join(list(stats.senders)[:8])}" if stats.senders else ""
             apart = "its sensors' times do not overlap" if len(self._readers) > 1 else "none gives a signal"
             raise self._error(f"no packet can be used: {stats.first_fault or reasons or apart}{senders}")
-        if need_samples and self._decoded_as == "text" and stats.damaged > max(self._count, 10):
+        if need_samples and self.decoded_as == "text" and stats.damaged > max(self._count, 10):
             raise self._error(f"{stats.damaged} rows cannot be used and only {self._count} can; {stats.first_fault}")
 
     def _error(self, cause: str) -> SensorError:
@@ -170,7 +171,7 @@ class RecordingReader:
             return "this is a tar archive; unpack it"
         if stats.first_fault:
             return stats.first_fault
-        if self._decoded_as == "text":
+        if self.decoded_as == "text":
             return "no rows of numbers were found"
         if self.format:
             return f"no valid {self.format} packet was found"
