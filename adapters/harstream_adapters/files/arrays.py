@@ -112,6 +112,7 @@ class _PacketReader(Reader):
         samples = [] if self._decoder else self._detect(ended=True)
         if isinstance(self._decoder, CsiDecoder):
             self._decode_waiting(self._decoder, boundary=True)
+            self._decoder.finish()  # A table holds back its first packets, and its last.
             return []
         return samples + super().finish()
 

@@ -149,7 +149,7 @@ class Decoder(CsiDecoder):
             self._add(self._plan, record)
         else:
             self._opening.append(record)
-            doubtful = BARE in names and not is_only_csi(self._opening[0].arrays.get(BARE, np.empty(0)), self.kind)
+            doubtful = BARE in names and not is_only_csi(record.arrays[BARE], self.kind)
             if len(self._opening) >= (roles.ENOUGH_ROWS if doubtful else roles.FEWEST_ROWS):
                 self._open()
 
@@ -194,6 +194,8 @@ class Decoder(CsiDecoder):
     def _new_mode(self, plan: Plan, csi: NDArray[np.complex64]) -> Mode:
         if not csi.any() or len(self._modes) >= MAX_SIZES:
             return _unusable("unknown_layout" if csi.any() else "all_zero")
+        if len(csi) not in values.USUAL_SIZES:
+            self.stats.note(f"No known radio gives {len(csi)} subcarriers, so they are taken as they stand.")
         band = values.band_of(csi[None])
         # Packets of two sizes compare only if they begin with the same training field, as an ESP32's do.
         device = _device(band.antennas, band.subcarriers, bool(plan.level), plan.period_s, len(csi) % 64 and len(csi))

@@ -1,6 +1,5 @@
 """What the first packets of a table show: how to read their CSI, and their clock, node, sender and RSSI."""
 
-import math
 import re
 from collections import Counter
 from contextlib import suppress
@@ -58,7 +57,7 @@ def plan_for(
     records: list[Record], kind: values.Kind | None, tags: Tags | None, settings: SourceSettings, stats: DecodeStats
 ) -> Plan:
     """Raises ValueError, with the cause, if the records do not show how to read them."""
-    names = values.csi_arrays(records[0], any_name=bool(kind))
+    names = values.csi_arrays(records[-1], any_name=bool(kind))
     if not (records := _usual(records, names)):
         raise ValueError("its CSI has values that are missing, infinite or absurdly large")
     if "CSI_DATA" in records[0].cells.values() and len(records[0].arrays[names[0]]) == esp32.SPLIT_WORDS:
@@ -169,4 +168,4 @@ def _columns_of(table: dict[str, list[Cell]], sender: str | None, order: list[st
 
 def _is_level(column: Column, found: list[Cell]) -> bool:
     named = column.unit == "dBm" or _LEVEL.fullmatch(words_of(column.name))
-    return bool(named) and all(not isinstance(cell, str) and -math.inf < cell < 0 for cell in found)
+    return bool(named) and 2 * sum(not isinstance(cell, str) and cell < 0 for cell in found) > len(found)

@@ -23,6 +23,7 @@ _HEADER_LINES = 16
 _LONG_CELL = 2 * FEWEST_VALUES - 1
 _ARRAY = re.compile(rf"\[[-+\d\s.,;eEij()'\[\]]{{{_LONG_CELL},}}?\](?![,;]? ?[\[\]])")
 _OBJECT = re.compile(r"""\{ ?(["'])""")  # In JSON, or as Python prints a dictionary.
+_NUMBER_IN_NAME = re.compile(r"(?:(?<![^\W_])-)?\d{1,9}")
 _HELD = "\x01"  # Stands for an array while its line is split.
 _COMPLEX = re.compile(r"\(?[-+]?\d[-+.\deE ]*[ij]\)?")
 
@@ -43,11 +44,12 @@ class _Columns(NamedTuple):
 
 
 class LineParser:
-    """The first row settles the columns. `bare` says that unnamed numbers are CSI."""
+    """The first two rows that are equally wide settle the columns. `bare` says that unnamed numbers are CSI."""
 
     def __init__(self, *, bare: bool) -> None:
         self._bare = bare
         self._columns: _Columns | None = None
+        self._width, self._settled = 0, False
         self.above: deque[str] = deque(maxlen=_HEADER_LINES)  # The lines before the first row.
 
     def parse(self, line: str) -> list[Record]:
@@ -55,38 +57,49 @@ class LineParser:
         if match := _OBJECT.search(line):
             text = line[match.start() :].rstrip(", ")
             return _from_json(text.replace("'", '"') if match[1] == "'" else text)
+        line = line.replace("−", "-")
         held = _ARRAY.findall(line) if "[" in line else []
         if held:
             line = _ARRAY.sub(_HELD, line)
-        if not (columns := self._columns or self._settle(line)):
+        if not self._settled and (columns := self._columns_for(line)):
+            width = line.count(columns.separator)
+            self._columns, self._settled, self._width = columns, width == self._width and bool(self._columns), width
+        if not (columns := self._columns):
             self.above.append(line)
             return []
-        row = cells.split(line, columns.separator)
+        row = _split(line, columns.separator, len(columns.names))
         if not held and (not any(map(str.isdigit, line)) or tuple(row[:3]) == columns.names[:3]):
             return []
         return [_from_row(row, held, columns)]
 
     def start_again(self) -> None:
-        """The first row was cut or a stray, so it must not settle the columns."""
-        self._columns = None
+        """The rows so far hold no CSI, so they must not settle the columns."""
+        self._columns, self._settled = None, False
 
-    def _settle(self, line: str) -> _Columns | None:
+    def _columns_for(self, line: str) -> _Columns | None:
         if line.lstrip().startswith(("#", "%", "//")):
             return None
         splits = ((one, cells.split(line, one)) for one in cells.SEPARATORS if one in line.strip())
         separator, row = next((one for one in splits if _is_row(one[1], one[0])), (",", [line.strip()]))
         if not _is_row(row, separator) or _counts_columns(row):
             return None
+        headers = []
         for above in reversed(self.above):
             names = cells.split(above.lstrip("#%/ "), separator)
-            if not (_counts_columns(names) or (len(names) > 1 and not _is_row(names, separator))):
-                continue
-            columns = _named_columns(separator, tuple(names), row)
-            if len(names) == len(row) or (columns.stretch and len(row) - len(columns.single) >= FEWEST_VALUES):
-                self._columns = columns
-                return columns
-        self._columns = _unnamed_columns(separator, row, bare=self._bare)
-        return self._columns
+            if _counts_columns(names) or (len(names) > 1 and not _is_row(names, separator)):
+                filled = _split(line, separator, len(names))
+                columns = _named_columns(separator, tuple(names), filled)
+                if len(names) == len(filled) or (columns.stretch and len(row) - len(columns.single) >= FEWEST_VALUES):
+                    headers.append(columns)
+        # A row of units may fit too, but it repeats itself.
+        named = max(headers, key=lambda columns: len(set(columns.names)), default=None)
+        return named or _unnamed_columns(separator, row, bare=self._bare)
+
+
+def _split(line: str, separator: str, width: int) -> list[str]:
+    """The cells, with the empty ones at the end if they make up the width."""
+    row = cells.split(line, separator)
+    return row + [""] * (width - len(row)) if separator != " " and line.count(separator) + 1 >= width else row
 
 
 def _is_value(cell: str) -> bool:
@@ -109,9 +122,13 @@ def _named_columns(separator: str, names: tuple[str, ...], row: Sequence[str]) -
     groups: defaultdict[str, list[int]] = defaultdict(list)
     for index, name in enumerate(names):
         groups[re.sub(r"-?\d+", "", name) if name else "-"].append(index)
-    families = {stem: indices for stem, indices in groups.items() if len(indices) >= FEWEST_VALUES and stem != "-"}
+    families = {
+        stem: sorted(indices, key=lambda at: [int(number) for number in _NUMBER_IN_NAME.findall(names[at])])
+        for stem, indices in groups.items()
+        if len(indices) >= FEWEST_VALUES and stem != "-"
+    }
     stretch = range(0)
-    if len(families) == 1 and (only := next(iter(families.values())))[-1] - only[0] == len(only) - 1:
+    if len(families) == 1 and (only := next(iter(families.values()))) == list(range(only[0], only[-1] + 1)):
         stretch = range(only[0], only[-1] + 1)
     elif not families and len(row) - len(names) >= FEWEST_VALUES - 1:  # An array was written without its brackets.
         at = next(
@@ -136,13 +153,13 @@ def _unnamed_columns(separator: str, row: Sequence[str], *, bare: bool) -> _Colu
 
 def _from_row(row: list[str], held: list[str], columns: _Columns) -> Record:
     surplus, stretch = len(row) - len(columns.names), columns.stretch
-    if not stretch and surplus < 0 and row and len(row) > max(map(max, columns.families.values()), default=0):
-        row, surplus = row + [""] * -surplus, 0
     if surplus and (not stretch or len(stretch) + surplus < FEWEST_VALUES):
         raise ValueError(f"{len(row)} values where {len(columns.names)} are expected")
     record, arrays = Record({}, {}), iter(held)
     for stem, indices in columns.families.items():
         values = row[stretch.start : stretch.stop + surplus] if stretch else [row[at] for at in indices]
+        while values and not values[-1]:  # A shorter packet leaves the last columns empty.
+            values.pop()
         record.arrays[stem] = numbers_in(values)
     for at in columns.single:
         cell = row[at + surplus if at >= stretch.stop else at]
@@ -229,7 +246,6 @@ def numbers_in(parts: Sequence[str]) -> Array:
     except ValueError:
         plain = [part.replace(",", ".").replace(" ", "").replace("i", "j").replace("+-", "-") for part in parts]
     try:
-        values = np.array(list(map(complex, plain)))
+        return np.array(plain, np.float64) if "j" not in "".join(plain) else np.array(list(map(complex, plain)))
     except ValueError:
         raise ValueError("a value of the CSI is missing, or is not a number") from None
-    return values if "j" in "".join(plain) else values.real

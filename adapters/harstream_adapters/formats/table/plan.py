@@ -175,7 +175,7 @@ def needs_more_rows(
             if isinstance(first, str):
                 if not cells.moment(first):
                     return True
-            elif math.isnan(first) or not ("time" in settings.units or units.size_of(column.unit, "time")):
+            elif not math.isfinite(first) or not ("time" in settings.units or units.size_of(column.unit, "time")):
                 return True
     elif any(not c.unit and len(set(values)) == 1 and not isinstance(values[0], str) for c, values in clocks[:1]):
         return True  # The clock has not ticked yet, so its step is unknown.

@@ -64,6 +64,11 @@ FORMS = {
         lambda n, h: f"{n / 50};{joined(np.angle(h).round(2), ';')};{joined(_sizes(h), ';')}".replace(".", ",")),
     "centred amplitudes under numbers": (
         f",time,rssi,{_names('{}')}", lambda n, h: f"{n},{n / 50},-50,{joined(_sizes(np.fft.fftshift(h)))}"),
+    "columns in the order of the alphabet": (
+        "time," + joined(sorted(range(64), key=str), form="amp{}"),
+        lambda n, h: f"{n / 50},{joined(np.array(_sizes(h))[sorted(range(64), key=str)])}"),
+    "units, spare columns and an empty label": (
+        f"time,{_names('csi_{}', 130)},label\n(s){',(-)' * 131}", lambda n, h: f"{n / 50},{joined(pairs(h))},,,"),
     "array with spaces": ("time,mac,data", lambda n, h: f"{n / 50},{MAC},[{joined(pairs(h), ' ')} ]"),
     "array without brackets": ("time,rssi,csi_data", lambda n, h: f"{n / 50},-50,{joined(pairs(h))}"),
     "unsigned bytes": ("time,rssi,raw", lambda n, h: f'{n / 50},-50,"{list(_bytes(h))}"'),

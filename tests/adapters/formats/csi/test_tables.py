@@ -10,7 +10,7 @@ import pytest
 from adapters.formats.csi import simulated
 from adapters.formats.csi.tables import FORMS, joined, packet, pairs, written
 from adapters.simulated_streams import cut, decode
-from harstream_adapters import Reader, SensorError, SourceSettings, read_samples
+from harstream_adapters import Reader, SensorError, SourceSettings, read, read_samples
 from harstream_adapters.files.recording import RecordingReader
 
 
@@ -67,6 +67,18 @@ def test_nodes_are_never_mixed(key, names, choice):
     content = lines(map(json.dumps, rows))
     assert np.abs(signal(content)[1] - from_the_board()[1]).max() < 0.01
     assert signal(content, **choice)[2] == pytest.approx(900 + np.arange(12) * 0.04)
+
+
+def test_read_gives_the_complex_values_of_even_a_short_table(tmp_path):
+    (path := tmp_path / "take.csv").write_bytes(written("complex columns", 3))
+    assert read(path).raw.csi[:, :, 0, 0].tolist() == [packet(n).tolist() for n in range(3)]
+
+
+@pytest.mark.parametrize("name", ["esp32 with a label", "complex as matlab writes it"])
+def test_a_cut_first_line_does_not_settle_the_columns(name):
+    _, values, time = signal(written(name)[45:])
+    assert np.abs(values - from_the_board()[1][1:]).max() < 0.01
+    assert np.diff(time) == pytest.approx(0.02)
 
 
 def test_packets_of_another_size_are_counted():
