@@ -91,6 +91,8 @@ class Client:
         self,
         *labels: str,
         seconds: float = 30,
+        event: bool = False,
+        times: int | None = None,
         delay: float = 0,
         recordings: Recordings = (),
         method: str | None = None,
@@ -98,11 +100,14 @@ class Client:
         stream: str | None = None,
         model: str | None = None,
     ) -> str:
-        """Teach labels from the live stream, each for `seconds` after `delay`, or teach from `recordings`."""
+        """Teach labels from the live stream, each for `seconds` after `delay`, or teach from `recordings`.
+
+        An `event` is shown `times` times instead, each when the job's `cue` says so.
+        """
         request = requests.Learn(
             labels=labels, seconds=seconds, delay=delay, method=method, force=force, stream=stream, model=model
         )
-        return self._teach(request, recordings)
+        return self._teach(replace(request, event=event, times=times), recordings)
 
     def adapt(
         self,
@@ -146,6 +151,22 @@ class Client:
         """Set how little counts as movement, and for how long a movement means that somebody is there."""
         request = requests.Tune(stream=stream, sensitivity=sensitivity, occupancy_hold_s=occupancy_hold_s)
         return self._ask(request, Occupancy)
+
+    def tune_label(
+        self,
+        label: str,
+        *,
+        sensitivity: int | None = None,
+        cooldown_s: float | None = None,
+        least_s: float | None = None,
+        stream: str | None = None,
+        model: str | None = None,
+    ) -> str:
+        """Set those of a label's knobs that are given. The model keeps them, as a new version."""
+        request = requests.SetKnobs(
+            label=label, sensitivity=sensitivity, cooldown_s=cooldown_s, least_s=least_s, stream=stream, model=model
+        )
+        return self.submit(request)
 
     def history(
         self,

@@ -9,6 +9,7 @@ REQUEST_BYTES = 4 * MEGABYTE  # The JSON of a control request.
 PAYLOAD_BYTES = 256 * MEGABYTE  # The further frames of a request, a live capture, or an unpacked model.
 TABLE_BYTES = 2048 * MEGABYTE  # The samples of a data set with a label or domain column.
 CAPTURE_S = 1800  # Sensor time, for one label.
+DEMONSTRATIONS = 30  # Of one event, in one live lesson.
 DELAY_S = 600
 OPEN_JOBS = 16
 TAPS = 16

@@ -1,7 +1,7 @@
 """Users' own words: labels, and the names of streams and models."""
 
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from harstream import limits
 from harstream.errors import HarstreamError
@@ -45,6 +45,18 @@ def known_label(text: str, known: Iterable[str]) -> str:
     if (found := label(text, known)) not in known:
         raise HarstreamError("not_found", f"the model has no label {text!r}; it knows: {', '.join(known) or 'none'}")
     return found
+
+
+def events(marked: Collection[str], activities: Collection[str], known: Iterable[str]) -> list[str]:
+    """A model's `known` events, and the labels that a lesson has `marked` as events, checked."""
+    if UNKNOWN in marked:
+        raise HarstreamError("bad_input", f"`{UNKNOWN}` is ordinary life, and cannot be an event")
+    if lasting := [label for label in marked if label in activities]:
+        fix = "choose another name for the event, or `forget` the activity first"
+        raise HarstreamError("bad_input", f"the model knows {lasting[0]!r} as an activity; {fix}")
+    if len(together := list(dict.fromkeys([*known, *marked]))) > limits.EVENTS:
+        raise HarstreamError("limit", f"a model holds at most {limits.EVENTS} events")
+    return together
 
 
 def _checked(text: str, what: str) -> str:

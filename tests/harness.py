@@ -182,6 +182,14 @@ class Daemon:
         sensor.show(activity or label, seconds + 1)
         return self.client.wait(job)
 
+    def demonstrate(self, sensor, job, gesture="flick"):
+        """Makes the gesture at each cue of a lesson, and waits for the lesson's end."""
+        while (now := self.client.job(job)).state == "capturing":
+            before = self.client.status().streams[now.stream].samples
+            sensor.send(sensor.wearer.lines(gesture if now.cue.phase == "now" else "resting", 1.5))
+            eventually(lambda: self.client.status().streams[now.stream].samples > before)  # noqa: B023
+        return self.client.wait(job)
+
     def workers(self):
         tasks = Path(f"/proc/{self.process.pid}/task").glob("*/children")
         found = []

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from harstream import limits
+from harstream.cli import cues
 from harstream.cli.display import Advance, agrees, complain, enter_pressed, progress_bar, say, say_json, say_report
 from harstream.cli.options import SENSOR, Sensor, Target
 from harstream.client import Client
@@ -138,13 +139,16 @@ def _frames(request: requests.Change, files: Sequence["Content"], sensor: Sensor
 
 
 def _follow(client: Client, id: str, advance: Advance) -> JobStatus:
-    cued = set[str]()
+    cued, sign = set[str](), ""
 
     def show(job: JobStatus) -> None:
+        nonlocal sign
         cue = f"get ready to show {job.label}" if job.starts_in_s else f"show {job.label} now"
-        if (
-            job.label and cue not in cued and not sys.stderr.isatty()
-        ):  # Without a terminal, no progress bar shows the cue.
+        if job.label and job.cue:
+            if (cue := cues.words(job.label, job.cue)) != sign:
+                cues.announce(job.label, job.cue)
+            sign = cue
+        elif job.label and cue not in cued and not sys.stderr.isatty():  # No progress bar shows the cue.
             cued.add(cue)
             complain(cue)
         if job.waiting and job.waiting not in cued:
@@ -153,7 +157,7 @@ def _follow(client: Client, id: str, advance: Advance) -> JobStatus:
         enter = enter_pressed()  # Input is read in every state, or a late Enter would end the next capture.
         if job.state != "capturing":
             advance(job.state, job.progress)
-        elif job.starts_in_s:
+        elif job.starts_in_s and not job.cue:
             advance(f"{cue}: {math.ceil(job.starts_in_s)}", 0)
         else:
             advance(f"{cue} ({'waiting for the sensor' if job.waiting else 'Enter ends it'})", job.progress)

@@ -168,6 +168,7 @@ def learn(
     *labels: Annotated[str, Parameter(help="What to capture from the live stream, one after the other.")],
     data: From = None,
     events: Events = (),
+    times: Annotated[int | None, Parameter(help=f"Demonstrations of a live event. Otherwise {requests.TIMES}.")] = None,
     seconds: Seconds = 30,
     delay: Delay = 3,
     method: Annotated[
@@ -183,7 +184,13 @@ def learn(
 
     The label `unknown` shows ordinary life, which makes false answers rarer.
     """
-    request = requests.Learn(labels=labels, seconds=seconds, delay=delay, method=method, force=force)
+    if times is not None and (data or not 1 <= times <= limits.DEMONSTRATIONS):
+        raise HarstreamError("bad_request", f"--times is from 1 to {limits.DEMONSTRATIONS}, and is for a live lesson")
+    request = requests.Learn(labels=labels, seconds=seconds, delay=delay, method=method, force=force, times=times)
+    if events and not data:
+        if others := [label for label in labels if label not in events]:
+            raise HarstreamError("bad_request", f"give --event before each event, or teach {others[0]!r} by itself")
+        request.labels, request.event = events, True
     return _teach(request, data, target, sensor, events=events, labelling=labelling, json=json)
 
 
@@ -259,8 +266,6 @@ def _teach(
 ) -> int:
     if bool(request.labels) == bool(data) or (target.model and not data):
         raise HarstreamError("bad_request", "give a LABEL to capture from a daemon's stream, or --from DATA")
-    if events and not data:
-        raise HarstreamError("bad_request", "--event marks a label of --from DATA")
     if paths := [label for label in request.labels if "/" in label and Path(label).exists()]:
         raise HarstreamError("bad_request", f"{paths[0]} is a path; to teach from files, give --from {paths[0]}")
     if not (0 < request.seconds <= limits.CAPTURE_S and 0 <= request.delay <= limits.DELAY_S):

@@ -203,6 +203,10 @@ def _labels_to_capture(request: requests.Teach, known: Sequence[str]) -> list[st
     shown = request.labels if request.label is None else (request.label, *request.labels)
     if bool(shown) == bool(request.recordings) or not all(one.label or one.spans for one in request.recordings):
         raise HarstreamError("bad_request", "give either a `label` to capture, or `recordings` that have labels")
+    if isinstance(request, requests.Learn) and request.recordings and (request.event or request.times):
+        raise HarstreamError(
+            "bad_request", "`event` and `times` are for a capture; give each recording its own `event`"
+        )
     check = names.answer if isinstance(request, requests.Learn) else names.known_label
     labels = [check(label, known) for label in shown]
     if set(labels) == {UNKNOWN} and not known:

@@ -194,14 +194,7 @@ def _events(recordings: Sequence[Recording], spelling: dict[str, str], model: Mo
     """The model's events, and the labels that the recordings mark as events."""
     activities, known = (model.labels, model.events) if isinstance(model, ModelMetadata) else ((), ())
     marked = [spelling[span.label] for one in recordings for span in _spans(one.about) if span.event and span.label]
-    if UNKNOWN in marked:
-        raise HarstreamError("bad_input", f"`{UNKNOWN}` is ordinary life, and cannot be an event")
-    if lasting := [label for label in marked if label in activities]:
-        fix = "choose another name for the event, or `forget` the activity first"
-        raise HarstreamError("bad_input", f"the model knows {lasting[0]!r} as an activity; {fix}")
-    if len(events := list(dict.fromkeys([*known, *marked]))) > limits.EVENTS:
-        raise HarstreamError("limit", f"a model holds at most {limits.EVENTS} events")
-    return events
+    return names.events(marked, activities, known)
 
 
 def _labels(about: Attachment) -> list[str]:

@@ -24,6 +24,9 @@ MOVEMENTS = {
     "waving": Movement((-0.9, 0.1, 0.4), 2.2, (0.1, 0.7, 0.15, 0.5, 0.4, 3.5)),
     "stirring": Movement((0.4, -0.5, 0.75), 1.2, (0.3, 0.3, 0.03, 1.2, 1.2, 0.2)),
 }
+# Events. Each is one swing from rest and back, in these channels.
+GESTURES = {"flick": (0.5, 1.2, 0.4, 6.0, 1.5, 1.0)}
+GESTURE_S = 0.6
 
 
 class Wearer:
@@ -34,7 +37,12 @@ class Wearer:
         self._rows, self._phase = 0, 0.0
 
     def signal(self, activity: str, seconds: float) -> NDArray[np.float64]:
-        """Rows of `COLUMNS`."""
+        """Rows of `COLUMNS`. A gesture is made once, at the start, and the rest of the time is rest."""
+        if activity in GESTURES:
+            rows, (pace, size) = self.signal("resting", seconds), self._random.uniform(0.9, 1.1, 2)
+            turn = 2 * np.pi * np.minimum((rows[:, :1] - rows[0, 0]) * pace / GESTURE_S, 1)
+            rows[:, 1:] += size * np.sin(turn) * GESTURES[activity]
+            return rows
         gravity, tempo_hz, swing = MOVEMENTS[activity]
         count = round(seconds * RATE_HZ)
         time = (self._rows + np.arange(count)) / RATE_HZ

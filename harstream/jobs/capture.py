@@ -1,19 +1,24 @@
 """Gathers a stream's samples in memory, in the recording format: for a lesson, or for a client that taps it."""
 
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
-from harstream import limits
+from harstream import limits, names
 from harstream.errors import HarstreamError
+from harstream.jobs.cues import Pacer
 from harstream.pipeline.stopwatch import Stopwatch
 from harstream.protocol import requests
+from harstream.protocol.messages import Cue
 from harstream.streams.stream import Stream
 from harstream_adapters import Samples
 from harstream_adapters.formats.hsr import Encoder
-from harstream_models import UNKNOWN
+from harstream_models import UNKNOWN, ModelError
+from harstream_models.events.sensors import calibrated
 from harstream_models.recipe import WINDOWS_TO_LEARN
 
 # A capture gives up once it is this old, and its sensor has been silent for this many times the stream's limit.
@@ -82,21 +87,24 @@ class Tap:
             self.content += self._encoder.encode(samples)
 
 
-class Capture(Tap):
-    """So many seconds of sensor time, or rows of a table, after a countdown on the wall clock."""
+class Capture(Tap, ABC):
+    """One label of a live lesson, after a countdown on the wall clock."""
 
-    def __init__(
-        self, stream: Stream, seconds: float, delay: float, origin: Origin, on_end: Callable[[], None]
-    ) -> None:
+    def __init__(self, stream: Stream, delay: float, origin: Origin, on_end: Callable[[], None]) -> None:
         """It ends if the samples' origin changes. What `origin` leaves open is set by the first samples."""
         super().__init__(stream)
         self._recipe, self.origin = stream.slot.current.recipe, origin
         self.csi_senders: list[str] = []  # Those of the captured samples, for each source of a fused stream too.
-        self.stopwatch = Stopwatch(seconds, rows=not self._recipe.sensor.clocked)
-        self._seconds, self._starts, self._on_end = seconds, time.monotonic() + delay, on_end
-        self._change: str | None = None
-        self._last: float | None = None
-        self._lost_s = 0.0  # The time spent in gaps that no window bridges.
+        self._starts, self._on_end = time.monotonic() + delay, on_end
+        self._fault: str | None = None
+
+    @property
+    @abstractmethod
+    def progress(self) -> float: ...
+
+    @property
+    def cue(self) -> Cue | None:
+        return None
 
     @property
     def starts_in_s(self) -> float:
@@ -110,28 +118,25 @@ class Capture(Tap):
     @property
     def failure(self) -> str | None:
         """Why it cannot go on, and what to do about that."""
-        if self._change:
-            return self._change
+        if self._fault:
+            return self._fault
         now = time.monotonic()
         if now - self._starts > GIVE_UP_AFTER_S and self.stream.monitor.silences(now) > GIVE_UP_SILENCES:
             return f"{self.stream.health().reason}; {self._advice}"
         return None
 
+    def about(self, label: str) -> requests.Attachment | None:
+        """Describes the ended capture as a recording. None if it holds nothing to learn from."""
+        about = requests.Attachment(label=label, name="the capture", senders=tuple(self.csi_senders))
+        return about if self.content else None
+
+    @abstractmethod
     def shortfall(self, label: str) -> Shortfall | None:
-        """What the ended capture lacks. Time that the user cut off does not count as missing."""
-        passed, failure = self.stopwatch.progress * self._seconds, self.failure
-        due = self._seconds if failure else passed
-        signal = max(0.0, passed - self._lost_s)
-        if failure:
-            cause = failure
-        elif signal < NEARLY_ALL * due:
-            cause = f"the signal had gaps; {self._advice}"
-        elif signal and self.stopwatch.progress < 1 and self.waiting:
-            cause = f"{self.stream.health().reason}; {self._advice}"
-        else:
-            return None
-        amount = f"only {signal:.0f} of {self._seconds:g} {self._recipe.sensor.unit}" if signal else "nothing"
-        return Shortfall(label, amount, cause, serious=signal < ENOUGH * due)
+        """What the ended capture lacks."""
+
+    @abstractmethod
+    def _follow(self, samples: Samples) -> Samples:
+        """Makes progress, and returns those of the samples that belong to the capture."""
 
     @property
     def _advice(self) -> str:
@@ -139,27 +144,119 @@ class Capture(Tap):
 
     def _receive(self, samples: Samples) -> None:
         origin = Origin.of(self.stream)
-        self._change = self.origin.change_to(origin)
-        if self._change:
+        self._fault = self.origin.change_to(origin)
+        if self._fault:
             self._on_end()
             return
         self.origin = Origin(self.origin.sender or origin.sender, self.origin.device or origin.device)
         if not self.starts_in_s:
-            super()._receive(self._timed(samples))
+            super()._receive(self._follow(samples))
             self.csi_senders = list(dict.fromkeys([*self.csi_senders, *self.stream.senders().values()]))
-            if self.stopwatch.progress == 1 or self.full:
+            if self._over:
                 self._on_end()
 
-    def _timed(self, samples: Samples) -> Samples:
-        """The samples that fall within the capture's time. It also adds up the gaps between them."""
-        before = self.stopwatch.progress
-        samples = self.stopwatch.trim(samples)
+    @property
+    def _over(self) -> bool:
+        return self.progress == 1 or self.full
+
+
+class TimedCapture(Capture):
+    """An activity: so many seconds of sensor time, or rows of a table."""
+
+    def __init__(
+        self, stream: Stream, seconds: float, delay: float, origin: Origin, on_end: Callable[[], None]
+    ) -> None:
+        super().__init__(stream, delay, origin, on_end)
+        self._seconds, self._stopwatch = seconds, Stopwatch(seconds, rows=not self._recipe.sensor.clocked)
+        self._last: float | None = None
+        self._lost_s = 0.0  # The time spent in gaps that no window bridges.
+
+    @property
+    def progress(self) -> float:
+        return self._stopwatch.progress
+
+    def shortfall(self, label: str) -> Shortfall | None:
+        """Time that the user cut off does not count as missing."""
+        passed, failure = self.progress * self._seconds, self.failure
+        due = self._seconds if failure else passed
+        signal = max(0.0, passed - self._lost_s)
+        if failure:
+            cause = failure
+        elif signal < NEARLY_ALL * due:
+            cause = f"the signal had gaps; {self._advice}"
+        elif signal and self.progress < 1 and self.waiting:
+            cause = f"{self.stream.health().reason}; {self._advice}"
+        else:
+            return None
+        amount = f"only {signal:.0f} of {self._seconds:g} {self._recipe.sensor.unit}" if signal else "nothing"
+        return Shortfall(label, amount, cause, serious=signal < ENOUGH * due)
+
+    def _follow(self, samples: Samples) -> Samples:
+        """It also adds up the gaps between the samples."""
+        before = self.progress
+        samples = self._stopwatch.trim(samples)
         if samples.time is not None and self._recipe.sensor.clocked:
             since = samples.time[0] if self._last is None or samples.restart else self._last
             steps, self._last = np.diff(samples.time, prepend=since), float(samples.time[-1])
-            passed = (self.stopwatch.progress - before) * self._seconds  # Less than the steps, where time ran out.
+            passed = (self.progress - before) * self._seconds  # Less than the steps, where time ran out.
             self._lost_s += max(0.0, passed - float(steps[steps <= self._recipe.max_gap_s].sum()))
         return samples
+
+
+class CuedCapture(Capture):
+    """An event: so many demonstrations, each at a cue."""
+
+    def __init__(
+        self,
+        stream: Stream,
+        times: int,
+        delay: float,
+        origin: Origin,
+        on_end: Callable[[], None],
+        on_cue: Callable[[], None],
+    ) -> None:
+        super().__init__(stream, delay, origin, on_end)
+        metadata = stream.slot.current.metadata
+        self._pacer, self._on_cue = Pacer(self._recipe, metadata.channels if metadata else (), times), on_cue
+
+    @property
+    def progress(self) -> float:
+        return len(self._pacer.shown) / self._pacer.times
+
+    @property
+    def cue(self) -> Cue:
+        return self._pacer.cue
+
+    def close(self) -> None:
+        super().close()
+        self._pacer.finish()
+
+    def about(self, label: str) -> requests.Attachment | None:
+        spans = tuple(requests.Span(start, end, label, event=True) for start, end, _ in self._pacer.shown)
+        return replace(about, label=None, spans=spans) if spans and (about := super().about(label)) else None
+
+    def shortfall(self, label: str) -> Shortfall | None:
+        """Even one demonstration is kept, because it may have cost a fall, and more can be added."""
+        shown, times = len(self._pacer.shown), self._pacer.times
+        cause = self.failure or self._pacer.gave_up or self.waiting
+        if shown == times or (shown and not cause):
+            return None
+        amount = f"only {shown} of {times} demonstrations" if shown else "nothing"
+        return Shortfall(label, amount, cause or "it was ended before the first demonstration")
+
+    def _follow(self, samples: Samples) -> Samples:
+        before = self.cue
+        try:
+            self._pacer.push(samples)
+        except (HarstreamError, ModelError) as error:
+            self._pacer.gave_up = str(error)
+        if self.cue != before and not self._over:
+            self._on_cue()
+        return samples
+
+    @property
+    def _over(self) -> bool:
+        return self._pacer.done or self.full
 
 
 def too_short(request: requests.Teach, stream: Stream, labels: Sequence[str]) -> str | None:
@@ -168,10 +265,22 @@ def too_short(request: requests.Teach, stream: Stream, labels: Sequence[str]) ->
     assert shortest
     learned = [label for label in labels if label != UNKNOWN and isinstance(request, requests.Learn)]
     too_few = any(request.seconds * learned.count(label) < WINDOWS_TO_LEARN * window_s for label in learned)
-    if request.force or not (too_few or 2 * request.seconds < window_s):
+    if request.force or not labels or not (too_few or 2 * request.seconds < window_s):
         return None
     asked, least = f"{request.seconds:g} {shortest.unit}", shortest.learn if learned else shortest.adapt
     return f"a capture of {asked} is too short for this model; teach with --seconds {least}, and better with more"
+
+
+def check_events(stream: Stream, labels: Sequence[str]) -> None:
+    """Refuses labels that cannot become events here, so that nobody falls in vain."""
+    model = stream.slot.current
+    names.events(labels, model.labels, model.events)
+    channels = model.metadata.channels if model.metadata else stream.channels
+    if channels or not model.recipe.sensor.physical:
+        try:
+            calibrated(model.recipe, channels, np.ones((3, len(channels)), np.float32))
+        except ModelError as error:
+            raise HarstreamError("bad_input", str(error)) from None
 
 
 def check_teachable(stream: Stream) -> None:

@@ -66,6 +66,11 @@ class Job:
         shown = [label for about in recordings for label in (about.label, *(span.label for span in about.spans))]
         return {label_key(label) for label in (*shown, *self.labels_to_capture) if label}
 
+    def times(self, label: str) -> int | None:
+        """The demonstrations that a live lesson asks of this label, or None if it is no event."""
+        asked = self.request if isinstance(self.request, requests.Learn) else requests.Learn()
+        return asked.times or (requests.TIMES if asked.event or label in self.slot.current.events else None)
+
     def relabel(self, renamed: Mapping[str, str | None]) -> None:
         """Follow a rename or a forget that has overtaken this lesson. The keys are as `label_key` spells them."""
         assert isinstance(self.request, requests.Teach)
@@ -87,12 +92,15 @@ class Job:
         """Has the captures turned back, so that a lesson on a turned sensor fits all that was taught before.
 
         A known label may have shown the turn only during the lesson. A new one can only have been mistaken for a turn.
+        Demonstrations of events stay as they are, because a stream spots events in the signal as it comes.
         """
         assert isinstance(self.request, requests.Teach)
         known = self.labels & set(map(label_key, self.slot.current.labels))
         rotations = orientation.rotations if known else self.rotations
         rows = {place: rotation.tolist() for place, rotation in rotations.items()}
-        self.request.recordings = tuple(replace(about, rotations=rows) for about in self.request.recordings)
+        self.request.recordings = tuple(
+            about if about.spans else replace(about, rotations=rows) for about in self.request.recordings
+        )
         if orientation.doubtful and (known or self.began_in_doubt):
             self.notes.append(TURNED)
 
@@ -140,9 +148,10 @@ class Job:
             model=self.slot.name,
             stream=self.stream,
             state=self.state,
-            progress=round(capture.stopwatch.progress if capture else self.progress, 3),
+            progress=round(capture.progress if capture else self.progress, 3),
             label=self.labels_to_capture[0] if capture else None,
             starts_in_s=round(capture.starts_in_s, 1) if capture else 0,
+            cue=capture.cue if capture else None,
             waiting=capture.waiting if capture else None,
             version=self.version,
             report=self.report,

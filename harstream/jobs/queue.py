@@ -10,7 +10,7 @@ from itertools import takewhile
 
 from harstream import limits
 from harstream.errors import USERS_OWN, HarstreamError
-from harstream.jobs.capture import Capture, Origin, Shortfall, too_short
+from harstream.jobs.capture import CuedCapture, Origin, Shortfall, TimedCapture, check_events, too_short
 from harstream.jobs.job import Job, label_key
 from harstream.jobs.learner import Learner, Storing
 from harstream.protocol import requests
@@ -18,6 +18,7 @@ from harstream.protocol.messages import JobState, LastLesson, Problem, Publish
 from harstream.protocol.metrics import Histogram
 from harstream.streams.slot import Slot
 from harstream.streams.stream import Stream
+from harstream_models.plugins import CLOSED_FORM
 from harstream_models.report import Report
 
 log = logging.getLogger(__name__)
@@ -70,10 +71,14 @@ class JobQueue:
     def capture(self, job: Job, stream: Stream, labels: Sequence[str]) -> None:
         if other := next((other for other in self.open if other.capture and other.capture.stream is stream), None):
             raise HarstreamError("busy", f"job {other.id} is capturing from {stream.name}; finish or cancel it first")
+        if events := [label for label in labels if job.times(label)]:
+            check_events(stream, events)
+        if isinstance(job.request, requests.Learn) and len(events) == len(labels):
+            job.request.method = CLOSED_FORM  # Events use no encoder, so the worker need not import torch.
         self._admit(job)
         assert isinstance(job.request, requests.Teach)
         job.stream, job.labels_to_capture = stream.name, list(labels)
-        if reason := too_short(job.request, stream, labels):
+        if reason := too_short(job.request, stream, [label for label in labels if label not in events]):
             job.report = Report(accepted=False, method="", reasons=[reason])
             self._set_state(job, "rejected")
             return
@@ -96,9 +101,8 @@ class JobQueue:
         label, failure = job.labels_to_capture.pop(0), capture.failure
         self._stop_capture(job)
         shortfall, job.origin = capture.shortfall(label), capture.origin
-        if content := capture.collect():
-            job.frames.append(content)
-            about = requests.Attachment(label=label, name="the capture", senders=tuple(capture.csi_senders))
+        if about := capture.about(label):
+            job.frames.append(capture.collect())
             job.request.recordings += (about,)
         elif not shortfall:
             shortfall = Shortfall(label, "nothing", capture.waiting or "its capture was ended before it began")
@@ -194,7 +198,12 @@ class JobQueue:
 
     def _capture_next(self, job: Job, stream: Stream) -> None:
         assert isinstance(job.request, requests.Teach)
-        job.capture = Capture(stream, job.request.seconds, job.request.delay, job.origin, partial(self.finish, job))
+        delay, on_end = job.request.delay, partial(self.finish, job)
+        if times := job.times(job.labels_to_capture[0]):
+            on_cue = partial(self._set_state, job, "capturing")
+            job.capture = CuedCapture(stream, times, delay, job.origin, on_end, on_cue)
+        else:
+            job.capture = TimedCapture(stream, job.request.seconds, delay, job.origin, on_end)
         self._set_state(job, "capturing")
 
     def _stop_capture(self, job: Job) -> None:

@@ -14,6 +14,7 @@ from harstream_models.settings import Knobs
 log = logging.getLogger(__name__)
 
 JobState = Literal["capturing", "queued", "training", "done", "rejected", "failed", "cancelled"]
+CuePhase = Literal["ready", "now", "hold"]
 StreamState = Literal["up", "degraded", "down"]
 OUTCOMES: tuple[JobState, ...] = ("done", "rejected", "failed", "cancelled")
 
@@ -31,6 +32,14 @@ class Problem(Struct, frozen=True):
         return cls("failed", f"internal error: {error!r}")
 
 
+class Cue(Struct, frozen=True):
+    """What whoever demonstrates an event should do: get into position and rest, do it, or stay as it has left them."""
+
+    phase: CuePhase
+    number: int  # Of the demonstration, from 1 to `times`.
+    times: int
+
+
 class JobStatus(Struct, frozen=True, kw_only=True):
     id: str
     command: str
@@ -40,6 +49,7 @@ class JobStatus(Struct, frozen=True, kw_only=True):
     progress: float  # Of the present state, from 0 to 1.
     label: str | None = None  # What the user should be showing now.
     starts_in_s: float = 0  # What is left of the countdown.
+    cue: Cue | None = None  # While an event is captured.
     waiting: str | None = None  # Why a capture is getting no signal, and what to check.
     version: int | None = None
     report: Report | None = None

@@ -6,6 +6,7 @@ from msgspec import Meta, Struct
 
 from harstream import limits
 
+TIMES = 5  # Demonstrations of an event, unless a lesson says otherwise.
 Frame = bytes | bytearray | memoryview
 MAC = r"\A[0-9a-f]{2}(:[0-9a-f]{2}){5}\Z"
 Sensitivity = Annotated[int, Meta(ge=1, le=99)]
@@ -63,6 +64,8 @@ class Teach(AboutModel, kw_only=True):
 
 class Learn(Teach, tag="learn", kw_only=True):
     method: str | None = None
+    event: bool = False  # Whether the labels to capture are events. One that the model knows as an event needs no mark.
+    times: Annotated[int, Meta(ge=1, le=limits.DEMONSTRATIONS)] | None = None  # For each event. It implies `event`.
 
 
 class Adapt(Teach, tag="adapt", kw_only=True):
