@@ -46,14 +46,17 @@ class DataSet:
         return self.labelled(for_channels(model.channels, settings), clocked=model.recipe.sensor.clocked)
 
     def unlabelled(self, path: Path, settings: SourceSettings) -> list[Recording]:
-        """Recordings with the same columns as this data set's, for a lesson that uses no labels."""
+        """Recordings whose labels are not used. Those of another folder need not have this data set's columns."""
         found = folders.unlabelled_in(path)
         if not (self.label_column or self.domain_column):
             return found
-        return [
-            whole._replace(content=columns.decoded(one.samples, 0, len(one.labels)))
-            for whole, one in self._stretches(found, settings)
-        ]
+        try:
+            parts = list(self._stretches(found, settings))
+        except HarstreamError as error:
+            if path == self.path or error.code == "limit":
+                raise
+            return found  # Any fault but a missing column is met again when they are read.
+        return [whole._replace(content=columns.decoded(one.samples, 0, len(one.labels))) for whole, one in parts]
 
     def empty_labels(self, found: list[Recording]) -> list[str]:
         if self.label_column or not self.path.is_dir():
@@ -80,9 +83,7 @@ class DataSet:
         for whole, stretch in self._stretches(files, settings):
             with naming(whole.about.name):
                 if whole.about.spans and not self.label_column:
-                    raise HarstreamError(
-                        "bad_input", "a labels file cannot say whose rows it means; use --label-column"
-                    )
+                    raise HarstreamError("bad_input", "a labels file cannot tell people apart; use --label-column")
                 if stretch.person or not self.domain_column:
                     yield from columns.divided(whole, stretch, self._label, clocked)
 

@@ -11,6 +11,7 @@ import pytest
 from harstream import HarstreamError, Recognizer, read_dataset
 from harstream.cli.program import app
 from harstream.datasets.layouts import DataSet
+from harstream.datasets.recordings import channels_of
 from harstream.store.folder import ModelFolder
 from harstream_adapters import SourceSettings
 
@@ -133,6 +134,14 @@ def test_rows_of_different_people_are_never_joined(rows):
     for person, signal in enumerate(data.signals, 1):
         own = [[n, t] for n, (t, _, who) in enumerate(rows) if who == person]
         np.testing.assert_allclose(signal[:, [0, -1]], own)
+
+
+def test_unlabelled_recordings_lose_the_label_column_and_need_not_have_one():
+    source = DataSet(path=day((n / 50, n % 7, n // 50) for n in range(100)), label_column="what", domain_column="who")
+    plain = put(Path("plain.csv"), [HEADER, *(f"{n / 50},{n % 3},1,{G}" for n in range(50))])
+    for path, count in ((source.path, 2), (plain, 1)):
+        found = source.unlabelled(path, SourceSettings())
+        assert [channels_of(one.content, SourceSettings()) for one in found] == [ACC] * count
 
 
 def test_a_table_with_no_header_and_no_clock_trains_on_its_runs_and_learns_more():
