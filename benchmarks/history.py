@@ -16,10 +16,12 @@ from harstream.history.database import Database
 from harstream.protocol.requests import History
 
 WEEK_S, EPISODE_S, LABELS, OCCUPANCY_S = 604_800, 5, 12, 300
+ROUNDS = 20
 QUESTIONS = {
     "totals by day": History(summary=True),
     "totals by hour": History(summary=True, minutes=60),
     "the latest 1000 entries": History(),
+    "a common label's latest": History(label="activity 1"),
     "a rare label's entries": History(label="fall"),
 }
 
@@ -34,9 +36,11 @@ def _measured(work: Path) -> Iterator[Row]:
         history.write(week, now)
     with rig.daemon(work, {"hall": {"source": f"udp:127.0.0.1:{rig.free_ports(1)[0]}", "recipe": "imu"}}) as daemon:
         daemon.client.history(label="fall")
-        seconds = rig.medians(*(partial(daemon.client.ask_history, one) for one in QUESTIONS.values()), repeats=1)
-    for question, taken in zip(QUESTIONS, seconds, strict=True):
-        yield Row(f"A week's history, {question}", rig.milliseconds(taken), target="0.1 s")
+        for question, request in QUESTIONS.items():
+            before = daemon.server.cpu_s()
+            [taken] = rig.medians(partial(daemon.client.ask_history, request), rounds=ROUNDS, repeats=1)
+            busy = f"the daemon's CPU time: {rig.milliseconds((daemon.server.cpu_s() - before) / ROUNDS)}"
+            yield Row(f"A week's history, {question}", rig.milliseconds(taken), busy, target="0.1 s")
     yield Row(f"Its {len(week):,} entries on disk", f"{history.path.stat().st_size / 2**20:.1f} MB")
 
 

@@ -18,7 +18,7 @@ WINDOW_VALUES = 1 << 22  # Samples times channels.
 ROWS_PER_BLOCK = 30_000  # Input rows behind 64 resampled ones.
 CONFIG_BYTES = MEGABYTE
 HISTORY_ENTRIES = 5000  # In one reply.
-HISTORY_TOTALS = 200_000  # Days or slices, times the labels and states that are summed.
+HISTORY_TOTALS = 50_000  # Days or slices, times the labels and states that are summed.
 BACKUP_BYTES = 8192 * MEGABYTE  # Unpacked.
 BACKUP_MEMBERS = 100_000  # In a backup that the daemon is sent, counting the files of each version.
 

@@ -55,7 +55,8 @@ def write_backup(out: BinaryIO, places: Places, config: bytes | None) -> Content
         for name, path in places.models.items():
             try:
                 if found := _read_model(ModelFolder(path)):
-                    entry, bundles = found
+                    entry, bundles, damaged = found
+                    left_out += (f"version {number} of {name}, which is damaged" for number in damaged)
                     for number, bundle in bundles.items():
                         content = to_archive(bundle, memory=True, parent=True)
                         archive.writestr(_member(f"models/{len(models)}/{number}.zip"), content)
@@ -67,8 +68,8 @@ def write_backup(out: BinaryIO, places: Places, config: bytes | None) -> Content
         except HarstreamError as error:
             if error.code != "not_found":
                 left_out.append(f"the history: {error}")
-        if (tuning := places.state_dir / TUNING).exists():
-            archive.writestr(_member(TUNING), tuning.read_bytes())
+        tuning = places.state_dir / TUNING
+        archive.writestr(_member(TUNING), tuning.read_bytes() if tuning.exists() else b"{}")
         if config is not None:
             archive.writestr(_member(CONFIG), config)
         contents = Contents(FORMAT, time.time(), tuple(models), tuple(left_out))
@@ -76,8 +77,8 @@ def write_backup(out: BinaryIO, places: Places, config: bytes | None) -> Content
     return contents
 
 
-def _read_model(folder: ModelFolder) -> tuple[ModelEntry, dict[int, Bundle]] | None:
-    """Its sound versions, as they were at one moment. None if it has never been taught."""
+def _read_model(folder: ModelFolder) -> tuple[ModelEntry, dict[int, Bundle], list[int]] | None:
+    """Its sound versions at one moment, and the numbers of the others. None if it has never been taught."""
     while True:
         index = folder.index()
         if not (current := folder.current()):
@@ -87,7 +88,8 @@ def _read_model(folder: ModelFolder) -> tuple[ModelEntry, dict[int, Bundle]] | N
             with suppress(DamagedError):
                 bundles[number] = folder.load(number)
         if folder.index() == index:
-            return ModelEntry(folder.path.name, current.number, tuple(sorted(bundles)), index.keep), bundles
+            entry = ModelEntry(folder.path.name, current.number, tuple(sorted(bundles)), index.keep)
+            return entry, bundles, sorted({*index.versions, *index.damaged} - bundles.keys())
 
 
 def _add_history(archive: zipfile.ZipFile, path: Path) -> None:
@@ -104,6 +106,10 @@ def _member(name: str, compression: int = zipfile.ZIP_STORED) -> zipfile.ZipInfo
     member = zipfile.ZipInfo(name)  # Undated: zip cannot hold a clock that says 1970.
     member.compress_type = compression
     return member
+
+
+def is_backup(file: Path) -> bool:
+    return file.is_file() and zipfile.is_zipfile(file) and zipfile.Path(file, CONTENTS).exists()
 
 
 class Backup:

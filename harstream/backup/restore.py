@@ -17,7 +17,7 @@ from harstream import limits
 from harstream.backup.archive import Backup, ModelEntry
 from harstream.config.places import Places
 from harstream.errors import HarstreamError, storing
-from harstream.history.database import Database, explaining, journal_of
+from harstream.history.database import REPLACED, Database, explaining, journal_of
 from harstream.history.models import leave_link
 from harstream.locations import HISTORY, TUNING
 from harstream.protocol.messages import Restored
@@ -77,8 +77,8 @@ class Restoration:
                 raise HarstreamError("busy", f"{folder} is in use; name its daemon with --control, or stop that")
             self._cleanup.callback(os.close, lock)
 
-    def commit(self) -> Restored:
-        """A step that fails undoes those before it."""
+    def commit(self, then: Callable[[], Restored] = Restored) -> Restored:
+        """A step that fails undoes those before it. `then` is the last step, in which a daemon restores its part."""
         suffix = self._unused_suffix()
         with storing("the restore changed nothing"), ExitStack() as undo:
 
@@ -95,13 +95,19 @@ class Restoration:
                     move(place, kept)
                     self._restored.replaced.append(str(kept))
                 move(draft, place)
+            others = then()
             undo.pop_all()
         for folder in self.folders:
             leave_link(self._history, folder)
-        return self._restored
+        own = self._restored
+        return Restored(
+            models=own.models | others.models,
+            history=own.history or others.history,
+            replaced=own.replaced + others.replaced,
+        )
 
     def _unused_suffix(self) -> str:
-        suffixes = (f".before-restore-{time.strftime('%Y%m%d')}-{number}" for number in count(1))
+        suffixes = (f"{REPLACED}{time.strftime('%Y%m%d')}-{number}" for number in count(1))
         return next(one for one in suffixes if not any(os.path.lexists(f"{place}{one}") for place in self._drafts))
 
     def _draft(self, place: Path) -> Path:

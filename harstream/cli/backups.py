@@ -1,9 +1,9 @@
 """Commands that back up and restore the whole box."""
 
 import sys
-import zipfile
 from contextlib import ExitStack, closing
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -27,10 +27,10 @@ def backup(file: Path, /, *, box: Box = BOX, json: Json = False) -> None:
     Args:
         file: Where to write it.
     """
-    from harstream.backup.archive import CONTENTS, Backup, write_backup
+    from harstream.backup.archive import Backup, is_backup, write_backup
     from harstream.store import disk
 
-    if file.exists() and not (file.is_file() and zipfile.is_zipfile(file) and zipfile.Path(file, CONTENTS).exists()):
+    if file.exists() and not is_backup(file):
         raise HarstreamError("bad_input", f"{file} exists and is not an earlier backup; name another file")
     with ExitStack() as stack:
         client = _client(box, stack)
@@ -96,8 +96,7 @@ def restore(
             assert config and source.config is not None
             restoration.prepare_config(source.config, config)
         if client:
-            done = client.restore(file.read_bytes())
-            done.replaced += restoration.commit().replaced
+            done = restoration.commit(partial(client.restore, file.read_bytes()))
         else:
             from harstream.editing.validation import validate
 

@@ -1,5 +1,6 @@
 """Finds the box that a command is about: its daemon if that is running, and otherwise its files."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -25,9 +26,10 @@ class Box(Daemon):
     def running(self) -> Client | None:
         """A client, unless the daemon is known to be stopped."""
         if self.control or not self.config:
-            client = Client(self.control, key=self.key)
-            if not _stopped(client.address):
-                return super().client()
+            address, named = Client(self.control).address, self.control or os.environ.get("HARSTREAM_CONTROL")
+            # If the daemon that was named is stopped, another box's files must not stand in for it.
+            if not _stopped(address) or (named and not self.config and self.places().control != address):
+                return self.client()
         if self.file().exists() and not _stopped(address := self.places().control):
             return Daemon(control=address, key=self.key).client()
         return None

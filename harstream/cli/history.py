@@ -1,6 +1,5 @@
 """The command that tells what happened."""
 
-import csv as csv_module
 import io
 import re
 import sys
@@ -22,9 +21,9 @@ Ask = Callable[[requests.History], HistoryPage]
 SUBJECT = Subject.__struct_fields__
 MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
 # Text that a spreadsheet would convert: it starts with no letter, or is a truth value, or a date such as "march 1".
-CONVERTED = re.compile(rf"(?i)[\W\d].*|true|false|({MONTHS})[a-z]*[ ./-]?\d[\d ,./-]*", re.DOTALL)
+CONVERTED = rf"(?is)[\W\d].*|true|false|({MONTHS})[a-z]*[ ./-]?\d[\d ,./-]*"
 # Where cells are parted by semicolons, a formula could also start within a label.
-INNER_FORMULA = re.compile(r'(?<=;)(?=[\s"]*[=+@-])')
+INNER_FORMULA = r'(?<=;)(?=[\s"]*[=+@-])'
 
 
 def history(
@@ -90,16 +89,16 @@ def _clear(box: Box, *, yes: bool, json: bool) -> int:
     else:
         from harstream.history.database import delete, explaining
 
-        with explaining(path := _file(box)):
+        with explaining(path := _file(box, needed=not box.file().exists())):
             delete(path)
     say_json({"ok": True}) if json else say("the history is cleared")
     return 0
 
 
-def _file(box: Box) -> Path:
+def _file(box: Box, *, needed: bool = True) -> Path:
     if box.config and not box.config.exists():
         raise HarstreamError("bad_input", f"there is no configuration {box.config}")
-    if not (path := box.places().state_dir / HISTORY).exists():
+    if not (path := box.places().state_dir / HISTORY).exists() and needed:
         raise HarstreamError("not_found", f"no daemon is running, and there is no {path}; name a box with --config")
     return path
 
@@ -158,10 +157,12 @@ def _cell(value: object) -> object:
     """An apostrophe keeps a spreadsheet from taking users' text for a formula, a number, a date or a truth value."""
     if not isinstance(value, str):
         return value
-    return ("'" if CONVERTED.fullmatch(value) else "") + INNER_FORMULA.sub("'", value)
+    return ("'" if re.fullmatch(CONVERTED, value) else "") + re.sub(INNER_FORMULA, "'", value)
 
 
 def _say_csv(rows: Iterator[Sequence[object]]) -> None:
+    import csv
+
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8-sig")  # Without the mark, Excel does not read it as UTF-8.
-    csv_module.writer(sys.stdout).writerows(rows)
+    csv.writer(sys.stdout).writerows(rows)

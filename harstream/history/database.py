@@ -34,6 +34,7 @@ OFF = Series("daemon", None, None, "off")
 STOPPED, RESTORED = "it was stopped", "a backup has replaced the record of this time"
 KILLED = "it was killed, lost power, or could not write"
 CUT_OFF = "the record breaks off here"
+DAMAGED, REPLACED = ".damaged", ".before-restore-"  # These follow the name of a file that is set aside.
 CACHE_KB = 512
 PRUNED_TO = 0.9  # The share of the size limit that is left, so that pruning is rare.
 
@@ -198,7 +199,7 @@ def journal_of(path: Path) -> Path:
 
 def set_aside(path: Path) -> Path:
     """Keeps a damaged file for whoever wants to rescue it."""
-    kept = path.with_name(f"{path.name}.damaged")
+    kept = path.with_name(f"{path.name}{DAMAGED}")
     journal_of(path).unlink(missing_ok=True)
     disk.move(path, kept)
     return kept
@@ -206,7 +207,7 @@ def set_aside(path: Path) -> Path:
 
 def delete_copies(path: Path, older_than_s: float = 0) -> None:
     """Deletes the files that were set aside as damaged, or by a restore."""
-    for copy in path.parent.glob(f"{path.name}.*"):
+    for copy in (*path.parent.glob(f"{path.name}{DAMAGED}"), *path.parent.glob(f"{path.name}{REPLACED}*")):
         with suppress(FileNotFoundError):
             if not older_than_s or time.time() - copy.stat().st_mtime > older_than_s:
                 copy.unlink()

@@ -59,14 +59,14 @@ class _Query:
     ) -> None:
         self._history, self._request = history, request
         self._zone, now = times.zone_named(request.zone), time.time()
-        since = 0 if request.since is None else times.moment(request.since, now, self._zone)
         until = now + 0.001 if request.until is None else times.moment(request.until, now, self._zone)
+        since = 0 if request.since is None else times.moment(request.since, now, self._zone, until)
         if request.until is not None and since >= until:
             raise HarstreamError("bad_request", "`since` must be earlier than `until`")
         self._now, self._since, self._until = milliseconds(now), milliseconds(since), milliseconds(until)
         last = history.last_write() or (self._now, "")
-        self._alive, self._running = alive or last[0], serving is not None
-        self._absence = None if self._running or request.label is not None else _Absence(*last)
+        self._alive, self._whole = alive or last[0], alive is not None
+        self._absence = None if serving is not None or request.label is not None else _Absence(*last)
         self._series = self._chosen(serving or ())
 
     def page(self) -> HistoryPage:
@@ -98,8 +98,9 @@ class _Query:
     def _entries(self) -> tuple[list[Entry], tuple[int, int] | None]:
         """The newest that overlap the time. They keep their own start and end."""
         before, limit = self._request.before or (self._until, -1), self._request.limit
+        index = "by_start" if self._request.label is None else "by_series"  # A rare label would need a whole scan.
         rows: list[Stored] = self._history.run(
-            f"{_COLUMNS} INDEXED BY by_start WHERE start BETWEEN ? AND ? AND (start, id) < (?, ?) "
+            f"{_COLUMNS} INDEXED BY {index} WHERE start BETWEEN ? AND ? AND (start, id) < (?, ?) "
             f"AND series IN ({','.join(map(str, self._series))}) ORDER BY start DESC, id DESC LIMIT ?",
             (self._since, before[0], *before, limit + 1),
         ).fetchall()
@@ -117,12 +118,12 @@ class _Query:
     def _entry(self, row: Stored, subject: dict[str, Any]) -> Entry:
         start, _, _, end, text = row
         details = _DETAILS.decode(text) if text else _NO_DETAILS
-        cut_off = end is None and not self._running and subject["kind"] == "episode"
+        cut_off = end is None and not self._whole and subject["kind"] == "episode"
         return Entry(
             **subject,
             start=start / 1000,
             end=(max(start, self._alive) if end is None else end) / 1000,
-            ongoing=end is None and self._running,
+            ongoing=end is None and self._whole,
             reason=CUT_OFF if cut_off else details.reason,
             confidence=details.confidence,
             count=details.count,

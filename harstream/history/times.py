@@ -29,10 +29,10 @@ def zone_named(name: str | None) -> tzinfo | None:
         raise HarstreamError("bad_request", f"there is no time zone {name!r}; one is Europe/Paris") from None
 
 
-def moment(given: float | str, now: float, zone: tzinfo | None) -> float:
-    """In Unix seconds. A time of day is the latest one that has passed."""
+def moment(given: float | str, now: float, zone: tzinfo | None, before: float = math.inf) -> float:
+    """In Unix seconds. A time of day is the latest one that has passed, and that is not after `before`."""
     try:
-        found = _parsed(given.strip(), now, zone) if isinstance(given, str) else given
+        found = _parsed(given.strip(), now, zone, min(now, before)) if isinstance(given, str) else given
     except (ValueError, OverflowError):
         found = math.nan
     if not found <= LATEST:
@@ -57,7 +57,7 @@ def _midnight(day: date, zone: tzinfo | None) -> float:
     return datetime.combine(day, time(), zone).timestamp()
 
 
-def _parsed(text: str, now: float, zone: tzinfo | None) -> float:
+def _parsed(text: str, now: float, zone: tzinfo | None, before: float) -> float:
     today, word = datetime.fromtimestamp(now, zone).date(), text.lower()
     if word == "now":
         return now
@@ -69,7 +69,7 @@ def _parsed(text: str, now: float, zone: tzinfo | None) -> float:
         return float(text)
     if re.fullmatch(r"\d\d?(:\d\d){1,2}", text):
         clock = time.fromisoformat(text if text[2] == ":" else f"0{text}")
-        at = datetime.combine(today, clock, zone)
-        return (at if at.timestamp() <= now else at - timedelta(1)).timestamp()
+        at = datetime.combine(datetime.fromtimestamp(before, zone), clock, zone)
+        return (at if at.timestamp() <= before else at - timedelta(1)).timestamp()
     at = datetime.fromisoformat(text)
     return at.replace(tzinfo=at.tzinfo or zone).timestamp()

@@ -88,7 +88,7 @@ def test_restoring_twice_keeps_what_was_replaced(box, tmp_path):
 def test_a_restore_that_fails_at_any_move_changes_nothing(box, tmp_path, monkeypatch):
     box.write_text(config_text(history={"keep_days": 3}))
     before, rename = contents(box.parent), Path.rename
-    for failing in range(6):
+    for failing in range(7):
         calls = iter(range(100))
 
         def flaky(source, target, failing=failing, calls=calls):

@@ -1,6 +1,8 @@
+import io
 import json
 import signal
 import time
+from zipfile import ZipFile
 
 from harness import Daemon, eventually, harstream
 from harstream.history.database import CUT_OFF, KILLED
@@ -18,6 +20,11 @@ def test_a_daemons_life_is_told_truthfully(tmp_path, model, sensor):
         assert daemon.client.wait(daemon.client.rename("running", "jogging")).state == "done"
         assert labels() == ["jogging", "walking"]
         archive = daemon.client.backup()
+        daemon.cli("backup", tmp_path / "whole.zip")
+        assert set(ZipFile(tmp_path / "whole.zip").namelist()) == {
+            *ZipFile(io.BytesIO(archive)).namelist(),
+            "harstream.toml",
+        }
         daemon.client.tune(sensitivity=70)
         assert daemon.client.wait(daemon.client.forget("jogging")).state == "done"
         assert not [
@@ -26,6 +33,8 @@ def test_a_daemons_life_is_told_truthfully(tmp_path, model, sensor):
 
         restored = daemon.client.restore(archive)
         assert (restored.models, restored.history) == ({"wrist": 2}, True)
+        assert daemon.client.tune().sensitivity == 50
+        daemon.client.tune(sensitivity=70)
         assert daemon.windows(sensor, "running", 10)[-1]["label"] == "jogging"
         assert labels()[:2] == ["jogging", "walking"]
         eventually(

@@ -167,6 +167,12 @@ def test_a_bad_question_is_refused(box, fields):
     assert refusal.value.code in ("bad_request", "not_found")
 
 
+def test_last_night_is_the_same_night_in_the_evening(box):
+    box.clock.passes(11 * 3600)
+    page = box.ask(since="22:00", until="7:00", zone="Europe/Berlin")
+    assert (page.until - page.since, time.time() - page.until) == (9 * 3600, 16 * 3600)
+
+
 def test_pages_miss_and_repeat_nothing(box, monkeypatch):
     box.health("up")
     for number in range(30):

@@ -57,7 +57,7 @@ def test_nothing_of_the_lesson_is_left_on_disk(tmp_path, model, sensor):
             sensor.send("".join(",".join(f"{value:.4f}" for value in row) + "\n" for row in rows).encode())
         assert daemon.client.wait(job).state == "done"
     files = [path for path in tmp_path.rglob("*") if path.is_file()]
-    expected = (daemon.config, daemon.log, daemon.metrics_token)
+    expected = (daemon.config, daemon.log, daemon.metrics_token, *tmp_path.glob("state/*history*"))
     assert not [path for path in files if model not in path.parents and path not in expected]
     assert not any(holds_a_trace(path.read_bytes(), shown[200:232, 1:]) for path in files)
     assert holds_a_trace(b"xyz" + (shown[:, 1:] * 9.8).astype(np.float32).tobytes(), shown[200:232, 1:])
