@@ -39,7 +39,7 @@ class Writer:
         self._path, self._settings = path, settings
         self._history: Database | None = None
         self._lock: int | None = None
-        self._resumed = False
+        self._resumed = self._failed = False
         self._fresh = False  # Whether another file has taken the place of the one that this run began with.
         self._followed: dict[Path, int] = {}
         self._pruned_at = -float(PRUNE_EVERY_S)
@@ -53,7 +53,7 @@ class Writer:
                     history.resume(batch.now if self._fresh else batch.started)
                 carried = [row._replace(start=batch.now) for row in batch.open]
                 history.write([*(carried if self._fresh else ()), *batch.changes], batch.now, last=batch.last)
-            self._resumed, self._fresh = True, False
+            self._resumed, self._fresh, self._failed = True, False, False
             stored.extend(batch.changes)
             self._follow(history, batch.versions)
             history.rewrite_if_asked()
@@ -101,6 +101,9 @@ class Writer:
         if self._history and self._history.replaced:
             self._release()
             self._fresh = True
+        if self._history and self._failed:  # A file that was opened on a read-only disk would stay read-only.
+            self._history, stale = Database(self._path), self._history
+            stale.close()
         if not self._history:
             self._take_lock()
             self._history = Database(self._path, create=True)
@@ -119,6 +122,9 @@ class Writer:
             raise HarstreamError(
                 "storage", f"the history was damaged, and begins anew; the old one is {kept}"
             ) from None
+        except HarstreamError as error:
+            self._failed |= error.code == "storage"
+            raise
 
     def _follow(self, history: Database, versions: dict[Path, int]) -> None:
         for path, version in versions.items():

@@ -12,7 +12,7 @@ from harstream.config.file import load_config
 
 
 def contents(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file() and path.name != ".history"}
 
 
 def test_damaged_models_leave_the_others_serving_and_an_import_or_a_restore_cures_them(tmp_path, model, sensor):

@@ -12,6 +12,7 @@ from harstream.errors import HarstreamError
 from harstream.store.bundle import pack
 from harstream.store.folder import ModelFolder
 from harstream.store.writer import writing
+from store.folders import contents
 from store.simulated_disk import full
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -25,10 +26,6 @@ def command(*arguments):
 def config_text(**more):
     streams = {"wrist": {"source": "http:127.0.0.1:1", "token": SECRET}}
     return toml({"state_dir": "state", "endpoints": {"control": "ipc://none"}, "streams": streams} | more)
-
-
-def contents(folder):
-    return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 @pytest.fixture

@@ -22,6 +22,7 @@ from harstream.errors import HarstreamError
 from harstream.history import query, rows, times
 from harstream.history.database import FORMAT, Database, explaining
 from harstream.history.recorder import HistoryRecorder
+from harstream.history.writer import LOCK
 from harstream.protocol.messages import Event, Health, Occupancy
 from harstream.protocol.requests import History
 from harstream.store.folder import ModelFolder
@@ -249,6 +250,21 @@ def test_what_a_full_disk_refuses_waits_within_a_bound(box, monkeypatch):
     assert ([one.label for one in page.entries], "not being written" in page.warning) == (["before"], True)
     assert box.told() == [("before", 1), ("during", 1), ("during", 1)]
     assert "gap" in box.recorder.warning
+
+
+def test_a_read_only_disk_is_read_and_then_written_again(box, monkeypatch):
+    box.health("up")
+    box.episode("before", 1)
+    box.ask()
+    box.start()  # The last run has left its health open.
+    box.path.with_name(LOCK).unlink()
+    box.episode("during", 1)
+    with monkeypatch.context() as patch:
+        connect = sqlite3.connect
+        patch.setattr(sqlite3, "connect", lambda at, **more: connect(at.replace("mode=rw", "mode=ro"), **more))
+        page = box.ask()
+    assert ([one.ongoing for one in page.entries], "readonly" in page.warning) == ([False, False], True)
+    assert (box.told(label="during"), box.recorder.warning) == ([("during", 1)], None)
 
 
 @pytest.mark.parametrize("offset", [0, 100, 8192])

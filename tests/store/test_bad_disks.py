@@ -51,6 +51,7 @@ def test_a_daemon_that_falls_back_says_so_everywhere_and_keeps_its_place_against
         assert "version 2" in state.warning
         assert f"ERROR {state.warning}" in daemon.log.read_text()
 
+        daemon.client.history()  # The daemon leaves its note in the model folder when it first writes its history.
         before = contents(model)
         assert "another harstream daemon" in harstream("run", "--config", daemon.config, status=1).stderr
         elsewhere = Daemon(tmp_path / "rival", {"wrist": sensor.stream(model)})
