@@ -1,5 +1,6 @@
 """Commands that back up and restore the whole box."""
 
+import io
 import sys
 from contextlib import ExitStack, closing
 from datetime import datetime
@@ -13,6 +14,7 @@ from harstream.cli.display import agrees, complain, say, say_json
 from harstream.cli.options import Json
 from harstream.client import Client
 from harstream.errors import HarstreamError, storing
+from harstream.locations import HISTORY
 
 if TYPE_CHECKING:
     from harstream.backup.archive import Backup
@@ -40,13 +42,17 @@ def backup(file: Path, /, *, box: Box = BOX, json: Json = False) -> None:
         text = config.read_bytes() if config else None
         stack.enter_context(storing(f"cannot back up to {file}"))
         with disk.replacing(file, PRIVATE) as out:
-            if client and not places:
-                out.write(client.backup())
+            if places:
+                contents = write_backup(out, places, text)
             else:
-                assert places
-                write_backup(out, places, text)
-    with file.open("rb") as written:
-        contents = Backup(written).contents
+                assert client
+                out.write(archive := client.backup())
+                contents = Backup(io.BytesIO(archive)).contents
+            if contents.left_out and file.exists():  # It may be the only sound copy.
+                raise HarstreamError(
+                    "storage",
+                    f"{file} is kept, since a new backup would lack {contents.left_out[0]}; name another file",
+                )
     left_out = [*contents.left_out, *(() if config else ("the configuration, which only a backup on the box holds",))]
     for what in left_out:
         complain(f"warning: the backup lacks {what}")
@@ -129,7 +135,7 @@ def _whereabouts(box: Box, client: Client | None) -> tuple[Path | None, "Places 
 
     if not client:
         return box.file(), box.places()
-    if not (client.address.startswith("ipc://") or box.config):
+    if not (client.address.startswith("ipc://") or (box.config and not box.control)):
         return None, None
     files = client.files()
     models = {name: Path(folder) for name, folder in files.models.items()}
@@ -157,8 +163,6 @@ def _checked_places(content: bytes, config: Path, present: "Places") -> "Places"
 
 
 def _confirmed(source: "Backup", with_config: bool) -> bool:
-    from harstream.locations import HISTORY
-
     parts = [f"the model {model.name}" for model in source.contents.models]
     parts += [
         part for part, chosen in (("the history", HISTORY in source), ("the configuration", with_config)) if chosen

@@ -1,6 +1,5 @@
 """A running daemon's hold on the history's file. All of this blocks, and runs on the recorder's one thread."""
 
-import logging
 import os
 import time
 from collections.abc import Collection, Iterator, Sequence
@@ -17,8 +16,6 @@ from harstream.history.rows import Change, Row, milliseconds
 from harstream.protocol import requests
 from harstream.protocol.history import HistoryPage
 from harstream.store import disk
-
-log = logging.getLogger(__name__)
 
 LOCK = ".history.lock"
 PRUNE_EVERY_S = 60

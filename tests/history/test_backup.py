@@ -138,6 +138,17 @@ def test_a_model_from_elsewhere_is_tried_as_an_import_is(box, tmp_path):
     assert not contents(tmp_path / "new")
 
 
+def test_a_backup_of_a_damaged_box_saves_the_rest_and_spares_the_sound_backup(box, tmp_path, capsys):
+    (box.parent / "state/wrist/versions/000001/graph.onnx").write_bytes(b"worn")
+    (box.parent / "state/history.sqlite").write_bytes(b"worn" * 100)
+    with pytest.raises(HarstreamError, match="is kept"):
+        command("backup", tmp_path / "b.zip", "--config", box)
+    capsys.readouterr()
+    command("backup", tmp_path / "c.zip", "--config", box, "--json")
+    saved = json.loads(capsys.readouterr().out)
+    assert (saved["models"], len(saved["left_out"])) == (["wrist"], 2)
+
+
 def test_a_folder_in_use_and_another_file_are_left_alone(box, tmp_path):
     with writing(box.parent / "state/wrist"), pytest.raises(HarstreamError, match="in use"):
         command("restore", tmp_path / "b.zip", "--config", box)

@@ -4,11 +4,12 @@ import signal
 import time
 from zipfile import ZipFile
 
-from harness import Daemon, eventually, harstream
+from harness import Daemon, eventually
+from harstream.cli.program import app
 from harstream.history.database import CUT_OFF, KILLED
 
 
-def test_a_daemons_life_is_told_truthfully(tmp_path, model, sensor):
+def test_a_daemons_life_is_told_truthfully(tmp_path, model, sensor, capsys):
     daemon, state = Daemon(tmp_path, {"wrist": sensor.stream(model)}), tmp_path / "state"
 
     def labels():
@@ -20,7 +21,7 @@ def test_a_daemons_life_is_told_truthfully(tmp_path, model, sensor):
         assert daemon.client.wait(daemon.client.rename("running", "jogging")).state == "done"
         assert labels() == ["jogging", "walking"]
         archive = daemon.client.backup()
-        daemon.cli("backup", tmp_path / "whole.zip")
+        app(["backup", str(tmp_path / "whole.zip"), "--control", daemon.client.address])
         assert set(ZipFile(tmp_path / "whole.zip").namelist()) == {
             *ZipFile(io.BytesIO(archive)).namelist(),
             "harstream.toml",
@@ -44,7 +45,9 @@ def test_a_daemons_life_is_told_truthfully(tmp_path, model, sensor):
         daemon.stop(signal.SIGKILL)
     killed = time.time()
 
-    stopped = json.loads(harstream("history", "--json", "--config", daemon.config).stdout)["entries"]
+    capsys.readouterr()
+    app(["history", "--json", "--config", str(daemon.config)])
+    stopped = json.loads(capsys.readouterr().out)["entries"]
     *_, episode = (one for one in stopped if one["label"])
     assert (episode["label"], episode["reason"], episode["ongoing"]) == ("jogging", CUT_OFF, False)
     assert (stopped[-1]["reason"], stopped[-1]["start"]) == (KILLED, episode["end"])
