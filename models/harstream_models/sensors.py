@@ -22,6 +22,9 @@ class Sensor:
     # Whether the way into a moving activity is learned with it. It shows how much the signal depends on the place.
     learns_approach: bool = False
     tolerances: tuple[float, float] = (5, 4)  # The standard `tolerance`, for lasting activities and for gestures.
+    # After how many recordings a lasting activity's edge is that of one take, halfway, and that of many. By default,
+    # every unbroken stretch counts as a take, and the edge moves as slowly as a gesture's.
+    lasting_takes: tuple[int, int, int] | None = None
     # How much a gesture's novelty grows on the way to another label. An untaught one often lies between two.
     gesture_blending: float = 0.0
     gesture_share: float = 0.25  # A window with less than this share of a gesture's motion is a pause.
@@ -57,6 +60,7 @@ CSI = Sensor(
     level_misleads=True,
     learns_approach=True,
     tolerances=(8, 3.4),
+    lasting_takes=(1, 2, 4),  # A second take already shows much of how the channel varies with a person's place.
     gesture_blending=0.5,
     gesture_share=0.6,  # A limb's trace in the channel varies less than its force does.
     sitting_spread=1.7,

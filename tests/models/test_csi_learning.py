@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from harstream_models import teaching
+from harstream_models.features.csi_traits import EDGES
 from harstream_models.training.dataset import Lesson, Take, choose
 from harstream_models.windows import cut
 from models.movements import classifier, quick, share
@@ -104,3 +105,17 @@ def test_another_take_of_an_activity_is_refused_a_new_name_until_both_are_shown_
     assert report.reasons[0].startswith("'again' looks like 'waving'; if they differ, show both in one lesson")
     both = lesson(again=near, waving=ROOM.signal(ACTIVITIES["waving"], 30, take=4))
     assert teaching.learn(activities().model, both, method="closed-form").report.accepted
+
+
+def test_a_second_recording_narrows_what_is_known_but_a_gap_in_one_does_not():
+    def novelty(*recordings):
+        takes = [
+            Take(name, ROOM.signal(path, 12, take), recording)
+            for name, path in ACTIVITIES.items()
+            for take, recording in enumerate(recordings)
+        ]
+        model = teaching.train(Lesson(ROOM.channels, takes), quick("csi"), method="closed-form").model
+        return classifier(model).classify(cut(ROOM.signal(swing(0.3, 0.15), 6), quick("csi"))).novelty
+
+    one, many = EDGES[False]
+    assert novelty(0, 1) == pytest.approx(novelty(0, 0) * (one / many) ** 0.5, rel=0.01)

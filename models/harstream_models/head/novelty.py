@@ -7,6 +7,7 @@ import numpy as np
 from harstream_models.head.moments import Moments
 from harstream_models.head.traits import MOVEMENT, POSTURE, FeatureTraits
 from harstream_models.model import Floats, Mask
+from harstream_models.recipe import Recipe
 
 MOVES_ABOVE = np.log(0.04)  # A label whose acceleration spreads by more than 0.04 g is a movement.
 # One lesson gives a label's variance only roughly. So it gets shares of the pooled and of the typical variance on
@@ -30,7 +31,7 @@ class Metric(NamedTuple):
 
 
 def metric(
-    taught: Moments, means: Floats, slack: Floats, traits: FeatureTraits, usable: Mask, leniency: float
+    taught: Moments, means: Floats, slack: Floats, traits: FeatureTraits, usable: Mask, recipe: Recipe
 ) -> Metric:
     """`means` is where the labels are now, and `slack` [K, D] is how unsure that is, as a variance."""
     moves = np.ones(len(means), bool)
@@ -41,7 +42,8 @@ def metric(
     kind, pooled, gravity = np.where(moves, MOVEMENT, POSTURE), taught.pooled_variances(), traits.gravity * usable
     typical = np.where(traits.spreads > 0, traits.spreads**2, pooled)[kind]
     variances = typical * ((taught.variances + POOLED_SHARE * pooled) / typical + TYPICAL_SHARE) ** POWER
-    many = np.interp(taught.takes, TAKES, SHARE_OF_MANY)[:, None]
+    takes = TAKES if recipe.gesture else recipe.sensor.lasting_takes or TAKES
+    many = np.interp(taught.takes, takes, SHARE_OF_MANY)[:, None]
     edges = traits.edges[kind, 0] ** (1 - many) * traits.edges[kind, 1] ** many
     weights = traits.weights[kind] * usable
     precisions = weights / np.maximum(weights.sum(1, keepdims=True), 1e-9) / (variances + slack) / edges
@@ -55,7 +57,7 @@ def metric(
         lean = np.where(moves, 1, LEAST_LEAN + _least(angles, moves))
     precisions /= np.cbrt(apart)[:, None]
     usual = np.vecdot(precisions, taught.variances) / np.cbrt(lean)
-    scale = np.minimum(1, MOST_USUAL / (usual + 1e-9)) / leniency
+    scale = np.minimum(1, MOST_USUAL / (usual + 1e-9)) / recipe.leniency
     precisions *= scale[:, None]
 
     turning = traits.turning * usable

@@ -119,7 +119,7 @@ class ClassStatistics:
         means, none = taught.means + shift, np.zeros((len(usable) + 1, 0), np.float32)
         head = OpenSetHead(
             **vars(lda),
-            **novelty.metric(taught, means, shift**2, traits, usable, recipe.leniency)._asdict(),
+            **novelty.metric(taught, means, shift**2, traits, usable, recipe)._asdict(),
             means=means,
             gravity=traits.gravity * usable,
             blending=np.full(1, recipe.sensor.gesture_blending if recipe.gesture else 0, np.float32),

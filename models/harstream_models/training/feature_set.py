@@ -59,4 +59,7 @@ class FeatureSet:
         widened = views.widened(extra / np.maximum(takes, 1, dtype=np.float32)[:, None])
         if recipe.gesture:  # Each repetition within a take counts as one.
             takes = np.maximum(takes, [examples.seconds(label) / recipe.window_s for label in range(size)])
+        elif recipe.sensor.lasting_takes:  # A gap in the signal is no second sitting, and must not narrow the edge.
+            recording = np.array([take.recording for take in examples.lesson.takes])[examples.take]
+            takes = np.array([len(np.unique(recording[examples.label == label])) for label in range(size)])
         return replace(widened, takes=takes.astype(np.float32))
