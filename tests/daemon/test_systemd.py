@@ -155,6 +155,8 @@ def test_all_that_the_daemon_and_its_worker_do_is_within_the_sandbox(tmp_path, s
         assert "harstream_windows_total" in daemon.get()
 
     trace = (tmp_path / "trace").read_text()
+    if os.geteuid() == 0:  # Only for root, which the service is not, SQLite gives its journal to the file's owner.
+        allowed |= {"fchown"}
     assert {"socket", "openat"} <= set(re.findall(r"(?m)^\d+ +(\w+)\(", trace)) <= allowed
     assert set(re.findall(r"socket\((AF_\w+)", trace)) <= set(UNIT["RestrictAddressFamilies"][0].split())
     assert not re.findall(r"(?:connect|sendto)\(.*AF_INET.*", trace), "it calls nobody"
