@@ -99,7 +99,7 @@ class Recognizer(Estimator):
         self,
         label: Any,
         *,
-        sensitivity: float | None = None,
+        sensitivity: int | None = None,
         cooldown_s: float | None = None,
         least_s: float | None = None,
     ) -> Self:

@@ -90,6 +90,10 @@ class Sensor:
     def send(self, datagram):
         self._socket.sendto(datagram, ("127.0.0.1", self.port))
 
+    def flick(self):
+        """An event, between two rests."""
+        self.send(self.wearer.lines("resting", 3) + self.wearer.lines("flick", 3))
+
     def show(self, activity, seconds):
         for _ in range(round(2 * seconds)):
             self.send(self.wearer.lines(activity, 0.5))

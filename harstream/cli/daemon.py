@@ -1,6 +1,5 @@
 """Commands that start the daemon, and look at it."""
 
-import math
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated
@@ -8,10 +7,11 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from harstream import names
+from harstream.cli import cues
 from harstream.cli.display import complain, say, say_json, say_table
 from harstream.cli.options import DAEMON, STREAMING, Daemon, Json, Streaming
 from harstream.errors import HarstreamError
-from harstream.protocol.messages import Activity, Event, Health, Message, ModelState, Occupancy
+from harstream.protocol.messages import Activity, Cue, Event, Health, JobStatus, Message, ModelState, Occupancy
 
 ConfigFile = Annotated[Path, Parameter(help="The configuration file.")]
 CONFIG = Path("harstream.toml")
@@ -20,7 +20,7 @@ SILENCE_S = 30  # A daemon repeats its state every few seconds, and a restart ta
 
 
 def demo(*, seconds: float = 0) -> None:
-    """Run the real daemon on a simulated sensor, and teach it an activity.
+    """Run the real daemon on a simulated sensor, and teach it an activity and an event.
 
     Args:
         seconds: Keep it running until this much time has passed, so that you can try things on it.
@@ -81,11 +81,11 @@ def status(*, daemon: Daemon = DAEMON, json: Json = False) -> None:
     say()
     say_table(
         ("model", "version", "labels", ""),
-        [
-            (name, m.version, ", ".join(m.labels + m.events) or None, m.warning or "")
-            for name, m in found.models.items()
-        ],
+        [(name, m.version, _labels(m) or None, m.warning or "") for name, m in found.models.items()],
     )
+    if counts := [(name, *count) for name, s in found.streams.items() for count in s.events.items()]:
+        say()
+        say_table(("stream", "event", "count"), counts)
     if found.history_warning:
         say(f"warning: {found.history_warning}")
     for job in found.jobs:
@@ -117,25 +117,6 @@ def watch(*, events: bool = False, where: Streaming = STREAMING, json: Json = Fa
     raise HarstreamError("unreachable", f"the daemon has said nothing for {SILENCE_S} s; is it running?")
 
 
-def tune(
-    *, sensitivity: int | None = None, hold: float | None = None, where: Streaming = STREAMING, json: Json = False
-) -> None:
-    """Show or set when a stream counts as moving, and as occupied. The setting outlasts a restart.
-
-    Args:
-        sensitivity: From 1 to 99. A window is moving if its motion score is above 100 minus this.
-        hold: Seconds of stillness after which the place counts as empty.
-    """
-    if hold is not None and not math.isfinite(hold):  # JSON would carry it as null.
-        raise HarstreamError("bad_request", "--hold must be a number of seconds")
-    with where.client() as client:
-        now = client.tune(where.stream, sensitivity=sensitivity, occupancy_hold_s=hold)
-    if json:
-        return say_json(now)
-    moving = f"moving above a motion score of {100 - now.sensitivity}"
-    return say(f"{now.stream}: sensitivity {now.sensitivity}, {moving}; empty after {now.occupancy_hold_s:g} s")
-
-
 def keys(folder: Path, /, *, client: str = "client") -> None:
     """Create the keys that ZeroMQ needs beyond loopback. Run it again for each further client.
 
@@ -162,10 +143,13 @@ def _describe(message: Message) -> tuple[str, str]:
             return message.stream, f"is {message.state}" + (f": {message.reason}" if message.reason else "")
         case Occupancy():
             return message.stream, f"occupancy: {OCCUPANCY[message.occupied] or 'not known'}"
+        case ModelState(job=JobStatus(id=id, label=str(label), cue=Cue() as cue)):
+            return message.model, f"job {id} is capturing {cues.words(label, cue)}"
         case ModelState(job=job) if job and job.state != "done":
             return message.model, f"job {job.id} is {job.state}"
         case ModelState():
-            return (
-                message.model,
-                f"version {message.version} knows {', '.join(message.labels + message.events) or 'nothing yet'}",
-            )
+            return message.model, f"version {message.version} knows {_labels(message) or 'nothing yet'}"
+
+
+def _labels(model: ModelState) -> str:
+    return ", ".join([*model.labels, *(f"{label} (event)" for label in model.events)])

@@ -7,7 +7,7 @@ from importlib import import_module
 
 from cyclopts import App, CycloptsError, Group, Parameter
 
-from harstream.cli import backups, daemon, evaluation, history, lessons, sensors, setup, versions
+from harstream.cli import backups, daemon, evaluation, history, lessons, sensors, setup, tuning, versions
 from harstream.cli.display import complain
 from harstream.errors import USERS_OWN, explained
 
@@ -24,10 +24,11 @@ COMMANDS = {
         history.history,
         daemon.keys,
     ),
-    "Sensors": (sensors.inspect, sensors.record, daemon.tune),
+    "Sensors": (sensors.inspect, sensors.record),
     "Teach": (lessons.train, lessons.pretrain, lessons.learn, lessons.adapt, lessons.finish, lessons.cancel),
     "Judge": (evaluation.predict, evaluation.evaluate),
     "Manage": (
+        tuning.tune,
         versions.versions,
         versions.rollback,
         versions.rename,

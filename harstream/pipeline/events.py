@@ -12,7 +12,7 @@ from harstream_models.recipe import Recipe
 from harstream_models.settings import UNTURNED, Knobs
 
 FIDGET_NOVELTY = 6  # A window with a higher novelty shows a real movement.
-MOST_LENIENCY = 2  # At a sensitivity of 1, a window may have this many times the usual novelty.
+MOST_LENIENCY = 2  # At the highest sensitivity, a window may have this many times the usual novelty.
 
 Emit = Callable[[Activity | Event], None]
 
@@ -109,7 +109,7 @@ class EventEmitter:
             novelty, probabilities = math.inf, dict.fromkeys(probabilities, 0.0)
         confidence = 0.0 if top is None else probabilities[top]
         if (knobs := model.knobs) and top in knobs:
-            novelty /= MOST_LENIENCY ** knobs[top].sensitivity
+            novelty /= MOST_LENIENCY ** knobs[top].lean
         label = self.smoother.update(probabilities, top, novelty, motion > 1)
         if knobs and not self._debouncer.allows(label, knobs.get(label, UNTURNED), window.end):
             label = label if label == self._episode else UNKNOWN

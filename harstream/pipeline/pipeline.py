@@ -67,7 +67,7 @@ class Pipeline:
         self._moving = False
         self._reorienter = Reorienter.following(None, model)
         self._scanner = StretchScanner(model.detectors) if model.detectors else None
-        self._tally, self._stretch_start = Tally(model.knobs), 0.0
+        self.tally, self._stretch_start = Tally(model.knobs), 0.0
 
     @property
     def orientation(self) -> Orientation | None:
@@ -97,7 +97,7 @@ class Pipeline:
             self.emitter.smoother = Smoother(model.recipe)
         self.model, self._channels = model, channels
         self._reorienter = Reorienter.following(None if differs else self._reorienter, model)
-        self._tally.selector.follow(model.events, model.knobs)
+        self.tally.follow(model.events, model.knobs)
         self._scanner = StretchScanner(model.detectors, self._scanner) if model.detectors else None
         return differs
 
@@ -136,7 +136,7 @@ class Pipeline:
                 self._spot(self._scanner, step)
 
     def _spot(self, scanner: StretchScanner, block: Block) -> None:
-        for found in self._tally.push(scanner.scan(block, self._stretch_start)):
+        for found in self.tally.push(scanner.scan(block, self._stretch_start)):
             self.batcher.flush()  # The order of the messages must not depend on the batches.
             self.emitter.once(found, self._observer.message_time(found.time))
 

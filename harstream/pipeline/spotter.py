@@ -1,7 +1,7 @@
 """Runs a model's event detectors over the resampled signal: on a stream, and on recordings."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -49,14 +49,19 @@ class Tally:
     """Selects the occurrences among the scans of one stream, and counts them."""
 
     def __init__(self, knobs: Mapping[str, Knobs]) -> None:
-        self.selector, self._counts = Selector(knobs), Counter[str]()
+        self._selector, self.counts = Selector(knobs), Counter[str]()
+
+    def follow(self, events: Collection[str], knobs: Mapping[str, Knobs]) -> None:
+        """Go on under another version of the model. A label that it lacks loses its count."""
+        self._selector.follow(events, knobs)
+        self.counts = Counter({label: self.counts[label] for label in events})
 
     def push(self, scan: Scan) -> Iterator[Occurrence]:
         if scan.first:
-            self.selector.interrupt(scan.now)
-        for match in self.selector.push(scan.candidates, scan.now):
-            self._counts[match.label] += 1
-            yield Occurrence(match.label, scan.now, match.confidence, self._counts[match.label])
+            self._selector.interrupt(scan.now)
+        for match in self._selector.push(scan.candidates, scan.now):
+            self.counts[match.label] += 1
+            yield Occurrence(match.label, scan.now, match.confidence, self.counts[match.label])
 
 
 def scans(detectors: Detectors, steps: Iterable[Start | Block]) -> Iterator[Scan]:

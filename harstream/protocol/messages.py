@@ -141,6 +141,7 @@ class StreamStatus(Health, kw_only=True):
     occupied: bool | None
     sensitivity: int
     occupancy_hold_s: float
+    events: dict[str, int] = {}  # How often each of the model's events has happened since the stream started.
     samples: int
     windows: int
     dropped: dict[str, int]

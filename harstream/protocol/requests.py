@@ -106,7 +106,7 @@ class SetKnobs(AboutModel, tag="knobs", kw_only=True):
     """Sets a label's knobs. Those that are not given stay as they are."""
 
     label: str
-    sensitivity: float | None = None
+    sensitivity: Sensitivity | None = None
     cooldown_s: float | None = None
     least_s: float | None = None
 

@@ -203,6 +203,7 @@ class Stream(Observer):
             occupied=None if health.state == "down" else self._timer.occupied,
             sensitivity=emitter.sensitivity,
             occupancy_hold_s=self._timer.hold_s,
+            events={label: self.pipelines[0].tally.counts[label] for label in self.slot.current.events},
             samples=self.monitor.samples,
             windows=emitter.count,
             dropped=dict(stats.dropped) | dict(self.monitor.dropped),

@@ -26,9 +26,14 @@ class Smoothing(Section, frozen=True, kw_only=True):
 class Knobs(Section, frozen=True, kw_only=True, omit_defaults=True):
     """What users may set for one label. They are kept with the model, and are no part of its recipe."""
 
-    sensitivity: Annotated[float, Meta(ge=-1, le=1)] = 0.0  # More finds it more often, rightly and wrongly.
+    sensitivity: Annotated[int, Meta(ge=1, le=99)] = 50  # More finds it more often, rightly and wrongly.
     cooldown_s: NotNegative = 0.0  # It is not reported again so soon after it happened, or ended.
     least_s: NotNegative = 0.0  # It is reported only if it lasts so long.
+
+    @property
+    def lean(self) -> float:
+        """The sensitivity, from -1 to 1. Users give it on the scale of a stream's."""
+        return (self.sensitivity - 50) / 49
 
 
 UNTURNED = Knobs()

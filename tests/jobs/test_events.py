@@ -94,7 +94,7 @@ def daemon(tmp_path_factory, sensors):
         yield running
 
 
-def test_an_empty_model_is_taught_at_a_terminal_and_later_shown_more(daemon, sensors):
+def test_an_empty_model_is_taught_at_a_terminal_and_later_shown_more_and_tuned(daemon, sensors):
     sensor, client, (screen, terminal) = sensors["wrist"], daemon.client, pty.openpty()
     command = [EXECUTABLE, "learn", "--event", "flick", "--times=2", "--delay=0", "--stream=wrist", "--json"]
     shown = bytearray()
@@ -118,9 +118,20 @@ def test_an_empty_model_is_taught_at_a_terminal_and_later_shown_more(daemon, sen
     assert b"2 of 2: NOW: flick, once" in shown
     assert daemon.demonstrate(sensor, client.learn("FLICK", stream="wrist")).state == "done"
     assert daemon.heard("model/wrist/")[-1]["events"] == ["flick"]
-    for _ in range(3):
-        sensor.send(sensor.wearer.lines("flick", 4))
-    eventually(lambda: [one["count"] for one in daemon.heard("event/wrist/")][-1:] >= [3])
+
+    def counted(flicks):
+        before = client.status().streams["wrist"].events["flick"]
+        for _ in range(flicks):
+            sensor.flick()
+        daemon.windows(sensor, "resting", 3)
+        return client.status().streams["wrist"].events["flick"] - before
+
+    assert counted(4) == 4
+    daemon.cli("tune", "flick", "--cooldown=9", "--stream=wrist")  # The flicks are 6 s apart.
+    sensor.show("resting", 5)
+    assert counted(4) == 2
+    (kept,) = json_from("tune", "flick", "--model", client.files().models["wrist"])
+    assert kept == {"label": "flick", "sensitivity": 50, "cooldown_s": 9, "least_s": 0}
 
 
 def test_a_lesson_that_cannot_succeed_says_so(daemon, sensors):

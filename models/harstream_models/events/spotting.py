@@ -16,7 +16,7 @@ from harstream_models.events.sensors import EDGES, EventSensor
 from harstream_models.model import Floats
 from harstream_models.settings import UNTURNED, Knobs
 
-LEEWAY = 0.5  # The score that a sensitivity of 1 adds.
+LEEWAY = 0.5  # The score that the highest sensitivity adds.
 TRIGGER = 1  # A candidate whose log strength is this far below the demonstrations' is not described.
 GRID = 4  # Candidates in a scale.
 LEAD = 0.5  # In scales. A candidate that is nearer to the start of the signal may have begun before it.
@@ -153,8 +153,8 @@ class Selector:
                 return
             if candidate.label == last.label and candidate.time - last.time < candidate.run_s:
                 candidate = candidate._replace(score=candidate.score_in_a_run)
-        sensitivity = self._knobs.get(candidate.label, UNTURNED).sensitivity
-        if candidate.score > -LEEWAY * sensitivity and not (self._held and self._held.score >= candidate.score):
+        lean = self._knobs.get(candidate.label, UNTURNED).lean
+        if candidate.score > -LEEWAY * lean and not (self._held and self._held.score >= candidate.score):
             self._held = candidate
 
     def _release(self, now: float) -> list[Candidate]:
