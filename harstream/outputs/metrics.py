@@ -77,6 +77,7 @@ class _Collector:
         rate = GaugeMetricFamily("harstream_stream_rate_hertz", "Samples a second of sensor time.", labels=by)
         drift = GaugeMetricFamily("harstream_drift", "The recent share of unfamiliar windows.", labels=by)
         activity = GaugeMetricFamily("harstream_activity", "1 for the present label.", labels=[*by, "label"])
+        events = CounterMetricFamily("harstream_events", "Events that have happened.", labels=[*by, "label"])
         motion = GaugeMetricFamily("harstream_motion", "The latest motion score, from 0 to 100.", labels=by)
         occupied = GaugeMetricFamily("harstream_occupied", "1 if anything moved within the hold time.", labels=by)
         for status, labels, latency_s in streams:
@@ -95,10 +96,12 @@ class _Collector:
                     dropped.add_metric([name, reason], count)
             for label in (*labels, UNKNOWN):
                 activity.add_metric([name, label], label == status.label)
+            for label, count in status.events.items():
+                events.add_metric([name, label], count)
         yield from (samples, dropped, windows, latency, up, rate)
         if self._with_activity:
             # Drift changes only while somebody moves, so it reveals presence too.
-            yield from (drift, activity, motion, occupied)
+            yield from (drift, activity, events, motion, occupied)
 
     def _models(self, metrics: Metrics) -> Iterator[Metric]:
         version = GaugeMetricFamily("harstream_model_version", "The version that is serving.", labels=["model"])

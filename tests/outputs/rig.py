@@ -17,6 +17,8 @@ from paho.mqtt import client as paho
 from paho.mqtt.enums import CallbackAPIVersion
 
 from harness import PATIENCE_S, eventually, free_port, recording
+from harstream.demo.wearer import HEADER, Wearer
+from harstream.protocol.requests import Attachment
 
 ROOT = Path(__file__).parents[2]
 
@@ -50,6 +52,14 @@ def quick_lesson(daemon, label, activity="waving", **where):
     """In closed form, which needs no torch."""
     recordings = [(label, recording(activity, seed=7))]
     return done(daemon, daemon.client.learn(recordings=recordings, method="closed-form", **where))
+
+
+def quick_event(daemon, label):
+    """The simulated wearer's flick, from three recordings."""
+    wearer = Wearer(7)
+    clips = [HEADER + wearer.lines("resting", 3) + wearer.lines("flick", 3) for _ in range(3)]
+    recordings = [(Attachment(label=label, event=True), clip) for clip in clips]
+    return done(daemon, daemon.client.learn(recordings=recordings, method="closed-form"))
 
 
 def done(daemon, job):

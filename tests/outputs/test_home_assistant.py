@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from harness import Daemon, eventually, free_port
-from outputs.rig import ROOT, Mosquitto, done, quick_lesson, running
+from outputs.rig import ROOT, Mosquitto, done, quick_event, quick_lesson, running
 
 ACTIVITY, MOTION = "sensor.kitchen_wrist_activity", "binary_sensor.kitchen_wrist_motion"
 OCCUPANCY, SENSITIVITY = "binary_sensor.kitchen_wrist_occupancy", "number.kitchen_wrist_sensitivity"
@@ -56,7 +56,10 @@ def test_home_assistant_follows_a_stream_through_its_life(tmp_path, model, senso
             becomes(ACTIVITY, "unknown", "waving")
             quick_lesson(daemon, "waving")
             becomes(ACTIVITY, "waving", "waving")
+            quick_event(daemon, "wave")
+            sensor.flick()
             becomes("light", "toggled")
+            assert changes("event.kitchen_wrist_happened")[-1]["attributes"]["count"] == 1
             becomes(SENSITIVITY, "60")
             assert daemon.client.tune().sensitivity == 60
             old = "waving"

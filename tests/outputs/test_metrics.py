@@ -7,7 +7,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from harness import KNOWN, Daemon, Sensor, eventually, harstream
-from outputs.rig import ROOT, deaf_client, done, fetch, program, prometheus, quick_lesson
+from outputs.rig import ROOT, deaf_client, done, fetch, program, prometheus, quick_event, quick_lesson
 
 TOKEN = "0123456789abcdef"
 PRIVATE = {"harstream_activity", "harstream_drift"}
@@ -67,6 +67,16 @@ def test_users_words_stay_text_and_go_when_forgotten(tmp_path, model, sensor):
     documented = set(re.findall(r"^\| `(harstream_\w+)`", (ROOT / "docs/metrics.md").read_text(), re.MULTILINE))
     assert documented == set(re.findall(r"^# TYPE (harstream_\w+)", page, re.MULTILINE))
     promtool("check", "metrics", input=page)
+
+
+def test_events_are_counted_for_the_holder_of_the_token_until_they_are_forgotten(daemon, sensor):
+    quick_event(daemon, "flick")
+    assert values(daemon, "events_total", "label") == {"flick": 0}
+    sensor.flick()
+    eventually(lambda: values(daemon, "events_total", "label") == {"flick": 1})
+    assert "flick" not in fetch(daemon.endpoints["metrics"], "/metrics").text
+    done(daemon, daemon.client.forget("flick"))
+    assert "flick" not in daemon.get()
 
 
 def tells_activity(address, **options):
@@ -148,7 +158,7 @@ def test_every_query_finds_data_in_a_real_prometheus(tmp_path, daemon, sensor):
             return [one["value"][1] for one in ask("query", query=query)["result"] if one["value"][1] != "NaN"]
 
         eventually(lambda: data('ALERTS{alertname="HarstreamSensorDown", stream="wrist"}'))
-        quick_lesson(daemon, "waving")
+        quick_event(daemon, "flick")
         for query in queries:
             eventually(lambda query=query: data(query), while_doing=lambda: sensor.show("walking", 2))
         rules = ask("rules")["groups"][0]["rules"]

@@ -14,7 +14,7 @@ from paho.mqtt import client as paho
 from harness import KNOWN, PATIENCE_S, Daemon, Sensor, eventually, harstream
 from harstream.config.tables import Broker
 from harstream.outputs.mqtt import connection as link
-from outputs.rig import Listener, Mosquitto, decoded, done, quick_lesson
+from outputs.rig import Listener, Mosquitto, decoded, done, quick_event, quick_lesson
 
 WRIST, DISCOVERY, STATUS = "harstream/box/wrist", "homeassistant/device/+/config", "harstream/box/status"
 
@@ -57,7 +57,13 @@ def test_a_stream_is_one_device_whose_changes_are_sent(box, sensor, heard):
     assert len(heard.all(f"{WRIST}/activity")) == sent
     show(sensor, "resting", heard)
 
+    quick_event(box, "flick")
+    sensor.flick()
+    (once,) = eventually(lambda: heard.all(f"{WRIST}/once"))
+    assert (once["event_type"], once["count"]) == ("flick", 1)
+
     described = heard.last(DISCOVERY)
+    assert described["components"]["happened"]["event_types"] == ["flick"]
     assert described["device"]["name"] == "box wrist"
     assert options(heard) == [*sorted(KNOWN), "unknown"]
     assert described["components"]["sensitivity"] == {"platform": "number"}

@@ -15,6 +15,7 @@ from harstream import Recognizer
 from harstream.demo.wearer import COLUMNS, Wearer
 from harstream_models.plugins import NO_ENCODER
 from harstream_models.recipe import load_recipe
+from harstream_models.settings import Knobs
 from outputs.phone import CONTRAST, HIDE, button, click, doing, fits, phone, readable, serve, tap_twice, teach
 from outputs.rig import program
 
@@ -108,6 +109,37 @@ def test_watching_and_teaching(page, daemon, sensor):
     expect(page.locator("#versions bdi")).to_have_text(
         ["Improved 'waving'.", "Added 'waving'.", "Began with 'resting', 'walking', 'running'."]
     )
+
+
+def test_an_event_is_taught_at_cues_and_then_flashes_is_counted_and_tuned(page, daemon, sensor):
+    page.get_by_label("Happens once").check()
+    page.get_by_label("Name the event").fill("flick")
+    page.locator("[name=times]").select_option("3")
+    page.get_by_label("Countdown").select_option("none")
+    click(page, "Teach")
+    for number in (1, 2, 3):
+        expect(page.locator("#job-title")).to_contain_text(re.compile("once the sensor sends|of 3"))
+        sensor.show("resting", 6)
+        expect(page.locator("#ring")).to_have_text("Now!")
+        expect(page.locator("#job-title")).to_contain_text(f"{number} of 3")
+        assert readable(page.locator("#ring"))
+        sensor.send(sensor.wearer.lines("flick", 4))
+        eventually(lambda: page.evaluate("beeps") == [880, 440] * number)  # noqa: B023
+    expect(page.locator("#verdict")).to_contain_text("Learned")
+    expect(page.locator("#labels li", has_text="flick")).to_contain_text("event")
+    page.get_by_label("Name the event").fill("Walking")
+    expect(page.get_by_label("Happens once")).to_be_disabled()
+    sensor.flick()
+    expect(page.locator("#flash")).to_have_text("flick")
+    expect(page.locator("#counts")).to_have_text("flick1")
+    expect(page.locator("#strip .once")).to_have_count(1)
+    click(page, "Tune flick")
+    page.get_by_label("Sensitivity").fill("70")
+    click(page, "Save")
+    eventually(lambda: daemon.client.status().models["wrist"].knobs == {"flick": Knobs(sensitivity=70)})
+    assert fits(page)
+    daemon.client.forget("flick")
+    expect(page.locator("#strip .once, #counts li")).to_have_count(0)
 
 
 def test_a_lesson_that_is_refused_cancelled_or_rejected_says_why(page, daemon, sensor):

@@ -6,6 +6,7 @@ import time
 from collections import deque
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from typing import NamedTuple
 
 import msgspec
 
@@ -93,6 +94,11 @@ class _Publisher:
             self._connection.send(topic, b"", retain=True)
 
 
+class _Labels(NamedTuple):
+    activities: tuple[str, ...] = ()
+    events: tuple[str, ...] = ()
+
+
 class Device:
     """One stream as the broker sees it. Only changes are sent, in an order that Home Assistant accepts."""
 
@@ -101,12 +107,12 @@ class Device:
         self._name, self._host, self._connection = name, host, connection
         self._label, self._moving = UNKNOWN, False
         self._began = 0.0
-        self._labels: tuple[str, ...] | None = None  # The model's. They are kept for the last state, after a stop.
+        self._labels: _Labels | None = None  # The model's. They are kept for the last state, after a stop.
         self._health: dict[str, object] = {"state": "down", "reason": "starting", "drifted": False}
         self._occupancy: dict[str, object] = {"occupied": None, "sensitivity": None}
         self._peak, self._peak_sent = 0, -math.inf
         self._events: deque[Event] = deque(maxlen=EVENTS_KEPT)
-        self._listed: tuple[str, ...] | None = None  # The labels that Home Assistant has been told of.
+        self._listed: _Labels | None = None  # The labels that Home Assistant has been told of.
         self._retained: dict[str, object] = {}
         self._next: asyncio.Handle | None = None
 
@@ -124,6 +130,8 @@ class Device:
             case Event(kind="end"):
                 if message.label == self._label:  # Otherwise `_relist` has ended it already.
                     self._end(message)
+            case Event():
+                self._queue(message)
             case Occupancy():
                 self._occupancy = {"occupied": message.occupied, "sensitivity": message.sensitivity}
             case Health():
@@ -155,7 +163,7 @@ class Device:
 
     def _read_labels(self) -> None:
         if model := self._host.model(self._name):
-            self._labels = model.labels
+            self._labels = _Labels(model.labels, model.events)
 
     def _queue(self, event: Event) -> None:
         if self._connection.connected:  # An event must not fire late, once the broker is back.
@@ -176,7 +184,7 @@ class Device:
         """Send the state, and then the model's labels if they have changed. Returns whether they had."""
         self._read_labels()
         labels = self._labels
-        if labels is not None and self._label not in (*labels, UNKNOWN):
+        if labels is not None and self._label not in (*labels.activities, UNKNOWN):
             # The stream would end a removed label only with its next window, which may never come.
             now = time.time()
             self._end(Event(self._name, "end", self._label, now, round(max(0.0, now - self._began), 3)))
@@ -188,8 +196,8 @@ class Device:
         return True
 
     def _send_state(self) -> None:
-        listed = self._listed or ()
-        while self._events and self._events[0].label in listed:
+        listed, events = self._listed or _Labels()
+        while self._events and self._events[0].label in (events if self._events[0].kind == "once" else listed):
             event = self._events.popleft()
             fields = {"event_type": event.label, **msgspec.to_builtins(event)}
             self._connection.send(self.topics.named(event.kind), msgspec.json.encode(fields))
@@ -202,7 +210,7 @@ class Device:
 
     def _send_discovery(self) -> None:
         if self.topics.discovery and self._listed is not None:
-            self._retain(self.topics.discovery, describe(self._name, self._listed, self.topics))
+            self._retain(self.topics.discovery, describe(self._name, *self._listed, self.topics))
 
     def _retain(self, topic: str, value: object) -> None:
         if self._retained.get(topic) != value:

@@ -65,7 +65,7 @@ def birth_topics(broker: Broker) -> set[str]:
     return {"homeassistant/status", f"{broker.discovery_prefix}/status"} if broker.discovery_prefix else set()
 
 
-def describe(stream: str, labels: Sequence[str], topics: StreamTopics) -> dict[str, Any]:
+def describe(stream: str, labels: Sequence[str], events: Sequence[str], topics: StreamTopics) -> dict[str, Any]:
     """A stream's discovery message. Labels stay out of its templates, where they would be run as code."""
     box = {"topic": box_status(topics.broker)}
     sensor = {"topic": topics.health, "value_template": "{{ 'offline' if value_json.state == 'down' else 'online' }}"}
@@ -125,6 +125,7 @@ def describe(stream: str, labels: Sequence[str], topics: StreamTopics) -> dict[s
         # These are never unavailable: coming back would look like their last event happening again.
         "started": {"platform": "event", "state_topic": topics.named("start"), "event_types": labels},
         "ended": {"platform": "event", "state_topic": topics.named("end"), "event_types": labels},
+        "happened": {"platform": "event", "state_topic": topics.named("once"), "event_types": events},
     }
     return {
         "origin": {"name": "harstream"},

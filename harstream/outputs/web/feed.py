@@ -12,13 +12,13 @@ import msgspec
 import numpy as np
 
 from harstream.outputs import Host
-from harstream.protocol.messages import Activity, Message, Status
+from harstream.protocol.messages import Activity, Event, Message, Status
 from harstream_adapters import Samples
 from harstream_common.schema import schema_of
 
 TICK_S = 0.25
 STATUS_EVERY = 4  # In ticks. The status doubles as a heartbeat.
-ACTIVITIES_KEPT = 64
+MESSAGES_KEPT = 64  # Of each kind.
 ROWS_PER_S = 50
 MOST_ROWS, MOST_RUNS = 100, 256  # In one reading. The newest are kept.
 MOST_PANELS, MOST_SUBCARRIERS, MOST_TRACES = 3, 48, 6
@@ -43,30 +43,34 @@ class Signal(msgspec.Struct):
 class Update(msgspec.Struct, omit_defaults=True):
     status: Status | None = None
     activities: tuple[Activity, ...] = ()
+    events: tuple[Event, ...] = ()  # Only those of the kind `once`.
     signal: Signal | None = None
 
 
 class Feeds:
     def __init__(self, host: Host) -> None:
         self._host = host
-        self._pages: dict[object, tuple[str | None, deque[Activity]]] = {}
+        self._pages: dict[object, tuple[str | None, deque[Activity], deque[Event]]] = {}
 
     def publish(self, message: Message) -> None:
-        if self._pages and type(message) is Activity:
-            for stream, unsent in self._pages.values():
-                if stream == message.stream:
-                    unsent.append(message)
+        for stream, activities, events in self._pages.values():
+            if type(message) is Activity and message.stream == stream:
+                activities.append(message)
+            elif type(message) is Event and message.kind == "once" and message.stream == stream:
+                events.append(message)
 
     async def follow(self, stream: str | None) -> AsyncGenerator[bytes, None]:
-        """The status of all streams, and the activities and signal of one."""
-        page, unsent, preview = object(), deque[Activity](maxlen=ACTIVITIES_KEPT), SignalPreview()
-        self._pages[page] = stream, unsent
+        """The status of all streams, and the activities, events and signal of one."""
+        page, preview = object(), SignalPreview()
+        activities, events = deque[Activity](maxlen=MESSAGES_KEPT), deque[Event](maxlen=MESSAGES_KEPT)
+        self._pages[page] = stream, activities, events
         try:
             with self._host.tap(stream or "", preview.add):
                 for tick in count():
-                    status = None if tick % STATUS_EVERY else self._host.status()
-                    update = Update(status, tuple(unsent), preview.read())
-                    unsent.clear()
+                    status = None if tick % STATUS_EVERY and not events else self._host.status()
+                    update = Update(status, tuple(activities), tuple(events), preview.read())
+                    activities.clear()
+                    events.clear()
                     if update != Update():
                         yield msgspec.json.encode(update) + b"\n"
                     await asyncio.sleep(TICK_S)

@@ -1,13 +1,19 @@
 // Follows lessons from countdown to verdict, whoever started them, across reloads and lost connections.
 
 import { Locked, command } from "./daemon.js";
-import { $, fill, make, percent, quoted, say, sentence, stored } from "./dom.js";
+import { $, UNKNOWN, fill, make, percent, quoted, say, sentence, stored } from "./dom.js";
 import { outcome } from "./jobs.js";
 import * as sound from "./sound.js";
 import { complain } from "./toast.js";
 import * as verdicts from "./verdicts.js";
 
 const TEACHING = ["learn", "adapt"];
+const SIGNS = { ready: "Get ready", now: "Now!", hold: "Stay" };
+const HINTS = {
+  ready: "Get into position and keep still. The next cue waits for you.",
+  now: "Do it once.",
+  hold: "Finish it, and stay as you are until the low beep.",
+};
 
 // The lessons whose verdict this browser has yet to show, as {id: {model, stream, version}}. A phone may discard the tab.
 const unfinished = stored(localStorage, "lessons", {});
@@ -49,6 +55,7 @@ export async function start(name, fields) {
 
 const about = ({ model, stream }) => ({ model, stream, version: view.models[model].version });
 const recording = (job) => job?.state === "capturing" && !job.starts_in_s;
+const showing = (job) => recording(job) && job.cue?.phase !== "ready" && job.label;
 const shown = () => [...followed.values()].findLast((job) => job && belongs(job, view));
 
 async function follow(id, lesson) {
@@ -57,7 +64,7 @@ async function follow(id, lesson) {
   unfinished.set({ ...unfinished.get(), [id]: lesson });
   if (lesson.stream) sound.prepare();
   const update = (job) => {
-    const [before, now] = [followed.get(id), job].map((one) => recording(one) && one.label);
+    const [before, now] = [followed.get(id), job].map(showing);
     if (before !== now && belongs(lesson, view)) sound.beep(now ? 880 : 440);
     if (job && !followed.get(id)) verdicts.supersede(job);
     followed.set(id, job);
@@ -94,19 +101,24 @@ function draw() {
 function drawProgress(job) {
   const [title, hint] = instructions(job);
   const counting = job.starts_in_s > 0;
+  const cued = online && !counting && !job.waiting && job.cue;
+  $("#job").className = cued ? `cue ${cued.phase}` : "";
   $("#ring").classList.toggle("good", recording(job) && !job.waiting);
   $("#ring").style.setProperty("--share", online ? (counting ? job.starts_in_s % 1 || 1 : job.progress) : 0);
-  say($("#ring-text"), online ? (counting ? `${Math.ceil(job.starts_in_s)}` : percent(job.progress)) : "–");
+  const running = cued ? SIGNS[cued.phase] : percent(job.progress);
+  say($("#ring-text"), online ? (counting ? `${Math.ceil(job.starts_in_s)}` : running) : "–");
   say($("#job-title"), title);
   say($("#job-hint"), hint);
   // The button stays where it is, so that Cancel never moves under a finger and the focus is kept.
   $("#finish").ariaDisabled = !(online && recording(job));
 }
 
-function instructions({ state, label, starts_in_s: counting, waiting }) {
+function instructions({ state, label, starts_in_s: counting, waiting, cue }) {
   if (!online) return ["No connection", "If the daemon is running, the lesson goes on, and its verdict will be here."];
   if (counting) return [`Get ready for ${quoted(label)}`, sentence(waiting ?? "go to your place")];
   if (waiting) return [`Show ${quoted(label)} once the sensor sends`, sentence(waiting)];
+  if (cue) return [`${quoted(label)}: ${cue.number} of ${cue.times}`, HINTS[cue.phase]];
+  if (label === UNKNOWN) return ["Go about your ordinary life", "Move about, and do all sorts of things that are none of the labels."];
   if (state === "capturing") return [`Show ${quoted(label)} now`, "Keep going, and vary it a little."];
   return [state === "queued" ? "Waiting for its turn" : "Learning", "The stream keeps running."];
 }

@@ -2,6 +2,7 @@
 
 import { Locked, follow, offerToken } from "./daemon.js";
 import { $, fill, make, say } from "./dom.js";
+import * as events from "./events.js";
 import * as lessons from "./lessons.js";
 import * as model from "./model.js";
 import * as now from "./now.js";
@@ -14,7 +15,7 @@ import * as verdicts from "./verdicts.js";
 const RETRY_MS = 1000;
 
 // A card may have `show(view)` for each status, `clear()` for a change of stream, and `disconnect(state)`.
-const CARDS = [now, signal, timeline, teach, verdicts, lessons, model];
+const CARDS = [now, events, signal, timeline, teach, verdicts, lessons, model];
 
 // Each tab keeps its own choice, and a new tab starts from the latest.
 let chosen = sessionStorage.getItem("stream") ?? localStorage.getItem("stream") ?? "";
@@ -69,6 +70,10 @@ function hear(news) {
   for (const activity of news.activities ?? []) {
     now.hear(activity);
     timeline.hear(activity);
+  }
+  for (const event of news.events ?? []) {
+    events.hear(event);
+    timeline.mark(event);
   }
   if (news.signal) signal.hear(news.signal);
 }

@@ -7,17 +7,24 @@ import { perform } from "./jobs.js";
 import * as timeline from "./timeline.js";
 import { complain, tell } from "./toast.js";
 
+const SECONDS = { min: 0, step: "any" };
+const KNOBS = [
+  ["sensitivity", "Sensitivity, from 1 to 99", 50, { min: 1, max: 99 }],
+  ["cooldown_s", "Seconds before it is reported again", 0, SECONDS],
+  ["least_s", "Seconds that it must last", 0, SECONDS],
+];
+
 let view;
 let listed; // The state of the model for which the versions were asked.
 
 export function show(latest) {
   view = latest;
-  const { model, version, labels, counter_examples, warning } = view.model;
+  const { model, version, labels, events, counter_examples, warning } = view.model;
   say($("#model-name"), version ? `${model} · version ${version}` : model);
   $("#warning").hidden = !warning;
   say($("#warning"), sentence(warning ?? ""));
-  fill($("#labels"), [model, labels, counter_examples], () => [
-    ...labels.map((label, index) => labelRow(model, label, index)),
+  fill($("#labels"), [model, labels, events, counter_examples], () => [
+    ...[...labels, ...events].map((label, index) => labelRow(model, label, index, index < labels.length ? "activity" : "event")),
     ...(counter_examples ? [make("li", {}, make("span.grow.aside", {}, "Ordinary life"), forgetButton(model, UNKNOWN))] : []),
   ]);
   const key = JSON.stringify([model, version, warning]);
@@ -44,16 +51,17 @@ export function disconnect() {
 }
 
 /** Asks, has the daemon do the command that `question.fields` complete, and says what came of it. */
-function edit(name, request, question, done) {
+function edit(name, request, question, done, parse = (text) => text) {
   const streams = Object.values(view.streams).filter(({ model }) => model === request.model);
   ask({ ...question, streams: streams.map(({ stream }) => stream) }, async (answers) => {
+    const given = Object.fromEntries([...answers].map(([key, text]) => [key, parse(text)]));
     // A failure may have found a damaged version.
-    const { version } = await perform(name, { ...request, ...Object.fromEntries(answers) }).finally(() => (listed = null));
+    const { version } = await perform(name, { ...request, ...given }).finally(() => (listed = null));
     tell(`${done} Version ${version} is serving.`);
   });
 }
 
-function labelRow(model, label, index) {
+function labelRow(model, label, index, kind) {
   const rename = () => {
     const name = make("input", { name: "to", value: label, required: true, dir: "auto", ariaLabel: "New name" });
     const explanation = "Automations that use the old name will need the new one.";
@@ -65,10 +73,20 @@ function labelRow(model, label, index) {
     "li",
     {},
     dot(index),
-    make("bdi.grow", {}, label),
+    make("div.grow", {}, make("bdi", {}, label), make("span.aside", {}, kind)),
+    make("button.quiet", { onclick: () => tune(model, label), ariaLabel: `Tune ${label}` }, "Tune"),
     make("button.quiet", { onclick: rename, ariaLabel: `Rename ${label}` }, "Rename"),
     forgetButton(model, label),
   );
+}
+
+function tune(model, label) {
+  const turned = new Map(Object.entries(view.model.knobs)).get(label);
+  const fields = KNOBS.map(([name, text, usual, range]) =>
+    make("label", {}, text, make("input", { name, type: "number", required: true, ...range, value: turned?.[name] ?? usual })),
+  );
+  const explanation = "A higher sensitivity finds it more often, rightly and wrongly.";
+  edit("knobs", { model, label }, { question: `Tune ${quoted(label)}`, explanation, fields, agree: "Save" }, "Tuned.", Number);
 }
 
 function forgetButton(model, label) {
@@ -84,7 +102,7 @@ function forgetButton(model, label) {
 
 function versionRow(model, { version, current, damaged, created, summary, labels }) {
   const rollBack = () => {
-    const fields = [make("p", {}, `It knows ${labels.map(quoted).join(", ") || "no activity"}.`)];
+    const fields = [make("p", {}, `It knows ${labels.map(quoted).join(", ") || "no label"}.`)];
     const question = { question: `Serve version ${version}?`, explanation: "The other versions are kept.", fields };
     edit("rollback", { model, version }, { ...question, agree: "Roll back" }, "Rolled back.");
   };
@@ -92,7 +110,7 @@ function versionRow(model, { version, current, damaged, created, summary, labels
     current || damaged
       ? make("span.tag", {}, damaged ? "damaged" : "serving")
       : make("button.quiet", { onclick: rollBack, ariaLabel: `Roll back to version ${version}` }, "Roll back");
-  const knows = `${labels.length} ${labels.length === 1 ? "activity" : "activities"}`;
+  const knows = `${labels.length} ${labels.length === 1 ? "label" : "labels"}`;
   const made = make("span.aside", {}, created ? `${knows} · ${moment(created)}` : "");
   const about = make("div.grow", {}, make("bdi", {}, sentence(summary ?? "it cannot be read")), made);
   return make("li", {}, make("span.number", {}, `${version}`), about, action);

@@ -1,7 +1,7 @@
 // The form that starts a lesson or an adaptation.
 
 import { ask } from "./dialog.js";
-import { $, dot, fill, make, say, stored } from "./dom.js";
+import { $, UNKNOWN, dot, fill, make, say, stored } from "./dom.js";
 import { start } from "./lessons.js";
 import { complain, explain } from "./toast.js";
 import { hooks } from "./verdicts.js";
@@ -16,6 +16,7 @@ let sending = false;
 
 const names = () => new FormData(form).getAll("label");
 const delay = () => +form.elements.delay.value;
+const folded = (name) => name.trim().toLowerCase();
 const worded = (length, unit) => (unit === "s" && length >= 60 ? `${+(length / 60).toFixed(1)} min` : `${length} ${unit}`);
 
 /** The lengths that can succeed, shortest first. */
@@ -26,6 +27,7 @@ function lengths(shortest, unit) {
 
 export function show(latest) {
   view = latest;
+  showKind();
   $("#adapt").disabled = !view.model.labels.length;
   fill(form.elements.seconds, view.model.shortest, ({ learn, unit }) => {
     const choices = lengths(learn, unit);
@@ -35,28 +37,47 @@ export function show(latest) {
   });
 }
 
+/** A name that the model knows has its kind already. */
+function showKind() {
+  const { kind, seconds, times } = form.elements;
+  const { labels, events, shortest } = view.model;
+  const among = (known) => known.some((label) => folded(label) === folded(names()[0]));
+  const fixed = among(events) ? "event" : among([...labels, UNKNOWN]) || shortest.unit !== "s" ? "activity" : null;
+  if (fixed) kind.value = fixed;
+  for (const choice of kind) choice.disabled = !!fixed && !choice.checked;
+  const once = kind.value === "event";
+  say($("#kind"), kind.value);
+  form.querySelector("[name=label]").placeholder = `such as ${once ? "fall" : "waving"}`;
+  [seconds.parentElement.hidden, times.parentElement.hidden] = [once, !once];
+}
+
 function addName(value) {
-  const field = form.querySelector("input").cloneNode();
+  const field = form.querySelector("[name=label]").cloneNode();
   const name = "Then, in the same lesson";
   $("#more").append(Object.assign(field, { value, required: false, placeholder: name, ariaLabel: name }));
   return field;
 }
 
 function setNames([first, ...more]) {
-  form.querySelector("input").value = first;
+  form.querySelector("[name=label]").value = first;
   $("#more").replaceChildren();
   more.forEach(addName);
   draft.set(names());
 }
 
-form.oninput = () => draft.set(names());
+form.oninput = () => {
+  draft.set(names());
+  showKind();
+};
 form.onsubmit = async (event) => {
   event.preventDefault();
   if (sending) return;
   sending = true;
   say($("#lesson .error"), "");
   $("#lesson .primary").focus(); // Puts a phone's keyboard away.
-  const lesson = { labels: names().filter(Boolean), seconds: +form.elements.seconds.value, delay: delay() };
+  const { kind, seconds, times } = form.elements;
+  const length = kind.value === "event" ? { event: true, times: +times.value } : { seconds: +seconds.value };
+  const lesson = { labels: names().filter(Boolean), delay: delay(), ...length };
   await start("learn", { ...lesson, stream: view.stream.stream }).catch((error) => say($("#lesson .error"), explain(error)));
   sending = false;
 };
@@ -90,12 +111,12 @@ $("#adapt").onclick = () => {
 };
 
 hooks.learned = ({ command, report }) => {
-  const taught = ["unknown", "", ...report.estimates.filter((one) => one.taught).map((one) => one.label.toLowerCase())];
+  const taught = [UNKNOWN, "", ...[...report.estimates.filter((one) => one.taught), ...report.events].map((one) => folded(one.label))];
   // What was typed for another lesson stays.
-  if (command === "learn" && names().every((name) => taught.includes(name.trim().toLowerCase()))) setNames([""]);
+  if (command === "learn" && names().every((name) => taught.includes(folded(name)))) setNames([""]);
 };
 
-hooks.secondTake = (stream, { labels, seconds }) => {
+hooks.teach = (stream, { labels, seconds }) => {
   view.choose(stream);
   $("#lesson .primary").focus();
   start("learn", { stream, labels, seconds, delay: delay() }).catch(complain);

@@ -9,9 +9,16 @@ const MOST_SPELLS = 500;
 const LISTED = 4;
 
 let spells = []; // {label, version, start, end}, on the browser's clock: a box with no network may have the wrong time.
+let marks = []; // The events, as spells of no length.
+let model;
 
 export function clear() {
-  spells = [];
+  [spells, marks] = [[], []];
+}
+
+export function mark({ label }) {
+  marks.push({ label, version: model.version, start: Date.now(), end: Date.now(), once: true });
+  draw();
 }
 
 export function hear({ label, model_version: version }) {
@@ -25,42 +32,52 @@ export function hear({ label, model_version: version }) {
 /** Gives the past the names that its labels have in the serving version, and drops those that it does not know. */
 export function rename(versions) {
   const serving = versions.find(({ current }) => current);
-  if (!serving) return;
+  if (serving) [spells, marks] = [spells, marks].map((past) => underNames(past, versions, serving));
+}
+
+function underNames(past, versions, serving) {
   const renamed = [];
-  for (const spell of spells) {
+  for (const spell of past) {
     const names = versions.find(({ version }) => version === spell.version)?.current_names;
     const label = names && spell.label !== UNKNOWN ? new Map(Object.entries(names)).get(spell.label) : spell.label;
     const last = renamed.at(-1);
-    if (label && last?.label === label && last.end === spell.start) last.end = spell.end;
+    if (label && !spell.once && last?.label === label && last.end === spell.start) last.end = spell.end;
     else if (label) renamed.push({ ...spell, label, version: names ? serving.version : spell.version });
   }
-  spells = renamed;
+  return renamed;
 }
 
-export function show({ stream, model: { labels, version } }) {
-  if (stream.label !== null) hear({ label: stream.label, model_version: version });
-  const now = Date.now();
-  spells = spells.filter(({ end }) => now - end < SPANS.at(-1) * MINUTE_MS).slice(-MOST_SPELLS);
-  const minutes = SPANS.find((span) => now - (spells[0]?.start ?? now) < span * MINUTE_MS) ?? SPANS.at(-1);
+export function show(view) {
+  model = view.model;
+  if (view.stream.label !== null) hear({ label: view.stream.label, model_version: model.version });
+  draw();
+}
+
+function draw() {
+  const [now, labels] = [Date.now(), [...model.labels, ...model.events]];
+  const kept = (past) => past.filter(({ end }) => now - end < SPANS.at(-1) * MINUTE_MS).slice(-MOST_SPELLS);
+  [spells, marks] = [spells, marks].map(kept);
+  const all = [...spells, ...marks].sort((a, b) => a.start - b.start);
+  const minutes = SPANS.find((span) => now - (all[0]?.start ?? now) < span * MINUTE_MS) ?? SPANS.at(-1);
   const share = (ms) => `${(100 * ms) / (minutes * MINUTE_MS)}%`;
   say($("#strip-start"), `${minutes} min ago`);
   $("#strip").replaceChildren(
-    ...spells.map(({ label, start, end }) => {
-      const block = toned(make("i", { title: label }), labels.indexOf(label));
+    ...all.map(({ label, start, end, once }) => {
+      const block = toned(make(once ? "i.once" : "i", { title: label }), labels.indexOf(label));
       Object.assign(block.style, { right: share(now - end), width: share(end - start) });
       return block;
     }),
   );
-  const recent = spells.filter(({ label }) => label !== UNKNOWN).slice(-LISTED).reverse();
+  const recent = all.filter(({ label }) => label !== UNKNOWN).slice(-LISTED).reverse();
   fill($("#recent"), recent, () =>
-    recent.map(({ label, start, end }) =>
+    recent.map(({ label, start, end, once }) =>
       make(
         "li",
         {},
         dot(labels.indexOf(label)),
         make("bdi.grow.clipped", {}, label),
         make("span.aside", {}, new Date(start).toLocaleTimeString()),
-        make("span.aside", {}, lasting((end - start) / 1000)),
+        make("span.aside", {}, once ? "once" : lasting((end - start) / 1000)),
       ),
     ),
   );

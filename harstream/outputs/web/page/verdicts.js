@@ -1,7 +1,7 @@
 // How each lesson ended. A verdict stays, on every stream's tab, until it is dismissed or the next lesson begins.
 
 import { command } from "./daemon.js";
-import { $, fill, make, moment, percent, quoted, reveal, sentence, stored } from "./dom.js";
+import { $, UNKNOWN, fill, make, moment, percent, quoted, reveal, sentence, stored } from "./dom.js";
 
 const MOST_ROWS = 8;
 const MOST_DISMISSED = 100;
@@ -12,7 +12,7 @@ const verdicts = new Map(); // By id, the ended job, or null while it is being f
 
 let view;
 
-/** What the form does about a verdict: `learned(job)`, and `secondTake(stream, offer)`. */
+/** What the form does about a verdict: `learned(job)`, and `teach(stream, {labels, seconds})`. */
 export const hooks = {};
 
 export const has = (id) => verdicts.has(id) || dismissed.get().includes(id);
@@ -72,9 +72,9 @@ function draw() {
 }
 
 function notice(job, model) {
-  const { reasons = [], notes = [], estimates = [], second_take: offer } = job.report ?? {};
+  const { reasons = [], notes = [], estimates = [], events = [], second_take: offer, ordinary_life_s: life } = job.report ?? {};
   const [tone, headline, ...explained] = judgement(job, model);
-  const details = [...explained, ...reasons, ...notes].filter(Boolean);
+  const details = [...explained, ...reasons, ...(job.state === "done" ? events.map(expectation) : []), ...notes].filter(Boolean);
   for (const { label, measured } of estimates) {
     if (measured !== null) details.push(`before this lesson, ${percent(measured)} of ${quoted(label)} was right`);
   }
@@ -89,8 +89,17 @@ function notice(job, model) {
     ...details.map((text) => make("p", {}, sentence(text))),
     ...(estimates.length > 1 ? [estimated(estimates)] : []),
     ...(serving && offer && view.streams[job.stream] ? secondTake(job.stream, offer, model.shortest.unit) : []),
+    ...(serving && life && view.streams[job.stream] ? [ordinaryLife(job.stream, life)] : []),
   );
 }
+
+function expectation({ label, demonstrations, duration_s: seconds, false_an_hour: often }) {
+  const taught = `${quoted(label)} takes about ${seconds.toFixed(1)} s. Demonstrations so far: ${demonstrations}`;
+  return often === null ? taught : `${taught}. On what the model knows, it would fire about ${often} times an hour`;
+}
+
+const ordinaryLife = (stream, seconds) =>
+  make("button", { onclick: () => hooks.teach(stream, { labels: [UNKNOWN], seconds }) }, "Show a minute of ordinary life");
 
 /** The tone, the headline, and any sentence that explains it. */
 function judgement({ state, command, version, problem }, model) {
@@ -130,6 +139,6 @@ function secondTake(stream, offer, unit) {
   const why = offer.advised ? "One take cannot tell how well this will work. " : "";
   return [
     make("p", {}, `${why}Show it for ${offer.seconds} ${unit} more, and the model is scored before it learns.`),
-    make("button", { onclick: () => hooks.secondTake(stream, offer) }, "Test with a second take"),
+    make("button", { onclick: () => hooks.teach(stream, offer) }, "Test with a second take"),
   ];
 }
