@@ -14,12 +14,13 @@ from itertools import cycle
 from pathlib import Path
 
 from harstream.client import Client
-from harstream.demo.wearer import COLUMNS, HEADER, MOVEMENTS, Wearer
+from harstream.demo.wearer import COLUMNS, GESTURE_S, HEADER, MOVEMENTS, Wearer
 from harstream.errors import HarstreamError
-from harstream.protocol.messages import Activity, JobStatus, Message
+from harstream.protocol.messages import Activity, Event, JobStatus, Message
 
 KNOWN, NEW, UNTAUGHT = ("resting", "walking", "running"), "waving", "stirring"
-SPEED = 2  # Times real time.
+EVENT, TIMES, PAUSE_S = "flick", 3, 3
+SPEED, EVENT_SPEED = 2, 8  # Times real time.
 DATAGRAM_S, LESSON_S, MOVEMENT_S = 0.1, 20, 10
 WINDOWS_SHOWN, WINDOWS_JUDGED = 18, 6
 HARSTREAM = (sys.executable, "-P", "-m", "harstream")
@@ -31,12 +32,31 @@ class SimulatedSensor(threading.Thread):
     def __init__(self, port: int) -> None:
         super().__init__(daemon=True)
         self.activity, self.stopped, self.port = KNOWN[0], threading.Event(), port
+        self.speed, self._gesture = SPEED, threading.Event()
+        self._answered: tuple[str, int] | None = None
 
     def run(self) -> None:
         wearer = Wearer(seed=1)
         with socket.socket(type=socket.SOCK_DGRAM) as sender:
-            while not self.stopped.wait(DATAGRAM_S / SPEED):
-                sender.sendto(wearer.lines(self.activity, DATAGRAM_S), ("127.0.0.1", self.port))
+            seconds = 0.0
+            while not self.stopped.wait(seconds / self.speed):
+                what, seconds = (EVENT, 1.5 * GESTURE_S) if self._gesture.is_set() else (self.activity, DATAGRAM_S)
+                if what == EVENT:
+                    self._gesture.clear()
+                sender.sendto(wearer.lines(what, seconds), ("127.0.0.1", self.port))
+
+    def gesture(self) -> None:
+        self._gesture.set()
+
+    def follow(self, job: JobStatus) -> bool:
+        """Rests during a lesson of an event, and makes the gesture once at each cue. Returns whether it makes it."""
+        if not job.cue:
+            return False
+        self.activity, cue = KNOWN[0], (job.id, job.cue.number)
+        if due := job.cue.phase == "now" and cue != self._answered:
+            self._answered = cue
+            self.gesture()
+        return due
 
 
 class StreamChecker:
@@ -90,6 +110,8 @@ def run_demo(seconds: float, say: Say) -> None:
         checker.expect(NEW, NEW)
         say("7. Walking is still known.")
         checker.expect("walking", "walking")
+        say(f"8. Learn an event: {TIMES} {EVENT}s of the wrist, each at a cue, now at {EVENT_SPEED} times real time.")
+        _event(client, sensor, say)
         say(f"Done: {len(checker.seen)} windows, none missing, and no restart.")
         if (left := until - time.monotonic()) > 0:
             say(f"It keeps running for {left:.0f} s, or until Ctrl-C. The wearer sometimes does {UNTAUGHT}, untaught.")
@@ -149,21 +171,49 @@ def _lesson(client: Client, say: Say) -> None:
         if job.state == "capturing":
             since["capturing"] = time.monotonic()
 
-    job = client.wait(client.learn(NEW, seconds=LESSON_S), note)
+    job = _done(client.wait(client.learn(NEW, seconds=LESSON_S), note))
+    say(f"    swapped in version {job.version}, {time.monotonic() - since['capturing']:.1f} s after the capture ended")
+
+
+def _event(client: Client, sensor: SimulatedSensor, say: Say) -> None:
+    def cue(job: JobStatus) -> None:
+        if sensor.follow(job) and job.cue:
+            say(f"    cue {job.cue.number} of {job.cue.times}")
+
+    sensor.speed, messages = EVENT_SPEED, client.subscribe("event/wrist/", timeout=10)
+    _done(client.wait(client.learn(EVENT, event=True, times=TIMES), cue))
+    say(f"9. Each {EVENT} is counted once.")
+    events = (one for one in messages if isinstance(one, Event) and one.kind == "once")
+    for number in range(1, TIMES + 1):
+        time.sleep(PAUSE_S / EVENT_SPEED)
+        sensor.gesture()
+        if (event := next(events, None)) is None or event.count != number:
+            raise HarstreamError("failed", f"the demo failed: {EVENT} number {number} was not counted as that")
+        say(f"    {event.summary}")
+    sensor.speed = SPEED
+
+
+def _done(job: JobStatus) -> JobStatus:
     if job.state != "done":
         why = job.problem.message if job.problem else "; ".join(job.report.reasons if job.report else ())
         raise HarstreamError("failed", f"the demo failed: the lesson was {job.state}: {why}")
-    say(f"    swapped in version {job.version}, {time.monotonic() - since['capturing']:.1f} s after the capture ended")
+    return job
 
 
 def _idle(sensor: SimulatedSensor, client: Client, until: float) -> None:
     """The wearer goes through every movement, and demonstrates when somebody teaches."""
-    movements, change = cycle(MOVEMENTS), 0.0
+    movements, change, flicked = cycle(MOVEMENTS), 0.0, 0.0
     while (now := time.monotonic()) < until:
-        if wanted := next((job.label for job in client.status().jobs if job.label), None):
-            sensor.activity, change = wanted if wanted in MOVEMENTS else UNTAUGHT, now + MOVEMENT_S
+        job = next((job for job in client.status().jobs if job.label), None)
+        if job and job.cue:
+            sensor.follow(job)
+        elif job:
+            sensor.activity, change = job.label if job.label in MOVEMENTS else UNTAUGHT, now + MOVEMENT_S
         elif now > change:
             sensor.activity, change = next(movements), now + MOVEMENT_S
+        elif sensor.activity == KNOWN[0] and change - now < MOVEMENT_S / 2 and flicked != change:
+            flicked = change
+            sensor.gesture()
         time.sleep(DATAGRAM_S)
 
 
