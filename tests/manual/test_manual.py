@@ -11,10 +11,10 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from harness import eventually, write_recordings
+from harness import Daemon, eventually, write_recordings
 from harstream.cli.program import app
 from harstream.config.tables import Config, Learning, Security, StreamConfig
-from harstream.demo.wearer import MOVEMENTS, Movement
+from harstream.demo.wearer import HEADER, MOVEMENTS, Movement, Wearer
 from harstream.protocol import messages, requests
 from harstream.store.folder import KEPT_VERSIONS
 
@@ -66,7 +66,9 @@ def run_beside(daemon, sensor, command, shown=None, **options):
 
     def perform():
         jobs = [job for job in daemon.client.status().jobs if job.label]
-        if activity := shown or (jobs and not jobs[0].starts_in_s and jobs[0].label):
+        if jobs and jobs[0].cue:
+            daemon.demonstrate(sensor, jobs[0].id)
+        elif activity := shown or (jobs and not jobs[0].starts_in_s and jobs[0].label):
             sensor.show(activity, 0.5)
 
     env = os.environ | {"HARSTREAM_CONTROL": daemon.endpoints["control"]}
@@ -91,6 +93,19 @@ def test_the_teaching_page_runs_from_top_to_bottom(daemon, sensor, tmp_path, mon
         hurried = ["--delay=0"] * ("--seconds" in command)
         run_beside(daemon, sensor, [sys.executable, "-m", "harstream", *command, *hurried], cwd=tmp_path)
     assert sorted(daemon.client.status().models["wrist"].labels) == ["resting", "running", "stirring", "walking"]
+
+
+@pytest.mark.on_demand
+def test_the_events_page_runs_from_top_to_bottom(tmp_path, sensor, monkeypatch):
+    monkeypatch.setitem(MOVEMENTS, "unknown", MOVEMENTS["stirring"])
+    (tmp_path / "data/flick").mkdir(parents=True)
+    for take in range(3):
+        clip = (wearer := Wearer(take)).lines("resting", 3) + wearer.lines("flick", 4)
+        (tmp_path / f"data/flick/{take}.csv").write_bytes(HEADER + clip)
+    with Daemon(tmp_path, {"wrist": sensor.stream("wrist")}) as daemon:
+        for command in commands(ROOT / "docs/events.md"):
+            said = run_beside(daemon, sensor, [sys.executable, "-m", "harstream", *command], cwd=tmp_path)
+    assert said.count("flick happens") == 3
 
 
 def test_the_examples_run(daemon, sensor):
