@@ -81,9 +81,9 @@ def recipe(folder, text):
     ("text", "method", "later", "size"),
     [
         ('features = "spread"', "supervised", "consense", 12 + 16),
-        ('network = "tiny"\n[tiny]\nwidth = 7', "supervised", "closed-form", 457 + 7),
+        ('network = "tiny"\n[tiny]\nwidth = 7', "supervised", "closed-form", 465 + 7),
         ('features = "spread"\nnetwork = "extra:Tiny"\n[Tiny]\nwidth = 5', "replay-ewc", "replay-ewc", 12 + 5),
-        ("", "lazy", "lazy", 457),
+        ("", "lazy", "lazy", 465),
     ],
 )
 def test_a_plug_in_trains_and_its_model_never_imports_it_after_an_import(text, method, later, size, tmp_path):

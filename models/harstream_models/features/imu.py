@@ -9,12 +9,13 @@ from harstream_models.features.filters import averages, bands, fourier, segments
 from harstream_models.features.graph import Tensor, concat, flattened
 from harstream_models.features.imu_layout import STEPS, ImuLayout
 from harstream_models.head.traits import FeatureTraits
-from harstream_models.model import Arrays, Floats
+from harstream_models.model import Arrays, Floats, Mask
 from harstream_models.recipe import Recipe
 
 NOISE = 1e-3  # As a share of an everyday movement. Anything smaller is the sensor's own noise.
 LAGS_S = {"short lag": 0.12, "long lag": 0.4}  # About a quarter of a step, and most of one.
 PERIODS_S = (0.24, 1.5)  # From a fast clap to a slow stride.
+SLOW_HZ = 0.65  # Below any stride. Bending down or reaching out has its power there.
 SMOOTH_POINTS, MOST_FREQUENCIES = 16, 64
 
 
@@ -32,6 +33,8 @@ class ImuFeatures:
         self.roles = averages(self.layout.roles, len(self.signals))
         self.average = segments(1, recipe.window_samples).T
         self.timeline = STEPS, 2 * len(self.roles)
+        pairs = self.layout.wanted["correlation"]
+        self.banded, self.correlated = self.layout.wanted["bands"].any(1), (pairs | pairs.T).any(1) | ~pairs.any()
 
     def calibrate(self, windows: Floats) -> Arrays:
         """The level and scale of columns with no known unit, and gravity's usual direction at each triad."""
@@ -51,11 +54,12 @@ class ImuFeatures:
     def __call__(self, windows: Tensor, calibration: Arrays) -> Tensor:
         signals = self._with_parts((windows.T - calibration["zero"][:, None]) * calibration["scale"][:, None])
         timeline, measures = self._measures(signals, calibration["upright"])
-        table = concat([measures[name] for name in self.layout.wanted], 2).reshape(-1)
-        kept = table.take(np.flatnonzero(np.hstack(list(self.layout.wanted.values()))), 1)
+        wanted = self.layout.wanted | {"correlation": self.layout.wanted["correlation"][:, self.correlated]}
+        table = concat([measures[name] for name in wanted], 2).reshape(-1)
+        kept = table.take(np.flatnonzero(np.hstack(list(wanted.values()))), 1)
         # A pretrained file of format 1 was calibrated without rhythm, and its encoder reads the features that it had.
         if self.layout.rhythmic and "rhythm" in calibration:
-            return flattened(timeline.T, kept, self._rhythm(signals))
+            return flattened(timeline.T, kept, *self._rhythm(signals))
         return flattened(timeline.T, kept)
 
     def traits(self, size: int) -> FeatureTraits:
@@ -67,16 +71,20 @@ class ImuFeatures:
         """The timeline, and measures [windows, signals, values].
 
         Every signal is measured alike, wanted or not. That takes the fewest operators, whose number sets the cost.
+        Only the two large products, for bands and correlations, leave out the signals that do not need them.
         """
         size = self.recipe.window_samples
         frequencies = min(size // 2, MOST_FREQUENCIES)
-        filters = _filters(size, frequencies)
+        *filters, waves = _filters(size, frequencies)
         filtered = signals @ np.concatenate(filters).T
-        mean, tapered, trends, stretches, smooth, spectrum = filtered.split([len(rows) for rows in filters], 2)
+        mean, tapered, trends, stretches, smooth = filtered.split([len(rows) for rows in filters], 2)
+        spectrum = signals.take(np.flatnonzero(self.banded), 1) @ waves.T
+        powers = (spectrum.square() @ bands(self.layout.bands, frequencies).T + NOISE**2 / 100).log()
         change = signals - mean
         energy = change.square()
         spread = (energy @ self.average + NOISE**2).sqrt()
         shape = change * (size**-0.5 / spread)  # Each signal's change, scaled to a length of 1.
+        correlated = shape.take(np.flatnonzero(self.correlated), 1)
         magnitude, step = shape.abs(), change[:, :, 1:] - change[:, :, :-1]
         stretch_energy = self.roles @ energy @ segments(STEPS, size).T
         timeline = [_signed_root(self.roles @ stretches, 0.01), (stretch_energy + NOISE**2).log()]
@@ -89,13 +97,13 @@ class ImuFeatures:
             "tilt": (4 * upright @ mean[:, : self.columns] - 1.8).tanh(),
             "log spread": spread.log(),
             "root spread": spread.sqrt(),
-            "bands": (spectrum.square() @ bands(self.layout.bands, frequencies).T + NOISE**2 / 100).log(),
+            "bands": _in_place(powers, self.banded),
             "roughness": (step.square().mean(2) + NOISE**2).log(),
             "trends": trends,
             "drift": drift,
             "drift size": drift.abs(),
             "flatness": magnitude @ np.sqrt(self.average),
-            "correlation": shape @ shape.T,
+            "correlation": _in_place(correlated @ correlated.T, self.correlated),
             "asymmetry": magnitude @ shape.T,
             "extremes": _signed_root(concat([smooth.max(2), smooth.min(2)], 2), 0.003),
         }
@@ -104,11 +112,12 @@ class ImuFeatures:
             measures[name] = shape[:, :, lag:] @ shape[:, :, :-lag].T
         return concat(timeline, 1), measures
 
-    def _rhythm(self, signals: Tensor) -> Tensor:
-        """Of each sensor's whole vector, and of its parts along and across gravity, in the order of RHYTHM.
+    def _rhythm(self, signals: Tensor) -> tuple[Tensor, Tensor]:
+        """RHYTHM of each sensor's whole vector and of its parts along and across gravity, then its vertical share.
 
-        Those are the autocorrelation's maximum and minimum, the mean log frequency, and the log power of the signal
-        integrated over time. All four follow from sums over the power spectrum, which add up over a vector's axes.
+        RHYTHM is the autocorrelation's maximum and minimum, the mean log frequency, the root of the power's share that
+        is slow, and the log power of the signal integrated over time. All follow from sums over the power spectrum,
+        which add up over a vector's axes.
         """
         size, rate_hz, sensors = self.recipe.window_samples, self.recipe.rate_hz, self.layout.rhythmic
         axes = [column for at in sensors for column in self.triads[at].columns]
@@ -121,13 +130,16 @@ class ImuFeatures:
         lags = np.arange(min(max(1, round(PERIODS_S[0] * rate_hz)), longest - 1), longest)
         autocorrelation = np.cos(np.pi * np.outer(steps, lags) / size) * size / (size - 0.7 * lags)
         integrated = (2 * np.pi * np.maximum(hertz, hertz[1])) ** -2.0
-        sums = np.tile(np.column_stack([np.ones(len(steps)), integrated, np.log(hertz), autocorrelation]), (2, 1))
+        sums = np.column_stack([np.ones(len(steps)), integrated, hertz < SLOW_HZ, np.log(hertz), autocorrelation])
         vertical = np.eye(len(sensors))
         whole = vertical.repeat(3, 1)
         parts = np.block([[whole, 0 * vertical], [0 * whole, vertical], [whole, -vertical]])
-        power, sway, centroid, lagged = (parts @ (spectrum.square() @ sums)).split([1, 1, 1, len(lags)], 2)
-        shares = concat([lagged.max(2), lagged.min(2), centroid], 2) / (power + NOISE**2)
-        return concat([shares, (sway.abs() + 1e-7).log()], 2)
+        summed = parts @ (spectrum.square() @ np.tile(sums, (2, 1)))
+        power, sway, slow, centroid, lagged = summed.split([1, 1, 1, 1, len(lags)], 2)
+        total = power + NOISE**2
+        shares = concat([lagged.max(2), lagged.min(2), centroid], 2) / total
+        rhythm = concat([shares, (slow / total).abs().sqrt(), (sway.abs() + 1e-7).log()], 2)
+        return rhythm, power[:, len(sensors) : 2 * len(sensors)] / total[:, : len(sensors)]
 
     def _with_parts(self, columns: Tensor) -> Tensor:
         """[windows, signals, samples]: the columns, then each of PARTS for every triad."""
@@ -138,6 +150,11 @@ class ImuFeatures:
         square = self.members @ columns.square()
         across = ((square - vertical.square()).abs() + NOISE**2).sqrt()
         return concat([columns, vertical, square.sqrt(), across], 1)
+
+
+def _in_place(values: Tensor, measured: Mask) -> Tensor:
+    """Gives the rows of the `measured` signals their places among all. The other signals get a neighbour's row."""
+    return values.take(np.maximum(np.cumsum(measured) - 1, 0), 1)
 
 
 def _signed_root(values: Tensor, knee: float) -> Tensor:

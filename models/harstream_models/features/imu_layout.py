@@ -14,7 +14,7 @@ MOST_ROLES = 4
 NEIGHBOURS = 8  # Columns that belong to no sensor are compared in groups of this size.
 PARTS = ("vertical", "length", "horizontal")
 STEPS = 6  # Of the timeline.
-RHYTHM_PARTS, RHYTHM = ("whole", "vertical", "horizontal"), ("repeat", "alternate", "centroid", "sway")
+RHYTHM_PARTS, RHYTHM = ("whole", "vertical", "horizontal"), ("repeat", "alternate", "centroid", "slow", "sway")
 GRAVITY_SPREAD = 0.135
 
 
@@ -25,7 +25,7 @@ class Signal(NamedTuple):
 
 
 class ImuLayout:
-    """The timeline comes first, then each signal's measures, and last each sensor's rhythm."""
+    """The timeline comes first, then each signal's measures, each sensor's rhythm, and last its vertical share."""
 
     def __init__(self, triads: Sequence[Triad], columns: int, *, gesture: bool, rhythm: bool) -> None:
         self.triads, self.gesture = triads, gesture
@@ -46,6 +46,7 @@ class ImuLayout:
                 features += [(name, *signal, signals[to].part if compared else "") for to in np.flatnonzero(mask[at])]
         for part in RHYTHM_PARTS:
             features += [(name, part, triads[at].sensor, "", "") for at in self.rhythmic for name in RHYTHM]
+        features += [("share", "vertical", triads[at].sensor, "", "") for at in self.rhythmic]
         self._measure, self._part, self._sensor, _, self._other = np.array(features).T
         self.size = len(features)
 
@@ -81,14 +82,15 @@ class ImuLayout:
 
         The edge widens with the takes, because many takes are mostly of many people, and the model will meet others.
         """
-        groups = [self._turn_rate(3, 0.4), Group(self.gravity, 1, GRAVITY_SPREAD)]
+        groups = [self._turn_rate(3, 0.4), Group(self.gravity, 1.5 if self.rhythmic else 1, GRAVITY_SPREAD)]
         if self.rhythmic:
-            one, many = 1.18, 1.8
+            one, many = 1.25, 2.0
             groups += [
-                Group(self._select("repeat", "alternate"), 3, 0.13),
-                Group(self._select("centroid"), 1.5, 0.2),
-                Group(self._select("asymmetry", "short lag"), 1.5, 0.125),
-                Group(self._select("sway"), 1, 0.4),
+                Group(self._select("repeat", "alternate"), 2, 0.13),
+                Group(self._select("centroid"), 1, 0.2),
+                Group(self._select("slow"), 2, 0.08),
+                Group(self._select("asymmetry", "short lag"), 1, 0.125),
+                Group(self._select("sway"), 1.5, 0.4),
             ]
         else:
             one, many = 1.4, 2
@@ -97,14 +99,17 @@ class ImuLayout:
                 Group(self._select("bands"), 2, 0.7),
                 Group(self._select("log spread"), 1, 0.2),
             ]
-        wider = float(self.gravity.sum() / 3) ** 0.15  # Of several places, one is always moved in a new way.
+        wider = float(self.gravity.sum() / 3) ** 0.25  # Of several places, one is always moved in a new way.
         return Rule(groups, (one * wider, many * wider))
 
     def _posture(self) -> Rule:
         """The edge leaves room for a sensor that is put back at a slightly different angle."""
         extremes = self._select("extremes") if self._scaled else self._select("extremes", sensors=["acc"])
-        groups = [Group(self.gravity, 16, GRAVITY_SPREAD), Group(extremes, 3, 0.03), self._turn_rate(1, 0.04)]
-        return Rule(groups, (8, 11))
+        gravity = Group(self.gravity, 16, GRAVITY_SPREAD)
+        if not (twist := self._select("share", sensors=["gyro"])).any():
+            return Rule([gravity, Group(extremes, 3, 0.03), self._turn_rate(1, 0.04)], (9, 12))
+        # Someone who stands sways mostly about the vertical, and a seat prevents that. No tilt of the sensor hides it.
+        return Rule([gravity, Group(twist, 24, 0.15), Group(extremes, 2, 0.03), self._turn_rate(1, 0.04)], (7, 13))
 
     def _turn_rate(self, weight: float, spread: float) -> Group:
         """A typical spread means nothing for a gyroscope of unknown unit."""

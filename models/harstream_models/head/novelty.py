@@ -17,6 +17,9 @@ TAKES, SHARE_OF_MANY = (1, 5, 20), (0, 0.5, 1)  # How a label's edge goes from t
 # The typical variances may not suit a sensor. A label whose own variances come to more novelty than this, which is
 # about 1 without the recipe's `caution`, gets a wider edge.
 MOST_USUAL = 2.0
+# An untaught movement often lies between two taught ones. Another sitting of a taught one goes about this share of the
+# way towards even odds with its nearest neighbour, and the edge makes room for that.
+MOVEMENT_BLENDING, USUAL_WAY = 1.1, 0.3
 # Angles between directions of gravity are squared chords: 0.03 is 10 degrees, and 2 is a right angle.
 NO_OTHER = 0.2  # The angle that is assumed where there is no other label to measure to.
 LEAST_APART, LEAST_LEAN = 0.1, 0.03
@@ -28,6 +31,7 @@ class Metric(NamedTuple):
     moves: Floats  # [K]: 1 for a movement, and 0 for a posture.
     ceilings: Floats  # [K]: the most confidence that each label can get.
     usual: Floats  # [K]: the mean novelty of each label's own windows.
+    blending: Floats  # [1]: by how much a movement's log novelty grows on the way to even odds with another label.
 
 
 def metric(
@@ -59,11 +63,17 @@ def metric(
     usual = np.vecdot(precisions, taught.variances) / np.cbrt(lean)
     scale = np.minimum(1, MOST_USUAL / (usual + 1e-9)) / recipe.leniency
     precisions *= scale[:, None]
+    blending = recipe.sensor.gesture_blending if recipe.gesture else 0
+    if traits.motion.any() and moves.sum() > 1:
+        # Labels of many takes know their own spread, and their next wearer may well move a little like another label.
+        blending = MOVEMENT_BLENDING * (1 - many[moves].mean())
+        precisions[moves] /= np.exp(USUAL_WAY * blending)
 
     turning = traits.turning * usable
     turn = 2 * turning / max(1, turning.sum()) / (taught.variances + pooled + slack)
     terms = np.stack([precisions * (1 - gravity), precisions * gravity, turn], 1).astype(np.float32)
-    return Metric(terms, moves.astype(np.float32), np.where(moves, 1, apart / (apart + LOOKALIKES)), usual * scale)
+    ceilings = np.where(moves, 1, apart / (apart + LOOKALIKES))
+    return Metric(terms, moves.astype(np.float32), ceilings, usual * scale, np.full(1, blending))
 
 
 def _least(angles: Floats, among: Mask) -> Floats:

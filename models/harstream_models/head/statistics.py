@@ -122,7 +122,6 @@ class ClassStatistics:
             **novelty.metric(taught, means, shift**2, traits, usable, recipe)._asdict(),
             means=means,
             gravity=traits.gravity * usable,
-            blending=np.full(1, recipe.sensor.gesture_blending if recipe.gesture else 0, np.float32),
             invariant=np.hstack([none, *(np.vstack([one.weights, one.bias]) for one in further)]),
             rivals=none,
         )

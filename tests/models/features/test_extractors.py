@@ -34,7 +34,7 @@ def test_the_features_are_those_in_the_graph_of_a_stored_model():
 @pytest.mark.parametrize("names", PLAIN)
 def test_plain_names_give_as_many_features(names):
     windows = cut(signal("walking"), quick())
-    assert features(names.split(), windows).shape == features(CHANNELS, windows).shape == (len(windows), 457)
+    assert features(names.split(), windows).shape == features(CHANNELS, windows).shape == (len(windows), 465)
 
 
 def test_other_known_units_give_the_same_features():

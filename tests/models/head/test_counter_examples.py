@@ -28,7 +28,7 @@ from models.movements import (
 def stamping(seed=0):
     """It has walking's rhythm, so it passes for walking."""
     values = signal("walking", 20, seed)
-    return values.mean(0) + np.float32(1.9) * (values - values.mean(0))
+    return values.mean(0) + np.float32(1.6) * (values - values.mean(0))
 
 
 def life(*signals):

@@ -129,3 +129,28 @@ def test_a_csi_gesture_between_two_labels_is_more_novel_than_one_as_far_off_to_t
     assert between / beyond == pytest.approx(np.exp(0.4), rel=0.01)
     between, beyond = statistics.head(load_recipe("csi")).novelty(windows)
     assert between == pytest.approx(beyond, rel=0.01)
+
+
+def swaying(axis, seed):
+    """Stillness with gravity along z, and a slight sway about one axis."""
+    rng, time = np.random.default_rng(seed), np.arange(750) / 50
+    values = rng.normal([0, 0, 9.81, 0, 0, 0], [0.05] * 3 + [0.005] * 3, (750, 6))
+    values[:, 3 + axis] += 0.02 * np.sin(2 * np.pi * 0.9 * time + seed)
+    return values.astype(np.float32)
+
+
+def test_stillness_at_the_same_angle_is_unknown_if_it_sways_about_another_axis():
+    version = teaching.train(lesson("walking", standing=swaying(2, 0)), quick(), method="closed-form").model
+    assert share(version, turned(swaying(2, 1), (15, 0, 0)), "standing") > 0.9
+    assert share(version, swaying(0, 1), "unknown") > 0.9
+
+
+def test_a_worn_movement_is_more_novel_on_the_way_to_another_unless_many_takes_taught_it():
+    statistics = ClassStatistics.from_parts(base().arrays)
+    walking, running = statistics.taught.means[1:]
+    windows = walking + np.float32([[0.2], [-0.2]]) * (running - walking)
+    between, beyond = statistics.head(quick()).novelty(windows)
+    assert between / beyond == pytest.approx(np.exp(1.1 * 0.4), rel=0.1)
+    many = replace(statistics, taught=replace(statistics.taught, takes=np.full(3, 20)))
+    between, beyond = many.head(quick()).novelty(windows)
+    assert between == pytest.approx(beyond, rel=0.01)
