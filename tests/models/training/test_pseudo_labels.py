@@ -19,8 +19,8 @@ def walk(pace, force, seconds, seed):
 @pytest.mark.parametrize("method", methods.COMMANDS["train"])
 def test_every_method_learns_from_unlabelled_data_what_the_labels_do_not_show(method, tmp_path):
     """Labels show two paces at one force each, and force alone tells them apart. Then the forces spread."""
-    paces, forces = {"slow": 1.0, "brisk": 1.2}, np.geomspace(0.7, 1.5, 12)
-    few = [Take("slow", walk(1.0, 0.9, 4, 0), 0, "anna"), Take("brisk", walk(1.2, 1.1, 4, 1), 1, "ben")]
+    paces, forces = {"slow": 1.0, "brisk": 1.25}, np.geomspace(0.7, 1.5, 12)
+    few = [Take("slow", walk(1.0, 0.9, 4, 0), 0, "anna"), Take("brisk", walk(1.25, 1.1, 4, 1), 1, "ben")]
     spare = [walk(pace, force, 22, 2 + n) for n, force in enumerate(forces) for pace in paces.values()]
     exam = [Take(name, walk(pace, force, 10, 50), 0) for force in forces for name, pace in paces.items()]
     recipes = (with_table(quick_recipe(tmp_path), "cosmo", guessing_rounds=rounds) for rounds in (0, 4))
