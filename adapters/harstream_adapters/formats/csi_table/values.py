@@ -83,7 +83,7 @@ class Reading(NamedTuple):
         if self.form == "decibels":
             values = 10 ** (np.minimum(values.real, 200) / 20)
         other = record.arrays[self.names[1]] if self.form == "parts" else values
-        if len(other) != len(values) or not max(np.abs(values).max(), 0) + np.abs(other).max() <= _MAGNITUDES[1]:
+        if len(other) != len(values) or not all(_is_sound(part) for part in (values, other)):
             raise ValueError("a value of the CSI is missing, infinite or absurdly large")
         if self.unsigned:
             values = (values.real + 128) % 256 - 128
@@ -94,6 +94,10 @@ class Reading(NamedTuple):
         elif self.form == "halves":
             values = values[: len(values) // 2] + 1j * values[len(values) // 2 :]
         return np.where(np.abs(values) < _MAGNITUDES[0], 0, values).astype(np.complex64)
+
+
+def _is_sound(values: Array) -> bool:
+    return bool(np.abs(values.real).max() <= _MAGNITUDES[1] >= np.abs(values.imag).max())
 
 
 def reading_of(records: Sequence[Record], names: tuple[str, ...], kind: Kind | None) -> Reading | None:

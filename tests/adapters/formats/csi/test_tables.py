@@ -81,6 +81,13 @@ def test_a_cut_first_line_does_not_settle_the_columns(name):
     assert np.diff(time) == pytest.approx(0.02)
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("cell", ["1.7e308", "1.7e308+1.7e308j", "nan"])
+def test_an_absurd_value_costs_only_its_packet(cell):
+    content = written("pairs in columns") + lines([f"0.48,{joined([cell] * 128)}"])
+    assert len(signal(content)[1]) == 24
+
+
 def test_packets_of_another_size_are_counted():
     reader = Reader(SourceSettings())
     rows = (json.dumps({"csi": pairs(packet(n))[: 128 if n % 6 else 112]}) for n in range(1, 25))
