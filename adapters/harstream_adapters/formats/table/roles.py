@@ -17,6 +17,7 @@ from harstream_adapters.formats.imu.names import Column, sensor_named, split_uni
 from harstream_adapters.formats.table import cells
 from harstream_adapters.formats.table.banner import EPOCH_S
 from harstream_adapters.formats.table.cells import Cell
+from harstream_adapters.formats.table.clocks import MAX_STAMP
 from harstream_adapters.settings import SourceSettings
 from harstream_common.axes import ABBREVIATIONS, words_of
 from harstream_common.schema import GRAVITY
@@ -157,7 +158,7 @@ def by_values(
     Unless the values are `final`, a change says only that more of them are needed.
     """
     columns, notes = list(named), list[str]()
-    numbers = [[cell for cell in values if not isinstance(cell, str) and math.isfinite(cell)] for values in table]
+    numbers = [_numbers(values) for values in table]
     whole = [len(found) == len(values) for found, values in zip(numbers, table, strict=True)]
 
     def leave_out(indices: Sequence[int], cause: str) -> None:
@@ -214,7 +215,7 @@ def with_clocks(columns: Sequence[Column], table: Sequence[Values]) -> list[Colu
     """The columns, with those that rise as a clock does marked as one. Counters are not."""
     judged = list(columns)
     for at, values in enumerate(table):
-        numbers = [cell for cell in values if not isinstance(cell, str) and math.isfinite(cell)]
+        numbers = _numbers(values)
         if (
             columns[at].role == "other"
             and numbers
@@ -257,6 +258,10 @@ def by_file_name(columns: list[Column], numeric: Sequence[bool], settings: Sourc
         return columns
     axes = dict(zip(signal, "xyz", strict=True))
     return [Column(c.name, "axis", "", sensor, axes[at]) if at in axes else c for at, c in enumerate(columns)]
+
+
+def _numbers(values: Values) -> list[float]:
+    return [cell for cell in values if not isinstance(cell, str) and abs(cell) <= MAX_STAMP]
 
 
 def _may_be_clock(column: Column, values: Sequence[float]) -> bool:

@@ -48,6 +48,11 @@ def test_an_empty_first_stamp_costs_only_its_row(saved, first):
     assert recording.time == pytest.approx(np.arange(ROWS) / 50)
 
 
+def test_absurd_values_are_refused_and_not_judged(saved):
+    with pytest.raises(SensorError, match="absurdly large"):
+        read(saved(table(f"{HEADER},ramp", "{s},1e308,1e308,1e308,{n}")))
+
+
 def test_a_dead_axis_and_a_switch_stay_signal(saved):
     assert len(read(saved(table("", "{A},{w[0]},{w[1]},0"))).channels) == 6
     assert read(saved(table("power,door", "{a[0]},1"))).channels == ("power", "door")
