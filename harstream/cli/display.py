@@ -59,7 +59,7 @@ def say_report(report: Report) -> None:
         if any(one.measured is not None for one in report.estimates):
             say("tested: what the model got right of this lesson, before it learned from it")
     for event in report.events:
-        say(f"{event.label}: an event of about {event.duration_s:.1f} s, shown {event.demonstrations} times in all")
+        say(f"{event.label}: {event.summary}")
     for name, share in report.figures.items():
         say(f"{name}: {percent(share)}")
     for note in report.notes:

@@ -38,6 +38,13 @@ class EventEstimate(msgspec.Struct, frozen=True, kw_only=True):
     # event. It is right to within a few times. None if there are none.
     false_an_hour: float | None = None
 
+    @property
+    def summary(self) -> str:
+        taught = f"an event of about {self.duration_s:.1f} s; demonstrations so far: {self.demonstrations}"
+        if self.false_an_hour is None:
+            return taught
+        return f"{taught}; on what the model knows it would fire about {self.false_an_hour:g} times an hour"
+
 
 class SecondTake(msgspec.Struct, frozen=True, kw_only=True):
     """A further lesson that would put labels of a single take to a real test."""

@@ -243,12 +243,15 @@ def _conclude(
     features = step.features or FeatureSet.of(examples, extract)
     old = step.statistics or ClassStatistics.empty(np.zeros(features.plain.shape[1]))
     judged = gate.assess(old, parts.get("forecast"), features, extract, step.reasons, adapting=method == ADAPT)
-    metadata = msgspec.structs.replace(metadata, labels=examples.labels)
+    known, metadata = metadata.labels, msgspec.structs.replace(metadata, labels=examples.labels)
     if old.traits.turning.any():
         parts = parts | {"bearings": bearings_after(parts.get("bearings"), examples, adapting=method == ADAPT)}
     model = Model(metadata, step.graph, parts | step.parts | judged.parts | _room(parts, examples, method))
     skipped = [label for label in examples.lesson.labels if label not in examples.labels]
     notes = step.notes + [f"'{label}' was left out: it has less than half a window of data." for label in skipped]
+    added = [label for label in examples.labels if label not in known]
+    takes = {label: [take.signal for take in examples.lesson.takes if take.label == label] for label in added}
+    notes += events.mistaken_for_activities(metadata, takes)
     progress(1.0)
     report = Report(
         accepted=not judged.reasons,

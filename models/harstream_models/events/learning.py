@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from harstream_models.events.movement import describe, envelope, extent, peaks
+from harstream_models.events.movement import describe, envelope, extent, movements, peaks, smoothed
 from harstream_models.events.scenes import Mark, Scene
 from harstream_models.events.sensors import EventSensor
 from harstream_models.events.statistics import Aspect, Gaussian, Key, Statistics
@@ -14,6 +14,8 @@ from harstream_models.model import Floats, Indices
 
 COPIES = 500  # Augmented copies of an event, shared among its demonstrations.
 RETURNS = 0.35  # In g. A movement that changes the posture by less can be repeated at once.
+# A mark of this length may hold several demonstrations: so many or more, each with this share of the peak's strength.
+REPEATED_S, FEWEST_REPETITIONS, REPEATED_SHARE = 10, 3, 0.6
 ALIKE = 0.3  # A peak whose log strength is this near a demonstration's may be the event again.
 MOST_OTHERS = 24  # Other peaks that are described for each mark and scale.
 # Between repetitions, as shares of the duration. A movement's faint ends may overlap those of the next.
@@ -28,18 +30,42 @@ class Demonstration(NamedTuple):
     last: int
 
 
-def demonstrations(sensors: Sequence[EventSensor], scene: Scene, events: Collection[str]) -> list[Demonstration]:
-    """The strongest movement in each of the events' marks, as the sensor that moves most shows it."""
-    found = []
+Shown = Sequence[tuple[Scene, list[Demonstration]]]
+
+
+def liveliest(sensors: Sequence[EventSensor], values: Floats) -> tuple[EventSensor, Floats]:
+    """The sensor that moves most, and its signal."""
+    return max(((sensor, sensor.signal(values)) for sensor in sensors), key=lambda one: one[0].power(one[1]).sum())
+
+
+def demonstrations(sensors: Sequence[EventSensor], scene: Scene, events: Collection[str]) -> Iterator[Demonstration]:
+    """The strongest movement in each of the events' marks, or each repetition in a long one."""
     for mark in scene.marks:
         if mark.label in events:
-            signals = ((sensor, sensor.signal(scene.values[mark.start : mark.end])) for sensor in sensors)
-            first, last = extent(*max(signals, key=lambda one: one[0].power(one[1]).sum()))
-            found.append(Demonstration(mark, mark.start + first, mark.start + last))
-    return found
+            sensor, signal = liveliest(sensors, scene.values[mark.start : mark.end])
+            repeated = _repetitions(sensor, signal) if len(signal) >= sensor.rows(REPEATED_S) else []
+            for first, last in repeated if len(repeated) >= FEWEST_REPETITIONS else [extent(sensor, signal)]:
+                yield Demonstration(mark, mark.start + first, mark.start + last)
 
 
-def learn(sensors: Sequence[EventSensor], shown: Sequence[tuple[Scene, list[Demonstration]]], seed: int) -> Statistics:
+def _repetitions(sensor: EventSensor, signal: Floats) -> list[tuple[int, int]]:
+    """The strong movements of a like length. Those that undo the first one's change of posture are the way back."""
+    strength, runs = np.sqrt(smoothed(sensor.power(signal), sensor.rate_hz)), movements(sensor, signal)
+    strong = [(first, last) for first, last in runs if strength[first:last].max() >= REPEATED_SHARE * strength.max()]
+    usual = np.median([last - first for first, last in strong or runs])
+    alike = [(first, last) for first, last in strong if usual / 2 <= last - first <= 2 * usual]
+    shifts = [_shift(sensor, signal, *run) for run in alike]
+    return [run for run, shift in zip(alike, shifts, strict=True) if np.linalg.norm(shift - shifts[0]) < RETURNS]
+
+
+def _shift(sensor: EventSensor, signal: Floats, first: int, last: int) -> Floats:
+    """The change of posture that a movement makes."""
+    posture, quarter = sensor.posture(signal), sensor.rows(0.25)
+    shift: Floats = posture[last - 1 : last + quarter].mean(0) - posture[max(0, first - quarter) : first + 1].mean(0)
+    return shift
+
+
+def learn(sensors: Sequence[EventSensor], shown: Shown, seed: int) -> Statistics:
     rng, rate_hz = np.random.default_rng(seed), sensors[0].rate_hz
     counts = Counter(one.mark.label for _, own in shown for one in own)
     copies = {label: max(4, COPIES // count) for label, count in counts.items()}
@@ -103,9 +129,7 @@ class _View:
     def _aligned(self, first: int, last: int, peak: int, centre: int, copies: int) -> Iterator[tuple[Aspect, Floats]]:
         """A demonstration's augmented features, under each way in which a stream may meet it."""
         sensor, signal = self._sensor, self._signal
-        posture, quarter = sensor.posture(signal), sensor.rows(0.25)
-        change = posture[max(0, first - quarter) : first + 1].mean(0) - posture[last - 1 : last + quarter].mean(0)
-        if repeats := sensor.peaked and np.linalg.norm(change) < RETURNS:
+        if repeats := sensor.peaked and np.linalg.norm(_shift(sensor, signal, first, last)) < RETURNS:
             yield from self._in_a_run(first, last, centre, max(2, copies // len(PAUSES)))
         if sensor.peaked:
             yield Aspect.PEAK, self._augmented(signal, np.full(copies, peak))

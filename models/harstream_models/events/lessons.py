@@ -1,40 +1,74 @@
 """What a lesson, or forgetting a label, does to a model's events."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 from msgspec import structs
 
-from harstream_models import UNKNOWN
+from harstream_models import UNKNOWN, ModelError
+from harstream_models.events import gate
 from harstream_models.events.detector import Detector, Detectors
-from harstream_models.events.learning import demonstrations, learn
+from harstream_models.events.learning import Shown, demonstrations, learn
 from harstream_models.events.scenes import Scene
 from harstream_models.events.sensors import EventSensor, calibrated, sensors_of
 from harstream_models.events.statistics import Aspect, Key, Statistics, from_part, merged, to_part
-from harstream_models.model import DETECTORS, EVENTS, Model
+from harstream_models.model import DETECTORS, EVENTS, Floats, Model, ModelMetadata
 from harstream_models.report import Outcome
 
-CALIBRATION_SCENES = 16
+CALIBRATION_SCENES, JUDGED_TAKES = 16, 8
 
 
 def with_scenes(outcome: Outcome, scenes: Sequence[Scene], events: Sequence[str]) -> Outcome:
     """Completes the `outcome` of a lesson's activities with its `events`. All else in the scenes is a negative."""
-    if not ((model := outcome.model) and (events or model.metadata.events)):
+    if not ((model := outcome.model) and scenes):
         return outcome
-    metadata, known = model.metadata, {*model.metadata.labels, *events, UNKNOWN}
-    scenes = [replace(one, marks=marks) for one in scenes if (marks := [m for m in one.marks if m.label in known])]
+    metadata, report = model.metadata, outcome.report
     if metadata.events:
         sensors, earlier = stored(model)
     else:
         values = np.concatenate([scene.values for scene in scenes[:CALIBRATION_SCENES]])
         sensors, earlier = sensors_of(metadata.recipe, calibrated(metadata.recipe, metadata.channels, values)), {}
-    shown = [(scene, demonstrations(sensors, scene, events)) for scene in scenes]
-    statistics = merged(earlier, learn(sensors, shown, metadata.recipe.seed))
-    taught = [label for label in events if Key(label, Aspect.DURATION) in statistics]
-    metadata = structs.replace(metadata, events=tuple(dict.fromkeys([*metadata.events, *taught])))
-    report = structs.replace(outcome.report, windows=outcome.report.windows + sum(len(own) for _, own in shown))
-    return Outcome(_with(replace(model, metadata=metadata), sensors, statistics), report)
+    lesson, still = _shown(sensors, scenes, events, metadata)
+    counts = Counter(one.mark.label for _, own in lesson for one in own)
+    reasons = [reason for label in events for reason in gate.objections(sensors, label, lesson, still[label])]
+    notes = [
+        f"Nothing moved in {still[label]} of the takes of '{label}', so they were left out." for label in still & counts
+    ]
+    metadata = structs.replace(metadata, events=tuple(dict.fromkeys([*metadata.events, *counts])))
+    statistics = merged(earlier, learn(sensors, lesson, metadata.recipe.seed))
+    model, estimates = _with(replace(model, metadata=metadata), sensors, statistics), []
+    for label, count in counts.items():
+        detector = Detectors.from_part(model.arrays[DETECTORS], metadata).by_label[label]
+        estimate, advice = gate.estimate(label, count, detector, statistics, metadata)
+        estimates.append(estimate)
+        notes += [] if reasons else advice
+    report = structs.replace(
+        report,
+        accepted=report.accepted and not reasons,
+        reasons=report.reasons + reasons,
+        notes=report.notes + notes,
+        events=estimates,
+        windows=report.windows + counts.total(),
+    )
+    return Outcome(model if metadata.all_labels else None, report)
+
+
+def mistaken_for_activities(metadata: ModelMetadata, takes: Mapping[str, Sequence[Floats]]) -> list[str]:
+    """A note for each label whose takes look like events. A recipe for gestures is meant for those."""
+    recipe = metadata.recipe
+    if recipe.gesture or not takes:
+        return []
+    try:
+        sensors = sensors_of(recipe, calibrated(recipe, metadata.channels, next(iter(takes.values()))[0]))
+    except ModelError:  # These channels cannot show events.
+        return []
+    return [
+        f"'{label}' looks like brief movements between rests. If it happens once, teach it as an event instead."
+        for label, own in takes.items()
+        if gate.in_bursts(sensors, own[:: max(1, len(own) // JUDGED_TAKES)])
+    ]
 
 
 def without(before: Model, after: Model, label: str) -> Model:
@@ -48,6 +82,21 @@ def without(before: Model, after: Model, label: str) -> Model:
 def stored(model: Model) -> tuple[list[EventSensor], Statistics]:
     sensors = Detectors.from_part(model.arrays[DETECTORS], model.metadata).sensors
     return sensors, from_part(model.arrays[EVENTS], model.metadata)
+
+
+def _shown(
+    sensors: Sequence[EventSensor], scenes: Sequence[Scene], events: Sequence[str], metadata: ModelMetadata
+) -> tuple[Shown, Counter[str]]:
+    """Each scene with its demonstrations, and how many of each event's were still, and so lost their marks."""
+    lesson, still = [], Counter[str]()
+    for scene in scenes:
+        found = list(demonstrations(sensors, scene, events))
+        own = [one for one in found if gate.moved(sensors, scene, one, metadata)]
+        still.update(one.mark.label for one in found if one not in own)
+        kept = {one.mark for one in own} | {one for one in scene.marks if one.label in (*metadata.labels, UNKNOWN)}
+        if kept:
+            lesson.append((Scene(scene.values, [mark for mark in scene.marks if mark in kept]), own))
+    return lesson, still
 
 
 def _with(model: Model, sensors: list[EventSensor], statistics: Statistics) -> Model:

@@ -31,16 +31,19 @@ def peaks(strength: Floats, width: float, start: int = 0, end: int | None = None
     return np.array([at for at in tops if strength[at] >= strength[max(0, at - reach) : at + reach + 1].max()], np.intp)
 
 
-def extent(sensor: EventSensor, signal: Floats, around: int | None = None) -> tuple[int, int]:
-    """The first row of a movement, and the row after its last: of the one at `around`, or else of the strongest."""
-    power = sensor.power(signal)
-    strength = np.sqrt(smoothed(power, 0.25 * sensor.rate_hz))
-    top = smoothed(power, sensor.rate_hz).argmax() if around is None else around
+def movements(sensor: EventSensor, signal: Floats) -> list[tuple[int, int]]:
+    """Each movement's first row, and the row after its last. There is one at least."""
+    strength = np.sqrt(smoothed(sensor.power(signal), 0.25 * sensor.rate_hz))
     rest = np.quantile(strength, 0.1)
     moving = np.flatnonzero(strength >= rest + EDGE_SHARE * (strength.max() - rest))
     runs = np.split(moving, np.flatnonzero(np.diff(moving) > sensor.rows(PAUSE_S)) + 1)
-    run = min(runs, key=lambda run: np.abs(run - top).min())
-    return int(run[0]), int(run[-1]) + 1
+    return [(int(run[0]), int(run[-1]) + 1) for run in runs]
+
+
+def extent(sensor: EventSensor, signal: Floats, around: int | None = None) -> tuple[int, int]:
+    """The movement at the row `around`, or else the strongest."""
+    top = int(smoothed(sensor.power(signal), sensor.rate_hz).argmax()) if around is None else around
+    return min(movements(sensor, signal), key=lambda run: max(run[0] - top, top - run[1]))
 
 
 def describe(
