@@ -46,15 +46,17 @@ class Detector:
         ]
         aspects = (Aspect.CENTRE, Aspect.OPENING, Aspect.FOLLOWING) if repeats else (alone,)
         templates = [statistics[Key(label, aspect, number, scale)] for aspect in aspects]
+        limit, margin_weight, share = sensor.scoring(count, repeats=repeats)
         return cls(
             number,
             scale,
             repeats,
             duration_s,
             float(statistics[Key(label, Aspect.STRENGTH, number, scale)].mean[0]),
-            *sensor.threshold(count, repeats=repeats),
+            limit,
+            margin_weight,
             np.array([own.mean[None] for own in templates], np.float32),
-            np.array([_whitening(sensor, own) for own in templates], np.float32),
+            np.array([_whitening(sensor, own, share) for own in templates], np.float32),
             np.array([_discriminants(sensor, own, rivals, repeats=repeats) for own in templates], np.float32),
         )
 
@@ -96,13 +98,13 @@ def _regular(sensor: EventSensor, covariance: Floats, count: float) -> Floats:
     return shrunk
 
 
-def _whitening(sensor: EventSensor, own: Gaussian) -> Floats:
+def _whitening(sensor: EventSensor, own: Gaussian, second_share: float) -> Floats:
     """After it, a length is the root mean square of the Mahalanobis distances in the two blocks of features."""
     regular = _regular(sensor, own.covariance, own.count)
     whitening = np.zeros_like(regular)
     for block, share in (
-        (slice(sensor.split), 1 - sensor.second_share),
-        (slice(sensor.split, None), sensor.second_share),
+        (slice(sensor.split), 1 - second_share),
+        (slice(sensor.split, None), second_share),
     ):
         part = regular[block, block]
         whitening[block, block] = np.linalg.inv(np.linalg.cholesky(part * len(part) / share)).T

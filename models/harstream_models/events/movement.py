@@ -4,7 +4,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from harstream_models.events.sensors import EDGES, FINE_EDGES, EventSensor
+from harstream_models.events.sensors import EventSensor, reach
 from harstream_models.model import Floats, Indices
 
 SMOOTH = 1.5  # The envelope's Hann window, in scales.
@@ -50,17 +50,16 @@ def describe(
     sensor: EventSensor, signal: Floats, at: Indices, width: float, rng: "np.random.Generator | None" = None
 ) -> Floats:
     """Features [at, size] of the signal around these rows, augmented if there is an `rng`. Its ends are held."""
-    mean, fine = _stretches(EDGES, width), _stretches(FINE_EDGES, width)
-    time = np.arange(mean.shape[1]) + round(EDGES[0] * width)
+    time = np.array(reach(width))
     if rng is None:
-        return sensor.features(signal.take(at[:, None] + time, 0, mode="clip"), mean, fine)
+        return sensor.features(signal.take(at[:, None] + time, 0, mode="clip"), width)
 
     def normal(*shape: int) -> Floats:
         return rng.standard_normal((len(at), *shape), np.float32)
 
     tempo = np.exp(sensor.tempo * normal(1))
     rows = np.round(at[:, None] + time * tempo + sensor.shift * width * normal(1)).astype(np.intp)
-    return sensor.features(sensor.augment(signal.take(rows, 0, mode="clip"), tempo, normal), mean, fine)
+    return sensor.features(sensor.augment(signal.take(rows, 0, mode="clip"), tempo, normal), width)
 
 
 def smoothed(values: Floats, width: float) -> Floats:
@@ -73,14 +72,3 @@ def _hann(half: int) -> Floats:
     window = np.hanning(2 * half + 3)[1:-1]
     weights: Floats = window / window.sum()
     return weights
-
-
-@lru_cache(maxsize=64)
-def _stretches(edges: tuple[float, ...], width: float) -> Floats:
-    """A matrix that averages each stretch of a window. Each holds a row at least, however slow the sensor."""
-    at = np.round(np.array(edges) * width).astype(int)
-    ends = np.maximum(at[1:], at[:-1] + 1)
-    time = np.arange(at[0], max(at[-1], 2))
-    inside = (time >= at[:-1, None]) & (time < ends[:, None])
-    averages: Floats = (inside / inside.sum(1, keepdims=True)).astype(np.float32)
-    return averages

@@ -5,7 +5,8 @@ A stored model's statistics are of these features, so a change to them needs a n
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import ClassVar
+from functools import lru_cache
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -16,8 +17,10 @@ from harstream_models.model import Arrays, Floats
 from harstream_models.recipe import Recipe
 
 EDGES = (-3, -2, -1.25, -0.75, -0.25, 0.25, 0.75, 1.25, 2)  # Of the stretches around a candidate, in scales.
+INNER_EDGES = tuple(0.7 * edge for edge in EDGES)  # With a second set, it matters less where an edge happens to fall.
 FINE_EDGES = (-3, -1.25, -0.75, -0.5, -0.25, 0, 0.25, 0.5, 0.75, 1.25, 2)  # For signed features, which average out.
-GAIN, TURN = 0.15, 0.3  # The spreads of an augmented copy's log gain, and of its rotation in radians.
+QUANTILES = np.array([0.1, 0.3, 0.5, 0.7, 0.9, 0.97, 1])
+GAIN, TURN = 0.1, 0.3  # The spreads of an augmented copy's log gain, and of its rotation in radians.
 MOST_SENSORS = 8
 MOST_GROUPS = 12  # Of subcarriers.
 PER_DB = 0.173  # A group's strength is its amplitude to the power of 1.5, which keeps faded subcarriers' noise down.
@@ -26,12 +29,17 @@ RSSI_SHARE, JUMPY_DB = 0.4, 2.5  # An RSSI with larger second differences follow
 Normal = Callable[..., Floats]  # Draws standard normal numbers of this shape for each window.
 
 
+class Scoring(NamedTuple):
+    limit: float  # The greatest distance from the event's mean.
+    margin_weight: float  # What the score loses halfway to a rival.
+    second_share: float  # The weight of the second block of features in the distance.
+
+
 class EventSensor(ABC):
     """One place on the body, or one receiver. `mix` [channels + 1, signals] ends with a row of offsets."""
 
     scales_s: ClassVar[tuple[float, ...]]
     shrinkage: ClassVar[float]  # With n demonstrations, correlations count `1 - shrinkage / (n + 10)` times.
-    second_share: ClassVar[float]  # The weight of the second block of features in a distance.
     tempo: ClassVar[float]  # The spread of an augmented copy's log tempo.
     shift: ClassVar[float]  # The spread of its alignment, in scales.
     wait: ClassVar[float]  # In scales: how long a match on the grid waits for a better one.
@@ -53,8 +61,8 @@ class EventSensor(ABC):
         return max(1, round(seconds * self.rate_hz))
 
     @abstractmethod
-    def threshold(self, count: int, *, repeats: bool) -> tuple[float, float]:
-        """For an event of so many demonstrations: the greatest distance, and the weight of the margin."""
+    def scoring(self, count: int, *, repeats: bool) -> Scoring:
+        """For an event of so many demonstrations."""
 
     @abstractmethod
     def power(self, signal: Floats) -> Floats:
@@ -68,34 +76,29 @@ class EventSensor(ABC):
     def augment(self, windows: Floats, tempo: Floats, normal: Normal) -> Floats: ...
 
     @abstractmethod
-    def features(self, windows: Floats, mean: Floats, fine: Floats) -> Floats:
-        """`mean` and `fine` average a window's stretches between EDGES and between FINE_EDGES."""
+    def features(self, windows: Floats, width: float) -> Floats:
+        """Of windows that hold the rows `reach(width)` around their candidates."""
 
 
 class Worn(EventSensor):
     """Its signal is acceleration in g and then, if there is a gyroscope, rotation in units of 4 rad/s."""
 
-    scales_s, shrinkage, second_share, tempo, shift, wait, peaked = (
-        (0.2, 0.45, 1.0, 1.6),
-        3.6,
-        0.3,
-        0.2,
-        0.15,
-        0.55,
-        True,
-    )
+    scales_s, shrinkage, tempo, shift, wait, peaked = (0.2, 0.45, 1.0, 1.6), 3.6, 0.2, 0.15, 0.55, True
 
     def __init__(self, rate_hz: float, mix: Floats) -> None:
         super().__init__(rate_hz, mix)
-        self.split = 8 * (len(EDGES) - 1) - 2
+        self.split = 2 * (8 * (len(EDGES) - 1) - 2) + 3 * len(QUANTILES)
         self.signed = slice(self.split, self.split + mix.shape[1] * (len(FINE_EDGES) - 1))
         self.size = self.signed.stop + 15
 
-    def threshold(self, count: int, *, repeats: bool) -> tuple[float, float]:
-        """With few demonstrations the variances are mostly assumed, and too wide, so the limit is lower."""
-        counts = np.log([1, 3, 8, 150])
-        limit = float(np.interp(np.log(count), counts, [1.37, 1.45, 1.63, 2.05]))
-        return limit - 0.1 if repeats else limit, float(np.interp(np.log(count), counts, [0.5, 0.5, 0.5, 0.9]))
+    def scoring(self, count: int, *, repeats: bool) -> Scoring:
+        """With few demonstrations the variances are mostly assumed, and too wide, so the limit is lower.
+
+        Its direction is much of a gesture. A fall may go any way.
+        """
+        limits = (1.27, 1.35, 1.53, 1.95) if repeats else (1.37, 1.45, 1.63, 2.05)
+        limit = float(np.interp(np.log(count), np.log([1, 3, 8, 150]), limits))
+        return Scoring(limit, 0.5, 0.3 if repeats else 0.15)
 
     def power(self, signal: Floats) -> Floats:
         step, turn = _change(signal[:, :3], self.rows(0.08)), 0.6 * signal[:, 3:]
@@ -113,21 +116,19 @@ class Worn(EventSensor):
         gravity = acc / (_norm(acc) + 1e-4)
         return np.concatenate([gravity + (acc - gravity) * gain, windows[..., 3:] * gain * tempo[..., None]], 2)
 
-    def features(self, windows: Floats, mean: Floats, fine: Floats) -> Floats:
+    def features(self, windows: Floats, width: float) -> Floats:
         """Two blocks: how strong the movement is, however the sensor is worn, and which way it goes."""
         acc, gyro = windows[..., :3], windows[..., 3:]
-        length, level = _norm(acc), mean @ acc
-        down, spread = level / (_norm(level) + 1e-3), mean @ acc**2 - level**2
+        jerk = _norm(_change(acc, self.rows(0.02)))
+        ranked = np.sort(np.concatenate([jerk, np.abs(_norm(acc) - 1), _norm(gyro)], 2), 1)
         strength = [
-            _level(spread.sum(2)),
-            _level(mean @ (length - 1) ** 2),
-            _level(mean @ _norm(_change(acc, self.rows(0.02))) ** 2),
-            _level((mean @ gyro**2).sum(2)),
-            _root(mean @ (length - 1), 0.03),
-            2 * np.log(np.maximum.reduceat(length, (mean > 0).argmax(1), axis=1) + 0.01),
-            2 * np.sqrt(_norm(down[:, 1:] - down[:, :1]) + 0.02),
-            2 * np.sqrt(_norm(down[:, :-1] - down[:, -1:]) + 0.02),
+            *_strength(windows, jerk, EDGES, width),
+            *_strength(windows, jerk, INNER_EDGES, width),
+            np.log(ranked[:, np.round(QUANTILES * (ranked.shape[1] - 1)).astype(int)] + 0.03),
         ]
+        mean, fine = _stretches(EDGES, width)[1], _stretches(FINE_EDGES, width)[1]
+        level = mean @ acc
+        spread = mean @ acc**2 - level**2
         direction = [
             _root(fine @ acc - level.mean(1, keepdims=True)),
             _root(fine @ gyro),
@@ -140,7 +141,7 @@ class Worn(EventSensor):
 class Radio(EventSensor):
     """Its signal is the level in dB of groups of subcarriers, with a share of the RSSI added."""
 
-    scales_s, shrinkage, second_share, tempo, shift, wait, peaked = (1.6,), 4, 0.6, 0.1, 0.1, 1.1, False
+    scales_s, shrinkage, tempo, shift, wait, peaked = (1.6,), 4, 0.1, 0.1, 1.1, False
 
     def __init__(self, rate_hz: float, mix: Floats) -> None:
         super().__init__(rate_hz, mix)
@@ -149,8 +150,8 @@ class Radio(EventSensor):
         self.split = 5 * (3 * self._sides.shape[1] + groups)
         self.size = self.split + groups * (groups + 1)
 
-    def threshold(self, count: int, *, repeats: bool) -> tuple[float, float]:
-        return 1.87, 0.5
+    def scoring(self, count: int, *, repeats: bool) -> Scoring:
+        return Scoring(1.87, 0.5, 0.6)
 
     def power(self, signal: Floats) -> Floats:
         strength = np.exp(PER_DB * (signal - signal.max(1, keepdims=True)))
@@ -166,10 +167,10 @@ class Radio(EventSensor):
         augmented: Floats = rest + (windows - rest) * np.exp(GAIN * normal(1, 1))
         return augmented
 
-    def features(self, windows: Floats, mean: Floats, fine: Floats) -> Floats:
+    def features(self, windows: Floats, width: float) -> Floats:
         """Two blocks: the course of the movement, and which subcarriers it moves together."""
-        rows = mean[2:-1].any(0)  # The outer stretches only tell of the room and of other movements.
-        windows, mean = windows[:, rows], mean[2:-1, rows]
+        rows, mean = _stretches(EDGES[2:-1], width)  # The outer ones only tell of the room and of other movements.
+        windows = windows[:, rows]
         strength = np.exp(PER_DB * (windows - windows.max((1, 2), keepdims=True)))
         strength /= strength.mean((1, 2), keepdims=True)
         level = strength - strength.mean(1, keepdims=True)
@@ -180,6 +181,11 @@ class Radio(EventSensor):
             logarithms = np.log(np.abs(values) + 3e-4 * values.sum(1, keepdims=True) + 1e-6)
             blocks.append(2 * ((vectors * logarithms[:, None]) @ vectors.mT)[:, *np.triu_indices(level.shape[2])])
         return _flat(blocks)
+
+
+def reach(width: float) -> range:
+    """The rows that describe a candidate, counted from it, for a scale of `width` rows."""
+    return range(round(EDGES[0] * width), max(round(EDGES[-1] * width), round(EDGES[-2] * width) + 1))
 
 
 def calibrated(recipe: Recipe, channels: tuple[str, ...], values: Floats) -> Arrays:
@@ -227,6 +233,33 @@ def _radio_mix(receiver: Receiver, values: Floats) -> Floats:
     for column in receiver.rssi:
         mix[column] = RSSI_SHARE if np.std(np.diff(values[:, column], 2)) < JUMPY_DB else 0
     return mix
+
+
+def _strength(windows: Floats, jerk: Floats, edges: tuple[float, ...], width: float) -> list[Floats]:
+    """What a worn sensor's stretches show however it is turned: how hard it moves, and how far it tilts."""
+    rows, mean = _stretches(edges, width)
+    acc, gyro = windows[:, rows, :3], windows[:, rows, 3:]
+    length, level = _norm(acc), mean @ acc
+    down = level / (_norm(level) + 1e-3)
+    return [
+        _level((mean @ acc**2 - level**2).sum(2)),
+        _level(mean @ (length - 1) ** 2),
+        _level(mean @ jerk[:, rows] ** 2),
+        _level((mean @ gyro**2).sum(2)),
+        _root(mean @ (length - 1), 0.03),
+        2 * np.log(np.maximum.reduceat(length, (mean > 0).argmax(1), axis=1) + 0.01),
+        2 * np.sqrt(_norm(down[:, 1:] - down[:, :1]) + 0.02),
+        2 * np.sqrt(_norm(down[:, :-1] - down[:, -1:]) + 0.02),
+    ]
+
+
+@lru_cache(maxsize=64)
+def _stretches(edges: tuple[float, ...], width: float) -> tuple[slice, Floats]:
+    """The rows of a window between these edges, and a matrix that averages each stretch of them."""
+    at = np.round(np.array(edges) * width).astype(int) - reach(width)[0]
+    ends = np.maximum(at[1:], at[:-1] + 1)  # Each holds a row, however slow the sensor.
+    groups = [range(start - at[0], end - at[0]) for start, end in zip(at[:-1], ends, strict=True)]
+    return slice(at[0], ends[-1]), averages(groups, ends[-1] - at[0])
 
 
 def _norm(vectors: Floats) -> Floats:
