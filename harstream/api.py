@@ -106,7 +106,7 @@ class Recognizer(Estimator):
         """Set a label's knobs, which `stream` applies and `save` keeps. Those that are not given stay as they are."""
         with as_input_errors():
             name, given = label_names([label], 1)[0][0], (sensitivity, cooldown_s, least_s)
-            self._bundle = tuned(self.bundle_, name, *(one if one is None else float(one) for one in given))
+            self._bundle = tuned(self.bundle_, name, *(np.asarray(one).item() for one in given))
         self._drop_predictor()
         return self
 

@@ -66,9 +66,7 @@ def teach(
     return Taught(Bundle(structs.replace(bundle.manifest, taught=taught), bundle.files), report, notes)
 
 
-def tuned(
-    base: Bundle, label: str, sensitivity: float | None, cooldown_s: float | None, least_s: float | None
-) -> Bundle:
+def tuned(base: Bundle, label: str, sensitivity: int | None, cooldown_s: float | None, least_s: float | None) -> Bundle:
     """With those of a label's knobs set that are not None."""
     label = names.known_label(label, base.manifest.metadata.all_labels)
     model = teaching.tune(base.version(), label, sensitivity=sensitivity, cooldown_s=cooldown_s, least_s=least_s)

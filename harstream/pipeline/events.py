@@ -111,8 +111,9 @@ class EventEmitter:
         if (knobs := model.knobs) and top in knobs:
             novelty /= MOST_LENIENCY ** knobs[top].lean
         label = self.smoother.update(probabilities, top, novelty, motion > 1)
-        if knobs and not self._debouncer.allows(label, knobs.get(label, UNTURNED), window.end):
-            label = label if label == self._episode else UNKNOWN
+        allowed = not knobs or self._debouncer.allows(label, knobs.get(label, UNTURNED), window.end)
+        if label != self._episode and (window.fading or not allowed):
+            label = UNKNOWN
         self.count, self.sensor_time = self.count + 1, window.end
         self._suspended = self._suspended and not (top == self._episode and novelty <= 1)
         if not self._suspended:

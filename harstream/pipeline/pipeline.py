@@ -129,11 +129,11 @@ class Pipeline:
         for step in steps:
             if type(step) is Start:
                 self._start_stretch(step)
+            elif self._scanner and type(step) is Block:
+                self._spot(self._scanner, step)
             if window := stages.buffer.add(step):
                 stages.dead.observe(window.values, moving=self._moving)
                 self._submit(window)
-            if self._scanner and type(step) is Block:
-                self._spot(self._scanner, step)
 
     def _spot(self, scanner: StretchScanner, block: Block) -> None:
         for found in self.tally.push(scanner.scan(block, self._stretch_start)):
@@ -151,6 +151,8 @@ class Pipeline:
 
     def _submit(self, window: Window) -> None:
         if (time := self._observer.admit(window)) is not None:
+            if self._scanner:
+                window = window._replace(fading=self._scanner.is_fading(len(window.values)))
             if self._reorienter:
                 window = self._reorienter.corrected(window)
             self.batcher.add(self.model, self._channels, window, time, self._on_reply)

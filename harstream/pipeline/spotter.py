@@ -44,6 +44,9 @@ class StretchScanner:
             self._scanner = Scanner(self._detectors)
         return Scan(self._scanner.push(block.values, now), now, first)
 
+    def is_fading(self, rows: int) -> bool:
+        return self._scanner.is_fading(rows)
+
 
 class Tally:
     """Selects the occurrences among the scans of one stream, and counts them."""

@@ -18,6 +18,7 @@ class Window(NamedTuple):
     end: float  # Sensor seconds since the first sample.
     first: bool  # Whether it is the first of its stretch.
     stuck: bool
+    fading: bool = False  # Whether it holds what may have been one of the model's events, and that is over.
 
 
 class WindowBuffer:

@@ -61,6 +61,7 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
     notes: list[str] = []
     estimates: list[Estimate] = []
     events: list[EventEstimate] = []
+    ordinary_life_s: float | None = None  # So much of it would make the false events rarer.
     windows: int = 0
     figures: dict[str, float] = {}  # Shares from 0 to 1 that the method measured.
     second_take: SecondTake | None = None

@@ -1,6 +1,7 @@
 """Judges a lesson of events: whether anything moved, whether it is of the other kind, and how often it will fire."""
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,7 +26,7 @@ ENOUGH = 3  # Demonstrations to start with.
 LIGHT_TAILS = 0.35  # Real movements score this much higher than draws from their Gaussian do.
 DRAWS = 500
 OFTEN = 1  # False events an hour.
-MINUTE_S = 45  # So much ordinary life passes for a minute of it.
+LIFE_S = 60  # So much ordinary life is asked for.
 
 
 def moved(sensors: Sequence[EventSensor], scene: Scene, shown: Demonstration, metadata: ModelMetadata) -> bool:
@@ -62,9 +63,13 @@ def in_bursts(sensors: Sequence[EventSensor], takes: Sequence[Floats]) -> bool:
     return 2 * sum(map(bursts, takes)) > len(takes)
 
 
-def estimate(
-    label: str, shown: int, detector: Detector, statistics: Statistics, metadata: ModelMetadata
-) -> tuple[EventEstimate, list[str]]:
+class Advice(NamedTuple):
+    estimate: EventEstimate
+    notes: list[str]
+    needs_life: bool
+
+
+def advise(label: str, shown: int, detector: Detector, statistics: Statistics, metadata: ModelMetadata) -> Advice:
     """What to expect of an event, and what would help."""
     seconds = {
         key.label: own.count
@@ -80,16 +85,15 @@ def estimate(
         notes.append(f"Of what the model knows, '{max(fired, key=fired.__getitem__)}' is most like '{label}'.")
     strengths = (statistics.get(Key(other, Aspect.OTHER_STRENGTH, detector.sensor)) for other in seconds)
     lively = any(own.mean[0] > np.log(DISTINCT) for own in strengths if own)
-    if seconds.get(UNKNOWN, 0) < MINUTE_S and (often or not lively):
+    if needs_life := seconds.get(UNKNOWN, 0) < 0.75 * LIFE_S and (often or not lively):
         notes.append(
-            f"A minute of ordinary life would make false '{label}' events rarer: `learn {UNKNOWN} --seconds 60`."
+            f"A minute of ordinary life would make false '{label}' events rarer: `learn {UNKNOWN} --seconds {LIFE_S}`."
         )
     elif often:
         notes.append(f"More demonstrations of '{label}', or a lower sensitivity, would make false events rarer.")
     duration_s = round(detector.duration_s, 2)
-    return EventEstimate(
-        label=label, shown=shown, demonstrations=count, duration_s=duration_s, false_an_hour=rate
-    ), notes
+    estimate = EventEstimate(label=label, shown=shown, demonstrations=count, duration_s=duration_s, false_an_hour=rate)
+    return Advice(estimate, notes, needs_life)
 
 
 def _expected(detector: Detector, statistics: Statistics, label: str) -> float:

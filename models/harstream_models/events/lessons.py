@@ -38,18 +38,17 @@ def with_scenes(outcome: Outcome, scenes: Sequence[Scene], events: Sequence[str]
     ]
     metadata = structs.replace(metadata, events=tuple(dict.fromkeys([*metadata.events, *counts])))
     statistics = merged(earlier, learn(sensors, lesson, metadata.recipe.seed))
-    model, estimates = _with(replace(model, metadata=metadata), sensors, statistics), []
-    for label, count in counts.items():
-        detector = Detectors.from_part(model.arrays[DETECTORS], metadata).by_label[label]
-        estimate, advice = gate.estimate(label, count, detector, statistics, metadata)
-        estimates.append(estimate)
-        notes += [] if reasons else advice
+    model = _with(replace(model, metadata=metadata), sensors, statistics)
+    detectors = Detectors.from_part(model.arrays[DETECTORS], metadata).by_label if counts else {}
+    advice = [gate.advise(label, count, detectors[label], statistics, metadata) for label, count in counts.items()]
+    helpful = [] if reasons else advice
     report = structs.replace(
         report,
         accepted=report.accepted and not reasons,
         reasons=report.reasons + reasons,
-        notes=report.notes + notes,
-        events=estimates,
+        notes=report.notes + notes + [note for one in helpful for note in one.notes],
+        events=[one.estimate for one in advice],
+        ordinary_life_s=gate.LIFE_S if any(one.needs_life for one in helpful) else None,
         windows=report.windows + counts.total(),
     )
     return Outcome(model if metadata.all_labels else None, report)

@@ -18,6 +18,7 @@ from harstream_models.settings import UNTURNED, Knobs
 
 LEEWAY = 0.5  # The score that the highest sensitivity adds.
 TRIGGER = 1  # A candidate whose log strength is this far below the demonstrations' is not described.
+FADED_S, FADED = 0.6, 0.15  # A movement is over when its last so many seconds have this share of its power.
 GRID = 4  # Candidates in a scale.
 LEAD = 0.5  # In scales. A candidate that is nearer to the start of the signal may have begun before it.
 
@@ -67,6 +68,9 @@ class Scanner:
     def __init__(self, detectors: Detectors, earlier: "Scanner | None" = None) -> None:
         """It goes on with the signal that `earlier` holds, so that a new version of the model misses nothing."""
         self._detectors, self._groups = detectors.by_label, defaultdict[tuple[int, int, bool], list[str]](list)
+        self._least = {
+            label: max(STILL, math.exp(one.log_strength - TRIGGER)) for label, one in self._detectors.items()
+        }
         self._tracks: dict[int, _Track] = {}
         for label, detector in detectors.by_label.items():
             sensor, track = detectors.sensors[detector.sensor], earlier and earlier._tracks.get(detector.sensor)
@@ -81,6 +85,15 @@ class Scanner:
         found = [one for group in self._groups for one in self._scan(group, len(values), now)]
         return sorted(found, key=lambda one: one.complete)
 
+    def is_fading(self, rows: int) -> bool:
+        """Whether the latest rows hold a movement that is over, and that was strong enough to be an event."""
+        for number, track in self._tracks.items():
+            if len(power := track.sensor.power(track.signal[-rows:])):
+                least = min(self._least[label] for label, one in self._detectors.items() if one.sensor == number)
+                if (mean := power.mean()) > least**2 and power[-track.sensor.rows(FADED_S) :].mean() < FADED * mean:
+                    return True
+        return False
+
     def _scan(self, group: tuple[int, int, bool], added: int, now: float) -> Iterator[Candidate]:
         number, scale, on_grid = group
         track, labels = self._tracks[number], self._groups[group]
@@ -91,14 +104,13 @@ class Scanner:
             return
         strength, hop = envelope(sensor, signal, width), sensor.rows(scale_s / GRID)
         at = np.arange(start + -(origin + start) % hop, end, hop) if on_grid else peaks(strength, width, start, end)
-        least = {label: max(STILL, math.exp(self._detectors[label].log_strength - TRIGGER)) for label in labels}
-        if not len(at := at[strength[at] > min(least.values())]):
+        if not len(at := at[strength[at] > min(self._least[label] for label in labels)]):
             return
         features = describe(sensor, signal, at, width)
         for label in labels:
             detector = self._detectors[label]
             scores = detector.scores(features, strength[at])
-            for which in np.flatnonzero((scores.max(0) > -LEEWAY) & (strength[at] > least[label])):
+            for which in np.flatnonzero((scores.max(0) > -LEEWAY) & (strength[at] > self._least[label])):
                 time, (first, last) = (
                     now - (len(signal) - int(at[which])) / sensor.rate_hz,
                     extent(sensor, signal, at[which]),
