@@ -82,9 +82,7 @@ def test_the_messages_do_not_depend_on_the_chunks(both):
     signal = np.vstack([swipes(3, seed=7), WALK[:300], tumble(9)])
     cuts = np.sort(np.random.default_rng(0).integers(0, len(signal), 200))
     assert len(whole := events(both, signal)) >= 6
-    assert [structs.replace(one, stream="") for one in events(both, *np.split(signal, cuts))] == [
-        structs.replace(one, stream="") for one in whole
-    ]
+    assert events(both, *np.split(signal, cuts)) == whole
 
 
 @pytest.mark.parametrize("seconds", [0.33, 0.7, 2.5])
@@ -128,7 +126,7 @@ def test_cues_in_one_capture_and_repetitions_in_one_take_are_demonstrations():
     capture, each = np.vstack(SWIPES), len(SWIPES[0]) / RATE
     cued = tuple(Span(at * each + 3, (at + 1) * each, "swipe", event=True) for at in range(3))
     for about in (Attachment(spans=cued), Attachment(label="swipe", event=True)):
-        assert (recognizer := new()).teach("learn", [Recording(about, decoded(capture))])
+        assert (recognizer := new()).teach("learn", [Recording(about, decoded(capture))], method="closed-form")
         assert recognizer.report_.events[0].demonstrations == 3
 
 
@@ -158,7 +156,7 @@ def test_a_wrong_mark_is_refused(both, label, marked, message):
 
 
 def test_an_events_knobs(both):
-    run, sloppy = swipes(10, seed=5), swipes(seconds=1.2, seed=3)
+    run, sloppy = swipes(10, seed=5), swipes(seconds=1.05, seed=3)
     assert len(fired(both.tune("swipe", cooldown_s=5), run)) == 2
     assert fired(both.tune("swipe", least_s=2), SWIPES[0]) == []
     assert both.bundle_.manifest.metadata.knobs == {"swipe": Knobs(cooldown_s=5, least_s=2)}

@@ -1,5 +1,6 @@
 """One event's detector: how it follows from the statistics in closed form, and how it scores a candidate."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Self
@@ -11,7 +12,6 @@ from harstream_models.events.statistics import Aspect, Gaussian, Key, Statistics
 from harstream_models.model import Arrays, Floats, ModelMetadata, prefixed, under
 
 RIDGE, FEW = 0.01, 0.12  # With n demonstrations, each variance gains RIDGE + FEW / n.
-WEAK = 0.7  # What the score loses for each unit of log strength by which a candidate is weaker than was taught.
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +25,7 @@ class Detector:
     log_strength: float
     limit: float
     margin_weight: float
+    weakness_weight: float
     means: Floats  # [templates, 1, D]
     whitening: Floats  # [templates, D, D]
     discriminants: Floats  # [templates, D, rivals]. Each gives 0 at the mean, and -1 halfway to its rival.
@@ -46,15 +47,17 @@ class Detector:
         ]
         aspects = (Aspect.CENTRE, Aspect.OPENING, Aspect.FOLLOWING) if repeats else (alone,)
         templates = [statistics[Key(label, aspect, number, scale)] for aspect in aspects]
-        limit, margin_weight, share = sensor.scoring(count, repeats=repeats)
+        log_strength = float(statistics[Key(label, Aspect.STRENGTH, number, scale)].mean[0])
+        limit, margin_weight, weakness_weight, share = sensor.scoring(count, math.exp(log_strength), repeats=repeats)
         return cls(
             number,
             scale,
             repeats,
             duration_s,
-            float(statistics[Key(label, Aspect.STRENGTH, number, scale)].mean[0]),
+            log_strength,
             limit,
             margin_weight,
+            weakness_weight,
             np.array([own.mean[None] for own in templates], np.float32),
             np.array([_whitening(sensor, own, share) for own in templates], np.float32),
             np.array([_discriminants(sensor, own, rivals, repeats=repeats) for own in templates], np.float32),
@@ -65,7 +68,7 @@ class Detector:
         away = features - self.means
         whitened, lost_margin = away @ self.whitening, (away @ self.discriminants).min(2, initial=0)
         distance, weakness = np.sqrt(np.vecdot(whitened, whitened)), np.maximum(self.log_strength - np.log(strength), 0)
-        scores: Floats = self.limit - distance + self.margin_weight * lost_margin - WEAK * weakness
+        scores: Floats = self.limit - distance + self.margin_weight * lost_margin - self.weakness_weight * weakness
         return scores
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from harstream_models.events.movement import describe, envelope, extent, movements, peaks, smoothed
+from harstream_models.events.movement import EDGE_SHARE, describe, envelope, extent, movements, peaks, smoothed
 from harstream_models.events.scenes import Mark, Scene
 from harstream_models.events.sensors import EventSensor
 from harstream_models.events.statistics import Aspect, Gaussian, Key, Statistics
@@ -138,6 +138,10 @@ class _View:
 
     def _in_a_run(self, first: int, last: int, centre: int, copies: int) -> Iterator[tuple[Aspect, Floats]]:
         """The movement is laid end to end five times, with no pause and with short ones."""
+        # Smoothing has widened the movement, which would put a pause between quick repetitions.
+        power = self._sensor.power(self._signal[first:last])
+        lively = first + np.flatnonzero(power >= EDGE_SHARE**2 * power.max())
+        first, last = int(lively[0]), int(lively[-1]) + 1
         opening, following, margin = [], [], round(5 * self._width)
         lead, tail = max(0, first - margin), min(len(self._signal), last + margin)
         for pause in PAUSES:

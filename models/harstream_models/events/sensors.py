@@ -21,6 +21,7 @@ INNER_EDGES = tuple(0.7 * edge for edge in EDGES)  # With a second set, it matte
 FINE_EDGES = (-3, -1.25, -0.75, -0.5, -0.25, 0, 0.25, 0.5, 0.75, 1.25, 2)  # For signed features, which average out.
 QUANTILES = np.array([0.1, 0.3, 0.5, 0.7, 0.9, 0.97, 1])
 GAIN, TURN = 0.1, 0.3  # The spreads of an augmented copy's log gain, and of its rotation in radians.
+VIOLENT = (0.7, 1.5)  # Between these strengths, in g, a change of posture goes from gentle to violent.
 MOST_SENSORS = 8
 MOST_GROUPS = 12  # Of subcarriers.
 PER_DB = 0.173  # A group's strength is its amplitude to the power of 1.5, which keeps faded subcarriers' noise down.
@@ -32,6 +33,9 @@ Normal = Callable[..., Floats]  # Draws standard normal numbers of this shape fo
 class Scoring(NamedTuple):
     limit: float  # The greatest distance from the event's mean.
     margin_weight: float  # What the score loses halfway to a rival.
+    weakness_weight: (
+        float  # What it loses for each unit of log strength by which a candidate is weaker than was taught.
+    )
     second_share: float  # The weight of the second block of features in the distance.
 
 
@@ -61,8 +65,8 @@ class EventSensor(ABC):
         return max(1, round(seconds * self.rate_hz))
 
     @abstractmethod
-    def scoring(self, count: int, *, repeats: bool) -> Scoring:
-        """For an event of so many demonstrations."""
+    def scoring(self, count: int, strength: float, *, repeats: bool) -> Scoring:
+        """For an event of so many demonstrations, whose envelope peaks at `strength`."""
 
     @abstractmethod
     def power(self, signal: Floats) -> Floats:
@@ -91,14 +95,22 @@ class Worn(EventSensor):
         self.signed = slice(self.split, self.split + mix.shape[1] * (len(FINE_EDGES) - 1))
         self.size = self.signed.stop + 15
 
-    def scoring(self, count: int, *, repeats: bool) -> Scoring:
+    def scoring(self, count: int, strength: float, *, repeats: bool) -> Scoring:
         """With few demonstrations the variances are mostly assumed, and too wide, so the limit is lower.
 
-        Its direction is much of a gesture. A fall may go any way.
+        A gesture or a gentle change of posture is told by its direction. A violent one, such as a fall, may go any way.
         """
-        limits = (1.27, 1.35, 1.53, 1.95) if repeats else (1.37, 1.45, 1.63, 2.05)
-        limit = float(np.interp(np.log(count), np.log([1, 3, 8, 150]), limits))
-        return Scoring(limit, 0.5, 0.3 if repeats else 0.15)
+
+        def limit(*limits: float) -> float:
+            return float(np.interp(np.log(count), np.log([1, 3, 8, 150]), limits))
+
+        if repeats:
+            return Scoring(limit(1.27, 1.35, 1.53, 1.75), 0.5, 0.7, 0.3)
+        gentle, violent = (
+            (limit(1.37, 1.45, 1.55, 1.65), 0.5, 0.5, 0.5),
+            (limit(1.33, 1.42, 1.53, 1.53), 0.35, 0.4, 0.03),
+        )
+        return Scoring(*(float(np.interp(strength, VIOLENT, ends)) for ends in zip(gentle, violent, strict=True)))
 
     def power(self, signal: Floats) -> Floats:
         step, turn = _change(signal[:, :3], self.rows(0.08)), 0.6 * signal[:, 3:]
@@ -150,8 +162,8 @@ class Radio(EventSensor):
         self.split = 5 * (3 * self._sides.shape[1] + groups)
         self.size = self.split + groups * (groups + 1)
 
-    def scoring(self, count: int, *, repeats: bool) -> Scoring:
-        return Scoring(1.87, 0.5, 0.6)
+    def scoring(self, count: int, strength: float, *, repeats: bool) -> Scoring:
+        return Scoring(1.87, 0.5, 0.7, 0.6)
 
     def power(self, signal: Floats) -> Floats:
         strength = np.exp(PER_DB * (signal - signal.max(1, keepdims=True)))
