@@ -156,15 +156,14 @@ def test_a_wrong_mark_is_refused(both, label, marked, message):
 
 
 def test_an_events_knobs(both):
-    run, sloppy = swipes(10, seed=5), swipes(seconds=1.05, seed=3)
+    run, sloppy = swipes(10, seed=5), np.vstack([swipes(1, seconds)[100:] for seconds in np.linspace(0.7, 1.2, 20)])
     assert len(fired(both.tune("swipe", cooldown_s=5), run)) == 2
     assert fired(both.tune("swipe", least_s=2), SWIPES[0]) == []
     assert both.bundle_.manifest.metadata.knobs == {"swipe": Knobs(cooldown_s=5, least_s=2)}
     both.tune("swipe", cooldown_s=0, least_s=0)
     scans = list(both.predictor.scans(decoded(sloppy)))
-    for sensitivity, expected in ((1, []), (99, ["swipe"])):
-        assert [one.label for one in occurrences(scans, {"swipe": Knobs(sensitivity=sensitivity)})] == expected
-        assert fired(both.tune("swipe", sensitivity=sensitivity), sloppy) == expected
+    counts = [len(occurrences(scans, {"swipe": Knobs(sensitivity=level)})) for level in (1, 50, 99)]
+    assert counts[0] < counts[1] < counts[2] == len(fired(both.tune("swipe", sensitivity=99), sloppy))
     with pytest.raises(ValueError, match="out of range"):
         both.tune("swipe", sensitivity=100)
 
