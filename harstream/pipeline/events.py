@@ -108,7 +108,7 @@ class EventEmitter:
             self.smoother.reset()
             novelty, probabilities = math.inf, dict.fromkeys(probabilities, 0.0)
         confidence = 0.0 if top is None else probabilities[top]
-        if (knobs := model.knobs) and top in knobs:
+        if (knobs := model.knobs) and top and top in knobs:
             novelty /= MOST_LENIENCY ** knobs[top].lean
         label = self.smoother.update(probabilities, top, novelty, motion > 1)
         allowed = not knobs or self._debouncer.allows(label, knobs.get(label, UNTURNED), window.end)

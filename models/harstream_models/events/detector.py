@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -89,7 +89,8 @@ class Detectors:
     def from_part(cls, part: Arrays, metadata: ModelMetadata) -> Self:
         def stored(number: int) -> Detector:
             arrays = (part[f"{number}.{field.name}"] for field in fields(Detector))
-            return Detector(*[array.item() if array.ndim == 1 else array for array in arrays])
+            values: list[Any] = [array.item() if array.ndim == 1 else array for array in arrays]
+            return Detector(*values)
 
         sensors = sensors_of(metadata.recipe, under("mix.", part))
         return cls(sensors, {label: stored(number) for number, label in enumerate(metadata.events)})
@@ -115,7 +116,9 @@ def _whitening(sensor: EventSensor, own: Gaussian, second_share: float) -> Float
 
 
 def _discriminants(sensor: EventSensor, own: Gaussian, rivals: Sequence[Gaussian], *, repeats: bool) -> Floats:
-    contrasts = [(own.mean - rival.mean, (own.covariance + rival.covariance) / 2) for rival in rivals]
+    contrasts: list[tuple[Floats, Floats]] = [
+        (own.mean - rival.mean, (own.covariance + rival.covariance) / 2) for rival in rivals
+    ]
     if repeats:  # A gesture must also beat a movement of the same strength that goes in no particular direction.
         pattern = np.zeros_like(own.mean)
         pattern[sensor.signed] = own.mean[sensor.signed]

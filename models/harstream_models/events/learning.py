@@ -87,8 +87,8 @@ def learn(sensors: Sequence[EventSensor], shown: Shown, seed: int) -> Statistics
                 for at, mark in enumerate(scene.marks):
                     its = [one for one in own if one.mark is mark]
                     others = view.peaks[owners[view.peaks] == at]
-                    for aspect, *weighted in view.aspects(its, others, copies.get(mark.label, 0)):
-                        add(Key(mark.label, aspect, number, scale), *weighted)
+                    for aspect, features, weights in view.aspects(its, others, copies.get(mark.label, 0)):
+                        add(Key(mark.label, aspect, number, scale), features, weights)
     return {key: Gaussian.of(*map(np.concatenate, zip(*own, strict=True))) for key, own in rows.items()}
 
 
