@@ -108,7 +108,7 @@ class Worn(EventSensor):
             return Scoring(limit(1.27, 1.35, 1.53, 1.75), 0.5, 0.7, 0.3)
         gentle, violent = (
             (limit(1.37, 1.45, 1.55, 1.65), 0.5, 0.5, 0.5),
-            (limit(1.33, 1.42, 1.53, 1.53), 0.35, 0.4, 0.03),
+            (limit(1.3, 1.38, 1.47, 1.5), 0.35, 0.4, 0.03),
         )
         return Scoring(*(float(np.interp(strength, VIOLENT, ends)) for ends in zip(gentle, violent, strict=True)))
 
