@@ -35,7 +35,7 @@ class EventEstimate(msgspec.Struct, frozen=True, kw_only=True):
     demonstrations: int  # Those of all lessons.
     duration_s: float
     # How often it would have fired on the activities and the ordinary life that were taught with or after the first
-    # event. It is right to within a few times. None if there are none.
+    # event. It is a rough guide. None if there are none.
     false_an_hour: float | None = None
 
     @property

@@ -20,6 +20,8 @@ from harstream.store.bundle import EVENT_DETECTORS, EVENT_STATISTICS
 from harstream_adapters import Samples
 from harstream_models import teaching
 from harstream_models.events import lessons
+from harstream_models.events.movement import describe
+from harstream_models.events.sensors import Radio, Worn
 from harstream_models.events.validation import check_events
 from harstream_models.settings import Knobs
 from models.rig import cli, stored
@@ -203,12 +205,15 @@ def test_forgetting_a_label_leaves_nothing_of_it(both):
     ],
 )
 def test_imported_events_must_fit_together(both, part, name, spoil):
-    model = both.bundle_.version()
+    check_events(model := both.bundle_.version())
     spoilt = model.arrays[part] | {name: spoil(model.arrays[part][name])}
     with pytest.raises((ValueError, LookupError)):
         check_events(replace(model, arrays=model.arrays | {part: spoilt}))
+
+
+def test_an_imported_event_cannot_share_an_activitys_name(both):
     with pytest.raises(ValueError, match="one label twice"):
-        check_metadata(structs.replace(model.metadata, events=("Walking", "tumble")))
+        check_metadata(structs.replace(both.bundle_.manifest.metadata, events=("Walking", "tumble")))
 
 
 def test_the_commands_teach_carry_and_spot_events(tmp_path):
@@ -251,3 +256,17 @@ def test_a_radio_tells_an_event_from_an_empty_room():
     takes = [room.signal(once(0.12, 2, 1, 4), 10, take) for take in range(5)]
     recognizer = Recognizer("csi", room.channels, 30).fit(takes, ["push"] * 5, events=["push"])
     assert fired(recognizer, room.signal(once(0.12, 2, 1, 5, 25), 35, take=7)) == ["push", "push"]
+
+
+def digest(kind, columns):
+    signal = np.sin(np.arange(300)[:, None] ** 1.3 * np.linspace(0.02, 0.1, columns), dtype=float).astype(np.float32)
+    sensor = kind(RATE, np.eye(columns + 1, columns, dtype=np.float32))
+    (features,) = describe(sensor, signal, np.array([170]), 50)
+    return len(features), features @ np.cos(np.arange(sensor.size))
+
+
+@pytest.mark.parametrize(
+    ("kind", "columns", "size", "value"), [(Worn, 3, 190, -9.64), (Worn, 6, 220, 0.70), (Radio, 12, 261, -14.09)]
+)
+def test_the_features_are_those_that_stored_statistics_were_made_of(kind, columns, size, value):
+    assert digest(kind, columns) == (size, pytest.approx(value, abs=0.05))

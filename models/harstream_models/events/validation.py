@@ -1,19 +1,22 @@
 """Checks the events of a model from elsewhere, so that they can neither fail on a stream nor at the next lesson."""
 
+from collections.abc import Sequence
+from dataclasses import fields
+
 import numpy as np
 
 from harstream_models.events.detector import Detector, Detectors
 from harstream_models.events.lessons import stored
-from harstream_models.events.sensors import MOST_GROUPS, MOST_SENSORS
+from harstream_models.events.sensors import MOST_GROUPS, MOST_SENSORS, EventSensor
 from harstream_models.events.statistics import Aspect
 from harstream_models.model import DETECTORS, EVENTS, Model
 
+MOST_RIVALS, WIDEST_SCORE = 512, 50
 LARGEST = 1e9  # Of any stored number. Far larger ones would overflow on a stream.
-ROUNDING = 1e-3
 
 
 def check_events(model: Model) -> None:
-    """Raises a ValueError or a LookupError unless the detectors are those that the statistics give."""
+    """Raises a ValueError or a LookupError unless the sensors, the statistics and the detectors fit together."""
     metadata, parts = model.metadata, [model.arrays[name] for name in (EVENTS, DETECTORS) if name in model.arrays]
     if not (metadata.events or parts):
         return
@@ -31,8 +34,25 @@ def check_events(model: Model) -> None:
     ]
     if any(faults):
         raise ValueError("the statistics do not fit the sensors")
-    due = Detectors(sensors, {label: Detector.of(sensors, statistics, label) for label in metadata.events})
-    for name, array in due.to_part().items():
-        given, slack = model.arrays[DETECTORS][name], ROUNDING * np.abs(array).max(initial=0)
-        if (given.shape, given.dtype) != (array.shape, array.dtype) or not np.allclose(given, array, atol=slack):
-            raise ValueError("a detector does not follow from the statistics")
+    for label, detector in Detectors.from_part(model.arrays[DETECTORS], metadata).by_label.items():
+        Detector.of(sensors, statistics, label)  # The next lesson will work it out again.
+        if not _fits(detector, sensors):
+            raise ValueError("a detector does not fit its sensor")
+
+
+def _fits(detector: Detector, sensors: Sequence[EventSensor]) -> bool:
+    """It need not be what today's constants give, because an earlier release may have made it."""
+    numbers = (field for field in fields(Detector) if field.type in (int, bool, float))
+    if not all(type(getattr(detector, field.name)) is field.type for field in numbers):
+        return False
+    sensor, templates = sensors[detector.sensor], 3 if detector.repeats else 1
+    return (
+        0 <= detector.scale < len(sensor.scales_s)
+        and detector.duration_s > 0
+        and max(map(abs, (detector.log_strength, detector.limit))) < WIDEST_SCORE
+        and min(detector.margin_weight, detector.weakness_weight) >= 0
+        and detector.means.shape == (templates, 1, sensor.size)
+        and detector.whitening.shape == (templates, sensor.size, sensor.size)
+        and detector.discriminants.shape[:-1] == (templates, sensor.size)
+        and detector.discriminants.shape[-1] <= MOST_RIVALS
+    )
