@@ -34,7 +34,9 @@ class ImuFeatures:
         self.average = segments(1, recipe.window_samples).T
         self.timeline = STEPS, 2 * len(self.roles)
         pairs = self.layout.wanted["correlation"]
-        self.banded, self.correlated = self.layout.wanted["bands"].any(1), (pairs | pairs.T).any(1) | ~pairs.any()
+        self.banded: Mask = self.layout.wanted["bands"][:, 0]
+        # A lone column has no pair, and is kept so that the product is not empty.
+        self.correlated: Mask = ((pairs | pairs.T).sum(1) > 0) | (not pairs.any())
 
     def calibrate(self, windows: Floats) -> Arrays:
         """The level and scale of columns with no known unit, and gravity's usual direction at each triad."""
