@@ -16,13 +16,15 @@ from harstream_models.model import Floats
 from harstream_models.recipe import Recipe
 
 # The rest before a cue grows with how far, in g, the posture is from that of the last cue. A radio shows no posture.
-AWAY, REST_S, RADIO_REST_S = (0.2, 0.7), (3, 12), 5
-RESTLESS_S = 30  # A cue comes after this long, even without a rest.
+AWAY, REST_S, NO_POSTURE_S = (0.2, 0.7), (3, 12), 5
+# Without a rest, a cue comes after this long. Its movement must then beat the restlessness by this factor.
+RESTLESS_S, ABOVE_RESTLESS = 30, 1.3
 PATIENCE_S = 20  # The lesson ends if a cue gets no movement for this long.
 HOLD_S, LONGEST_S = 2, 12  # A demonstration ends after this much rest, or at this length.
 LEAD_S = 1.5  # Of the wait before a movement, this much belongs to its demonstration.
-# Rest is below the greatest of: a floor, a multiple of the best rest so far, and a share of the strongest movement.
-WORN_FLOOR, RADIO_FLOOR, ABOVE_REST, REST_SHARE = 0.12, 0.05, 2.5, 0.05
+# Rest is below the greatest of a floor, a share of the strongest movement, and a multiple of the best rest so far.
+# A radio's movements stand out far less from its rest than a worn sensor's do.
+WORN_REST, RADIO_REST, ABOVE_REST = (0.12, 0.05), (0.06, 0.25), 3
 FIDGET = 0.35  # A movement below this share of another is no demonstration of the same thing.
 
 
@@ -43,6 +45,8 @@ class Pacer:
         self._stretch_start = self._now = self._since = self._moved = 0.0
         self._rest, self._peak = math.inf, 0.0
         self._posture: Floats | None = None  # At the last cue.
+        self._waiting: list[float] = []  # The strengths while this cue was awaited.
+        self._restless = 0.0
         self._broken = 0  # Cues that a gap has spoilt.
         self.shown: list[Demonstration] = []
         self.gave_up: str | None = None
@@ -81,8 +85,8 @@ class Pacer:
         strength, posture = self._measure(block.values)
         self._rest = min(self._rest, strength)
         strongest = max((one.strength for one in self.shown), default=0.0)
-        floor = RADIO_FLOOR if self._recipe.sensor.radio else WORN_FLOOR
-        if moving := strength > max(floor, ABOVE_REST * self._rest, REST_SHARE * max(strongest, self._peak)):
+        floor, share = RADIO_REST if self._recipe.sensor.radio else WORN_REST
+        if moving := strength > max(floor, self._restless, ABOVE_REST * self._rest, share * max(strongest, self._peak)):
             self._moved = self._now
         waited, rested = self._now - self._since, self._now - max(self._since, self._moved)
         if self._phase == "hold":
@@ -100,6 +104,10 @@ class Pacer:
         elif rested >= self._rest_s(posture) or waited >= RESTLESS_S:
             self._posture = posture
             self._enter("now")
+            if waited >= RESTLESS_S:
+                self._restless = ABOVE_RESTLESS * float(np.quantile([*self._waiting, strength], 0.9))
+        else:
+            self._waiting.append(strength)
 
     def _measure(self, values: Floats) -> tuple[float, Floats]:
         """The strength of movement at the liveliest sensor, and the posture of all."""
@@ -112,7 +120,7 @@ class Pacer:
     def _rest_s(self, posture: Floats) -> float:
         if self._posture is None:
             return REST_S[0]
-        return float(np.interp(np.linalg.norm(posture - self._posture), AWAY, REST_S)) if len(posture) else RADIO_REST_S
+        return float(np.interp(np.linalg.norm(posture - self._posture), AWAY, REST_S)) if len(posture) else NO_POSTURE_S
 
     def _begin(self, time: float, strength: float) -> None:
         self._phase, self._since, self._peak = "hold", max(self._since, time - LEAD_S), strength
@@ -135,3 +143,5 @@ class Pacer:
 
     def _enter(self, phase: CuePhase) -> None:
         self._phase, self._since, self._peak = phase, self._now, 0.0
+        if phase == "ready":
+            self._waiting, self._restless = [], 0.0

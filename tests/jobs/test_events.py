@@ -74,11 +74,13 @@ def test_a_demonstration_with_a_gap_is_asked_for_again():
     assert (person.pacer.cue.number, person.pacer.shown) == (1, [])
 
 
-@pytest.mark.parametrize("doing", ["resting", "walking"])
-def test_a_lesson_in_which_nothing_stands_out_ends_by_itself(doing):
+@pytest.mark.parametrize(("first", "then"), [("resting", "resting"), ("walking", "walking"), ("resting", "walking")])
+def test_a_lesson_in_which_nothing_stands_out_ends_by_itself(first, then):
     person = Person()
-    person.does(doing, 30)
+    person.does(first, 2.6)
+    person.does(then, 55)
     assert "no movement stood out" in person.pacer.gave_up
+    assert not person.pacer.shown
 
 
 @pytest.fixture(scope="module")
@@ -113,10 +115,10 @@ def test_an_empty_model_is_taught_at_a_terminal_and_later_shown_more_and_tuned(d
             sensor.show("flick", 0.5)
         sensor.show("resting", 4)
         eventually(lambda: rings(0) or learn.poll() is not None)
-        assert json.load(learn.stdout)["state"] == "done"
+        assert json.load(learn.stdout)["report"]["events"][0]["demonstrations"] == 2
     os.close(screen), os.close(terminal)
     assert b"2 of 2: NOW: flick, once" in shown
-    assert daemon.demonstrate(sensor, client.learn("FLICK", stream="wrist")).state == "done"
+    assert daemon.demonstrate(sensor, client.learn("FLICK", stream="wrist")).report.events[0].demonstrations == 7
     assert daemon.heard("model/wrist/")[-1]["events"] == ["flick"]
 
     def counted(flicks):
@@ -163,7 +165,7 @@ def test_real_falls_that_are_taught_live_give_the_messages_of_predict(daemon, se
         while client.job(job).cue.phase != "now":
             send(np.repeat(fall[:1], 100, 0))
         send(np.concatenate([fall, np.repeat(fall[-1:], 200, 0)]))
-    assert client.wait(job).state == "done"
+    assert client.wait(job).report.events[0].demonstrations == 3
 
     sent.clear()  # The clock starts anew, as that of a file does.
     send(signal[np.isin(recording, (201, 204, 221, 222, 223, 224))])

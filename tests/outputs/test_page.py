@@ -125,7 +125,11 @@ def test_an_event_is_taught_at_cues_and_then_flashes_is_counted_and_tuned(page, 
         assert readable(page.locator("#ring"))
         sensor.send(sensor.wearer.lines("flick", 4))
         eventually(lambda: page.evaluate("beeps") == [880, 440] * number)  # noqa: B023
-    expect(page.locator("#verdict")).to_contain_text("Learned")
+    expect(page.locator("#verdict")).to_contain_text("Demonstrations so far: 3")
+    click(page, "Show a minute of ordinary life")
+    expect(page.locator("#job-title")).to_contain_text(re.compile("unknown|ordinary life"))
+    sensor.show("stirring", 61)
+    expect(page.locator("#labels")).to_contain_text("Ordinary life")
     expect(page.locator("#labels li", has_text="flick")).to_contain_text("event")
     page.get_by_label("Name the event").fill("Walking")
     expect(page.get_by_label("Happens once")).to_be_disabled()
