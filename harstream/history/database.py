@@ -14,7 +14,8 @@ import msgspec
 
 from harstream.errors import HarstreamError
 from harstream.history.rows import Change, Ending, Row, Series
-from harstream.store import disk
+from harstream.history.suggestions import Clusters
+from harstream.store import clusters, disk
 
 FORMAT = 1
 APPLICATION_ID = int.from_bytes(b"hars")
@@ -27,6 +28,7 @@ SCHEMA = (
     "CREATE TABLE models (name TEXT PRIMARY KEY, version INTEGER NOT NULL, newest INTEGER NOT NULL, "
     "lineage TEXT NOT NULL)",
     "CREATE TABLE daemon (id INTEGER PRIMARY KEY, alive INTEGER NOT NULL, reason TEXT NOT NULL)",
+    "CREATE TABLE suggestions (model TEXT NOT NULL, id TEXT NOT NULL, cluster BLOB NOT NULL, PRIMARY KEY (model, id))",
     "CREATE TABLE rewrite (due INTEGER PRIMARY KEY)",
 )
 OFF = Series("daemon", None, None, "off")
@@ -120,6 +122,19 @@ class Database:
         series = series or self.run("INSERT INTO series VALUES (NULL, ?, ?, ?, ?)", row.series).lastrowid
         values = row.id or self._own_id(), series, row.start, row.end, _json(row.details)
         self.run("REPLACE INTO entries VALUES (?, ?, ?, ?, ?)", values)
+
+    def suggestions(self) -> Clusters:
+        rows = self.run("SELECT CAST(model AS TEXT), CAST(cluster AS BLOB) FROM suggestions")
+        found = [(model, clusters.decode(content)) for model, content in rows]
+        return {(model, cluster.id): cluster for model, cluster in found}
+
+    def change_suggestions(self, old: Clusters, new: Clusters) -> None:
+        """Only the clusters that differ are written."""
+        for key in old.keys() - new.keys():
+            self.run("DELETE FROM suggestions WHERE (model, id) = (?, ?)", key)
+        for key, cluster in new.items():
+            if cluster is not old.get(key):
+                self.run("REPLACE INTO suggestions VALUES (?, ?, ?)", (*key, clusters.encode(cluster)))
 
     def prune(self, oldest: int, most_bytes: int) -> None:
         self._drop_before(oldest)

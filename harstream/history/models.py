@@ -43,7 +43,9 @@ def follow(history: Database, path: Path, version: int) -> None:
         return
     forgotten = origins.keys() - renamed.keys()
     with history.transaction():
-        if forgotten:
+        # Nothing says which of the unknown movements was the label. `forget unknown` is in no lineage.
+        if forgotten or (current.change == "forget" and version > newest):
+            history.run("DELETE FROM suggestions WHERE model = ?", (name,))
             history.ask_for_rewrite()
         for series, label in history.run(_LABELLED, (name,)).fetchall():
             if label in forgotten:

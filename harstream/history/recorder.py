@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, TypeVar
 
 from harstream.config.tables import HistorySettings
 from harstream.errors import HarstreamError, explained
-from harstream.history.rows import Change, Rows
+from harstream.history.rows import DAY_S, Change, Rows
+from harstream.history.suggestions import Clusters, Suggestions, Watcher
 from harstream.protocol import requests
 from harstream.protocol.history import HistoryPage
 from harstream.protocol.messages import Event, Health, Message, Occupancy
@@ -36,6 +37,7 @@ class HistoryRecorder:
         self._on = settings.keep_days > 0
         self._failure: HarstreamError | None = None
         self._written_at, self._written_versions = -float(HEARTBEAT_S), dict[Path, int]()
+        self.suggestions, self._kept = Suggestions(), Clusters()
         self._task: asyncio.Task[None] | None = None
 
     @property
@@ -47,6 +49,14 @@ class HistoryRecorder:
     def record(self, message: Message, model: str) -> None:
         if self._on and isinstance(message, Event | Health | Occupancy):
             self._rows.add(message, model)
+
+    def watcher(self, model: str) -> Watcher | None:
+        """For a stream of this model."""
+        return Watcher(self.suggestions, model) if self._on else None
+
+    def check_on(self) -> None:
+        if not self._on:
+            raise HarstreamError("not_found", "the history is turned off, by `keep_days = 0` in [history]")
 
     def start(self) -> None:
         self._task = asyncio.create_task(self._run())
@@ -61,8 +71,7 @@ class HistoryRecorder:
         self._thread.shutdown()
 
     async def answer(self, request: requests.History, streams: Collection[str]) -> HistoryPage:
-        if not self._on:
-            raise HarstreamError("not_found", "the history is turned off, by `keep_days = 0` in [history]")
+        self.check_on()
         async with self._turn:
             if self._due():
                 await self._write()
@@ -75,6 +84,7 @@ class HistoryRecorder:
         async with self._turn:
             await self._in_thread(lambda writer: writer.delete())
             self._rows.clear()
+            self.suggestions.clear()
             await self._write()
 
     async def catch_up(self) -> None:
@@ -91,6 +101,7 @@ class HistoryRecorder:
         """After a `forget`. Raises if the history may still hold the labels."""
         async with self._turn:
             self._rows.forget(model, labels)
+            self.suggestions.clear(model)
             await self._write()
             if self._failure:  # A damaged file has been set aside, so a second try may succeed.
                 await self._write()
@@ -111,6 +122,7 @@ class HistoryRecorder:
 
     def _due(self) -> bool:
         changed = self._rows.waiting or self._versions() != self._written_versions
+        changed = changed or self.suggestions.clusters != self._kept
         return bool(changed) or time.monotonic() - self._written_at >= HEARTBEAT_S
 
     async def _write(self, *, last: bool = False) -> None:
@@ -126,6 +138,8 @@ class HistoryRecorder:
 
         try:
             await self._in_thread(write)
+            if self._on:
+                await self._keep_suggestions()
             self._failure, self._written_at, self._written_versions = None, time.monotonic(), versions
         except Exception as error:
             failure = explained(error) or HarstreamError("failed", type(error).__name__)  # Its text may hold a label.
@@ -133,6 +147,18 @@ class HistoryRecorder:
                 log.warning("cannot write the history: %s", failure)
             self._failure = failure
         del rows.waiting[: len(stored)]
+
+    async def _keep_suggestions(self) -> None:
+        """After a start or a restore, the file's clusters take the place of all but those that were never stored."""
+        suggestions = self.suggestions
+        suggestions.drop_before(time.time() - self._settings.keep_days * DAY_S)
+        clusters = suggestions.clusters
+        if (found := await self._in_thread(lambda writer: writer.keep(clusters))) is None:
+            self._kept = clusters
+        else:
+            unstored = {key: one for key, one in suggestions.clusters.items() if one is not self._kept.get(key)}
+            suggestions.clusters, self._kept = found | unstored, found
+            await self._keep_suggestions()
 
     async def _in_thread(self, work: Callable[["Writer"], T]) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._thread, lambda: work(self._writer))

@@ -10,6 +10,7 @@ from harstream.protocol.messages import Event, Health, Occupancy
 
 MOST_WAITING = 10_000  # Changes that wait for a disk which is full or slow.
 CLOCK_STEP_S = 5
+DAY_S = 86_400
 
 
 class Series(NamedTuple):

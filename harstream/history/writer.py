@@ -12,14 +12,14 @@ from harstream.config.tables import HistorySettings
 from harstream.errors import HarstreamError
 from harstream.history import database, models, query
 from harstream.history.database import DamagedHistoryError, Database, explaining
-from harstream.history.rows import Change, Row, milliseconds
+from harstream.history.rows import DAY_S, Change, Row, milliseconds
+from harstream.history.suggestions import Clusters
 from harstream.protocol import requests
 from harstream.protocol.history import HistoryPage
 from harstream.store import disk
 
 LOCK = ".history.lock"
 PRUNE_EVERY_S = 60
-DAY_S = 86_400
 
 
 class Batch(NamedTuple):
@@ -39,6 +39,7 @@ class Writer:
         self._resumed = self._failed = False
         self._fresh = False  # Whether another file has taken the place of the one that this run began with.
         self._followed: dict[Path, int] = {}
+        self._suggestions: Clusters | None = None  # As the file has them. None until it has been read.
         self._pruned_at = -float(PRUNE_EVERY_S)
 
     def write(self, batch: Batch, stored: list[Change]) -> None:
@@ -56,6 +57,19 @@ class Writer:
             history.rewrite_if_asked()
             if time.monotonic() - self._pruned_at >= PRUNE_EVERY_S:
                 self._prune(history, batch.now)
+
+    def keep(self, suggestions: Clusters) -> Clusters | None:
+        """Stores them. A file that is new to this run is not written, and its own are returned instead."""
+        with self._mending():
+            history = self._opened()
+            if self._suggestions is None:
+                self._suggestions = history.suggestions()
+                return self._suggestions
+            if suggestions != self._suggestions:
+                with history.transaction():
+                    history.change_suggestions(self._suggestions, suggestions)
+                self._suggestions = suggestions
+        return None
 
     def answer(self, request: requests.History, streams: Collection[str], alive: int | None) -> HistoryPage:
         with self._mending():
@@ -78,7 +92,7 @@ class Writer:
     def _release(self) -> None:
         """Closes the file. Whatever is in its place at the next write is taken to be from an earlier run."""
         history, self._history = self._history, None
-        self._resumed, self._followed = False, {}
+        self._resumed, self._followed, self._suggestions = False, {}, None
         if history:
             history.close()
 

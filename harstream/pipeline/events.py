@@ -99,7 +99,7 @@ class EventEmitter:
         self._suspended = False  # Whether the episode has yet to be seen again after a gap.
 
     def emit(self, answer: Answer) -> Activity:
-        model, window, time, shares, novelty, motion, _ = answer
+        model, window, time, shares, novelty, motion, _, _ = answer
         score = None if window.stuck else motion_score(motion)
         moving = score is not None and score > 100 - self.sensitivity
         probabilities = dict(zip(model.labels, shares, strict=True))

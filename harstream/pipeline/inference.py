@@ -8,11 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from harstream.pipeline.windows import Window
-from harstream.store.bundle import BEARINGS, EVENT_DETECTORS, EVENT_STATISTICS, MEMORY, ROOM, SERVING, Bundle
+from harstream.store.bundle import BEARINGS, EVENT_DETECTORS, EVENT_STATISTICS, MEMORY, ROOM, SERVING, TAUGHT, Bundle
 from harstream_models import ModelError
 from harstream_models.classifier import BATCH_VALUES, Classifier, MarginalisingClassifier, Verdicts
 from harstream_models.events.detector import Detectors
 from harstream_models.features.motion import motion_of
+from harstream_models.head.statistics import ClassStatistics
 from harstream_models.model import DETECTORS, Floats, ModelMetadata
 from harstream_models.recipe import Recipe
 from harstream_models.settings import Knobs
@@ -87,6 +88,8 @@ def load_classifier(bundle: Bundle, *, patient: bool = False) -> Classifier:
     classifier.bearings = version.arrays.get("bearings", {}).get("vectors")
     if metadata.events:
         classifier.detectors = Detectors.from_part(arrays[DETECTORS], metadata)
+    if not patient and metadata.labels and metadata.recipe.sensor.physical and TAUGHT in bundle.files:
+        classifier.space = classifier.feature_space(ClassStatistics.from_parts(rest.version().arrays))
     classifier.classify(np.zeros((1, metadata.recipe.window_samples, len(metadata.channels)), np.float32))
     return classifier
 
@@ -101,6 +104,7 @@ class Answer(NamedTuple):
     novelty: float  # At most 1 for a known window.
     motion: float  # 1 is the edge of stillness.
     room_change: float | None = None  # Above 1 in a changed room. None if the model does not know its room.
+    features: Floats | None = None  # As in `Verdicts`.
 
     @property
     def moving(self) -> bool:
@@ -153,7 +157,7 @@ def answered(
     except ModelError as error:
         return [str(error)] * len(inputs)
     columns = verdicts.probabilities.tolist(), verdicts.novelty.tolist(), verdicts.motion.tolist(), changes
-    rows = zip(*columns, strict=True)
+    rows = zip(*columns, [None] * len(inputs) if verdicts.features is None else verdicts.features, strict=True)
     return [
         Answer(model, window, time, *row) if math.isfinite(sum(row[0])) else NOT_FINITE
         for (window, time, _), row in zip(about, rows, strict=True)

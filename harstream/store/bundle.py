@@ -17,7 +17,7 @@ from harstream_models.upgrade import upgraded
 
 FORMAT = 2
 MANIFEST, GRAPH, ARRAYS = "manifest.json", "graph.onnx", ".safetensors"
-MEMORY, ROOM = f"memory{ARRAYS}", f"room{ARRAYS}"
+MEMORY, ROOM, TAUGHT = f"memory{ARRAYS}", f"room{ARRAYS}", f"taught{ARRAYS}"
 SERVING = (GRAPH, f"head{ARRAYS}")
 BEARINGS = f"bearings{ARRAYS}"  # Serving reads them too, where a model has them.
 EVENT_STATISTICS, EVENT_DETECTORS = EVENTS + ARRAYS, DETECTORS + ARRAYS  # Serving reads only the detectors.

@@ -17,6 +17,7 @@ from harstream_models.head import Head, Verdict
 from harstream_models.head.open_set import OpenSetHead
 from harstream_models.head.statistics import ENDLESS_DOUBT, ClassStatistics
 from harstream_models.model import INPUT, OUTPUT, Arrays, Floats, Mask, ModelMetadata
+from harstream_models.recurring import FeatureSpace
 
 BATCH_VALUES = 2**16  # Larger batches fall out of the cache, and the runtime never returns their memory.
 MOST_WINDOWS = 64
@@ -60,6 +61,7 @@ class Verdicts(NamedTuple):
     known: Mask  # False means that the answer is `unknown`.
     motion: Floats  # 1 is the edge of stillness.
     novelty: Floats  # At most 1 for familiar windows.
+    features: Floats | None = None  # A row is NaN if a source was absent from its window.
 
     @property
     def moving(self) -> Mask:
@@ -73,6 +75,7 @@ class Classifier:
             None  # [labels, places, vectors, 3]. With them, a stream follows a turned sensor.
         )
         self.detectors: Detectors | None = None  # Of the events, if the model has any.
+        self.space: FeatureSpace | None = None  # With it, a stream notices unknown movements that come back.
         self._extract = GraphRunner(graph)
         self._motion = motion_of(metadata.recipe, metadata.channels)
         try:
@@ -89,13 +92,20 @@ class Classifier:
         return list((self._head.moves > 0).tolist())
 
     def classify(self, windows: Floats) -> Verdicts:
+        features = None
         if self.metadata.labels and len(windows):
-            verdicts = self._assess(windows)
+            verdicts, features = self._assess(windows)
             probabilities = np.array([self._head.probabilities(verdict) for verdict in verdicts])
             novelty = np.array([verdict.novelty for verdict in verdicts])
         else:
             probabilities, novelty = np.zeros((len(windows), len(self.metadata.labels))), np.full(len(windows), np.inf)
-        return Verdicts(probabilities, novelty <= 1, self._motion.level(windows), novelty)
+        return Verdicts(probabilities, novelty <= 1, self._motion.level(windows), novelty, features)
+
+    def knows(self, features: Floats) -> bool:
+        return all(verdict.novelty <= 1 for verdict in self._head.assess(features))
+
+    def feature_space(self, statistics: ClassStatistics) -> FeatureSpace:
+        return FeatureSpace(self.metadata, statistics, self._extract)
 
     def judge(self, batches: Iterable[Floats]) -> tuple[str | None, bool, float]:
         """One verdict over all of a recording's windows: the best label, whether it is known, and the confidence."""
@@ -109,7 +119,7 @@ class Classifier:
             return None
         votes, novelties, weights = np.zeros(len(self.metadata.labels)), list[float](), list[float]()
         for windows in filter(len, batches):
-            verdicts = self._assess(windows)
+            verdicts, _ = self._assess(windows)
             # A gesture's recording is judged by the gesture, not by the pauses around it.
             weight = self._motion.level(windows) + 1e-6 if self.metadata.recipe.gesture else np.ones(len(windows))
             votes += weight @ np.array([verdict.shares for verdict in verdicts])
@@ -123,8 +133,9 @@ class Classifier:
     def probabilities(self, verdict: Verdict) -> list[float]:
         return self._head.probabilities(verdict)
 
-    def _assess(self, windows: Floats) -> list[Verdict]:
-        return self._head.assess(self._extract(windows))
+    def _assess(self, windows: Floats) -> tuple[list[Verdict], Floats]:
+        features = self._extract(windows)
+        return self._head.assess(features), features
 
 
 class MarginalisingClassifier(Classifier):
@@ -152,7 +163,7 @@ class MarginalisingClassifier(Classifier):
         self._heads: dict[bytes, Future[Head | None]] = {}
         self._solver = ThreadPoolExecutor(1, "absence")
 
-    def _assess(self, windows: Floats) -> list[Verdict]:
+    def _assess(self, windows: Floats) -> tuple[list[Verdict], Floats]:
         if not math.isnan(windows.min()):
             return super()._assess(windows)
         absent = np.isnan(windows.min(axis=1))
@@ -164,7 +175,8 @@ class MarginalisingClassifier(Classifier):
                 rows = np.flatnonzero((absent == channels).all(axis=1))
                 for row, verdict in zip(rows, head.assess(features[rows]), strict=True):
                     verdicts[row] = verdict
-        return verdicts
+        features[absent.any(axis=1)] = np.nan
+        return verdicts, features
 
     def _head_without(self, channels: Mask) -> Head | None:
         if not channels.any():
