@@ -18,7 +18,7 @@ from harstream.cli.options import SENSOR, Sensor, Target
 from harstream.client import Client
 from harstream.errors import HarstreamError
 from harstream.protocol import requests
-from harstream.protocol.messages import JobState, JobStatus
+from harstream.protocol.messages import JobState, JobStatus, ModelState
 
 if TYPE_CHECKING:
     from harstream.datasets.recordings import Content
@@ -98,6 +98,16 @@ def current(folder: "ModelFolder") -> "Stored":
     if stored.warning:
         complain(f"warning: {stored.warning}")
     return stored
+
+
+def serving(target: Target) -> ModelState:
+    with target.client() as client:
+        status = client.status()
+    if target.stream is None and len(status.models) == 1:
+        return next(iter(status.models.values()))
+    if target.stream not in status.streams:
+        raise HarstreamError("not_found", f"give --stream, with one of: {', '.join(status.streams)}")
+    return status.models[status.streams[target.stream].model]
 
 
 def conclude(job: JobStatus, *, json: bool) -> int:

@@ -12,7 +12,7 @@ from cyclopts import Parameter
 from harstream import limits
 from harstream.cli.datasets import LABELLING, TAG_COLUMNS, Labelling, TagColumns
 from harstream.cli.display import progress_bar, say, say_json
-from harstream.cli.jobs import change, conclude, current, on_folder
+from harstream.cli.jobs import change, conclude, current, on_folder, serving
 from harstream.cli.options import (
     DAEMON,
     LAYOUT,
@@ -195,7 +195,7 @@ def learn(
 
 
 def adapt(
-    *labels: Annotated[str, Parameter(help="The known labels to show. Otherwise all, one after the other.")],
+    *labels: Annotated[str, Parameter(help="The known labels to show. Otherwise all activities, one after the other.")],
     data: From = None,
     seconds: Seconds = 10,
     delay: Delay = 5,
@@ -207,9 +207,10 @@ def adapt(
 ) -> int:
     """Fit known labels to a new person, a moved sensor or a changed room."""
     if not (labels or data or target.model):
-        with target.client() as client:
-            labels = next((one.labels for one in client.versions(stream=target.stream) if one.current), ())
-        if not labels:
+        model = serving(target)
+        if model.events and not model.labels:  # Nobody is asked to fall unless the command names the fall.
+            raise HarstreamError("bad_request", f"name the events to show: {', '.join(model.events)}")
+        if not (labels := model.labels):
             raise HarstreamError("not_found", "the model has not been taught anything yet; `learn` a label first")
     request = requests.Adapt(labels=labels, seconds=seconds, delay=delay, force=force)
     return _teach(request, data, target, sensor, labelling=labelling, json=json)

@@ -6,11 +6,10 @@ from msgspec import structs
 
 from harstream import names
 from harstream.cli.display import say, say_json
-from harstream.cli.jobs import change, current
+from harstream.cli.jobs import change, current, serving
 from harstream.cli.options import TARGET, Json, Target
 from harstream.errors import HarstreamError
 from harstream.protocol import requests
-from harstream.protocol.messages import ModelState
 from harstream_models.settings import UNTURNED
 
 
@@ -38,6 +37,8 @@ def tune(
     """
     if not all(0 <= seconds < math.inf for seconds in (cooldown, least, hold) if seconds is not None):
         raise HarstreamError("bad_request", "--cooldown, --least and --hold must be a number of seconds")
+    if sensitivity is not None and not 1 <= sensitivity <= 99:
+        raise HarstreamError("bad_request", "--sensitivity is from 1 to 99")
     if label is None:
         if target.model or (cooldown, least) != (None, None):
             raise HarstreamError("bad_request", "--cooldown, --least and --model are for a label; name one")
@@ -64,19 +65,9 @@ def _tune_stream(sensitivity: int | None, hold: float | None, target: Target, *,
 def _say_knobs(label: str, target: Target, *, json: bool) -> None:
     from harstream.store.folder import ModelFolder
 
-    model = current(ModelFolder(target.model)).bundle.manifest.metadata if target.model else _serving(target)
+    model = current(ModelFolder(target.model)).bundle.manifest.metadata if target.model else serving(target)
     label = names.known_label(label, model.labels + model.events)
     knobs = model.knobs.get(label, UNTURNED)
     if json:
         return say_json({"label": label} | structs.asdict(knobs))
     return say(f"{label}: sensitivity {knobs.sensitivity}, cooldown {knobs.cooldown_s:g} s, least {knobs.least_s:g} s")
-
-
-def _serving(target: Target) -> ModelState:
-    with target.client() as client:
-        status = client.status()
-    if target.stream is None and len(status.models) == 1:
-        return next(iter(status.models.values()))
-    if target.stream not in status.streams:
-        raise HarstreamError("not_found", f"give --stream, with one of: {', '.join(status.streams)}")
-    return status.models[status.streams[target.stream].model]

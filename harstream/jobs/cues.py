@@ -25,6 +25,7 @@ LEAD_S = 1.5  # Of the wait before a movement, this much belongs to its demonstr
 # Rest is below the greatest of a floor, a share of the strongest movement, and a multiple of the best rest so far.
 # A radio's movements stand out far less from its rest than a worn sensor's do.
 WORN_REST, RADIO_REST, ABOVE_REST = (0.12, 0.05), (0.06, 0.25), 3
+NOISIEST = 2  # The best rest raises the floor by at most this factor, or a steady walk would pass for rest.
 FIDGET = 0.35  # A movement below this share of another is no demonstration of the same thing.
 
 
@@ -86,7 +87,8 @@ class Pacer:
         self._rest = min(self._rest, strength)
         strongest = max((one.strength for one in self.shown), default=0.0)
         floor, share = RADIO_REST if self._recipe.sensor.radio else WORN_REST
-        if moving := strength > max(floor, self._restless, ABOVE_REST * self._rest, share * max(strongest, self._peak)):
+        noise = min(ABOVE_REST * self._rest, NOISIEST * floor)
+        if moving := strength > max(floor, noise, self._restless, share * max(strongest, self._peak)):
             self._moved = self._now
         waited, rested = self._now - self._since, self._now - max(self._since, self._moved)
         if self._phase == "hold":
@@ -94,7 +96,8 @@ class Pacer:
             if rested >= HOLD_S or waited >= LONGEST_S:
                 self._keep()
         elif self._phase == "now":
-            if moving and strength > FIDGET * min((one.strength for one in self.shown), default=0.0):
+            weakest = min((one.strength for one in self.shown), default=0.0)
+            if moving and strength > max(FIDGET * weakest, ABOVE_REST * self._rest):
                 self._begin(began, strength)
             elif waited >= PATIENCE_S:
                 self.gave_up = f"no movement stood out in the {PATIENCE_S} s after a cue; do it once at each cue"
@@ -133,8 +136,8 @@ class Pacer:
         self._enter("ready")
 
     def _break_off(self) -> None:
-        """A gap may hide a part of the movement, so its cue comes again."""
-        self._earlier = None
+        """A gap may hide a part of the movement, so its cue comes again. Nor does it count as rest."""
+        self._earlier, self._moved = None, self._now
         if self._phase != "ready" or self._now - self._since > PATIENCE_S + RESTLESS_S:
             self._broken += 1
             self._enter("ready")

@@ -65,6 +65,12 @@ def test_a_cue_waits_for_whoever_is_late_and_a_preparation_does_not_count():
     assert second.end - second.start < 6
 
 
+def test_no_cue_comes_on_the_way_into_position():
+    person = Person()
+    person.does("running", 10)
+    assert person.waits() >= 2.5
+
+
 def test_a_demonstration_with_a_gap_is_asked_for_again():
     person = Person()
     person.waits()
@@ -138,7 +144,7 @@ def test_an_empty_model_is_taught_at_a_terminal_and_later_shown_more_and_tuned(d
 
 def test_a_lesson_that_cannot_succeed_says_so(daemon, sensors):
     client, sensor = daemon.client, sensors["wrist"]
-    for label, stream, cause in [("unknown", "wrist", "ordinary life"), ("flick", "table", "need the recipe")]:
+    for label, stream, cause in [("unknown", "wrist", "`unknown`"), ("flick", "table", "need the recipe")]:
         with pytest.raises(HarstreamError, match=cause):
             client.learn(label, event=True, stream=stream)
     job = client.learn("nod", event=True, stream="wrist")
