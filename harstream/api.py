@@ -14,12 +14,15 @@ from msgspec import structs
 from numpy.typing import NDArray
 
 from harstream import names
-from harstream.datasets.arrays import ArrayLayout, ArrayReader, as_signals, label_names, label_values
+from harstream.datasets.arrays import ArrayLayout, ArrayReader, as_signals, label_names, label_values, with_truths
+from harstream.datasets.layouts import DataSet
 from harstream.datasets.lessons import with_events
 from harstream.datasets.prediction import FileVerdict, Predictor
 from harstream.datasets.recordings import Decoded, Recording, naming
 from harstream.errors import HarstreamError
 from harstream.estimator import Estimator, NotFittedError, as_input_errors
+from harstream.evaluation.recordings import evaluate
+from harstream.evaluation.scores import Scores
 from harstream.protocol.messages import Activity, Event
 from harstream.protocol.requests import Attachment
 from harstream.store.bundle import ARRAYS, Bundle
@@ -133,6 +136,20 @@ class Recognizer(Estimator):
             if not truths:
                 raise HarstreamError("bad_input", "there are no signals to score")
         return float(np.mean(np.array(answers) == [truth if truth in known else UNKNOWN for truth in truths]))
+
+    def evaluate(self, signals: Any, labels: Any = None) -> Scores:
+        """All that `harstream evaluate` gives: for the activities, and in `once` for each event and sensitivity.
+
+        A signal's label may be a list of spans (start, end, label), in seconds. With no labels, give a data folder.
+        """
+        with as_input_errors():
+            if labels is not None:
+                recordings = with_truths(self._to_predict(signals), labels)
+            elif isinstance(signals, str | os.PathLike):
+                recordings = DataSet(path=Path(signals)).for_model(self.predictor.metadata, self._settings)
+            else:
+                raise HarstreamError("bad_input", "give the signals' labels, or the path of a data folder")
+            return evaluate(self.predictor, recordings)
 
     def stream(self, chunks: Iterable[Any], name: str = "stream") -> Iterator[Activity | Event]:
         """The messages that a daemon would publish for consecutive chunks [time, channel] of one signal.

@@ -2,7 +2,7 @@ import pytest
 
 from harness import json_from, write_recordings
 from harstream.datasets.prediction import WindowVerdict
-from harstream.evaluation import Band, Scorer
+from harstream.evaluation.scores import Band, Scorer
 from harstream.protocol.requests import Attachment
 from harstream_models.model import ModelMetadata
 from harstream_models.recipe import load_recipe

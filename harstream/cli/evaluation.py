@@ -9,16 +9,18 @@ from cyclopts import Group, Parameter
 from msgspec import to_builtins
 
 from harstream.cli.datasets import LABELLING, Labelling
-from harstream.cli.display import complain, percent, progress_bar, say, say_json, say_table
+from harstream.cli.display import complain, progress_bar, say, say_json
 from harstream.cli.jobs import current
 from harstream.cli.options import SENSOR, Json, ModelDir, Sensor
+from harstream.cli.scores import say_folds, say_scores
 from harstream.errors import HarstreamError
 
 if TYPE_CHECKING:
     from harstream.datasets.layouts import DataSet
     from harstream.datasets.prediction import Predictor
     from harstream.datasets.recordings import Content
-    from harstream.evaluation import LeaveOneOut, Scores
+    from harstream.evaluation.scores import Scores
+    from harstream.folds import LeaveOneOut
 
 
 @Parameter(name="*", group=Group("Leave one out", sort_key=1))
@@ -30,6 +32,8 @@ class Folds:
     """imu, imu-gesture, csi, csi-gesture, table, or the path of your own."""
     method: tuple[str, ...] = ()
     """A method of `train`. Repeat it to compare several."""
+    event: tuple[str, ...] = ()
+    """A label that happens once, such as a fall. It may be repeated."""
     window: float | None = None
     """Seconds in a window, instead of the recipe's."""
     hop: float | None = None
@@ -96,7 +100,7 @@ def evaluate(
 
     Args:
         data: Laid out as for `train`.
-        plot: Draw the confusion matrix, or each fold's accuracy, into this PNG, SVG or PDF file.
+        plot: Draw the confusion matrix, or each fold's accuracy, and the events' curves into this PNG, SVG or PDF file.
     """
     from harstream.cli import pictures
 
@@ -107,14 +111,16 @@ def evaluate(
             fix = "give --domains and --recipe, and no --model; --domain-column or {domain} can stand for --domains"
             raise HarstreamError("bad_request", f"--leave-one-out trains its own models: {fix}")
         found = _leave_one_out(source, folds, folds.recipe, sensor)
-        say_json(found) if json else _say_folds(found)
+        say_json(found) if json else say_folds(found)
         if plot:
             pictures.folds(found, plot)
     elif model and folds == FOLDS:
         scores = _score(source, model, sensor)
-        say_json(scores) if json else _say_scores(scores)
+        say_json(scores) if json else say_scores(scores, str(model))
         if plot:
-            pictures.confusion(scores, plot)
+            pictures.scores(scores, plot)
+    elif model and folds.event:
+        raise HarstreamError("bad_request", "a model knows which of its labels are events; leave --event out")
     else:
         raise HarstreamError(
             "bad_request",
@@ -123,22 +129,24 @@ def evaluate(
 
 
 def _score(source: "DataSet", model: Path, sensor: Sensor) -> "Scores":
-    from harstream import evaluation
+    from harstream.evaluation.recordings import evaluate
+    from harstream.evaluation.scores import Unscored
 
     predictor = _predictor(model, sensor)
     recordings = source.for_model(predictor.metadata, sensor.settings())
     with progress_bar() as advance:
-        scores = evaluation.evaluate(predictor, recordings, partial(advance, "evaluate"))
-    if not scores.windows:
-        data, labels = source.path, ", ".join(scores.unscored)
+        scores = evaluate(predictor, recordings, partial(advance, "evaluate"))
+    if not (scores.windows or scores.once):
+        data, labels = source.path, ", ".join(scores.unscored) or "all"
         raise HarstreamError("bad_input", f"no labelled stretch in {data} fills half a window; too short are: {labels}")
     for label in source.empty_labels(recordings):
-        scores.unscored[label] = evaluation.Unscored(0, 0, "put recordings into its folder")
+        scores.unscored[label] = Unscored(0, 0, "put recordings into its folder")
     return scores
 
 
 def _leave_one_out(source: "DataSet", folds: Folds, recipe: str, sensor: Sensor) -> "LeaveOneOut":
-    from harstream.evaluation import leave_one_out
+    from harstream.datasets.lessons import with_events
+    from harstream.folds import leave_one_out
     from harstream_models import methods
     from harstream_models.recipe import load_recipe
 
@@ -150,6 +158,7 @@ def _leave_one_out(source: "DataSet", folds: Folds, recipe: str, sensor: Sensor)
     for name in names:  # A wrong method is refused before any fold is trained.
         methods.load(methods.for_first_lesson(name) or name, "train")
     recordings = source.labelled(sensor.settings(), clocked=chosen.sensor.clocked, besides=folds.unlabelled)
+    recordings = with_events(recordings, folds.event)
     with progress_bar() as advance:
         return leave_one_out(recordings, chosen, names, sensor.settings(), partial(advance, "train and score"), spare)
 
@@ -180,75 +189,3 @@ def _say_events(predictor: "Predictor", name: str, content: "Content", *, json: 
             say_json({"file": name, **fields, "time": round(event.time, 3)})
         else:
             say(f"{name}  {event.time:8.2f} s  {event.summary}")
-
-
-def _say_folds(found: "LeaveOneOut") -> None:
-    def cells(accuracy: float, top_accuracy: float | None) -> str:
-        return f"{percent(accuracy)} ({percent(top_accuracy) or '-'})"
-
-    columns = found.methods.values()
-    rows: list[tuple[object, ...]] = [
-        (
-            domain,
-            scores.windows,
-            *(cells(one.folds[domain].accuracy, one.folds[domain].top_accuracy) for one in columns),
-        )
-        for domain, scores in next(iter(columns)).folds.items()
-    ]
-    rows.append(("mean", "", *(cells(one.accuracy, one.top_accuracy) for one in columns)))
-    rows.append(("worst", "", *(f"{percent(one.worst_accuracy)}: {one.worst}" for one in columns)))
-    say("Accuracy on the windows of each domain that was left out. In brackets, that of the best known label.")
-    say()
-    say_table(("left out", "windows", *found.methods), rows)
-    for note in found.notes:
-        say(f"note: {note}")
-
-
-def _say_scores(scores: "Scores") -> None:
-    say(f"{scores.windows} windows of {scores.recordings} recordings")
-    say(f"accuracy {percent(scores.accuracy)}; unknown {percent(scores.unknown_rate)}")
-    if scores.top_accuracy is not None:
-        say(f"accuracy of the best known label {percent(scores.top_accuracy)}")
-    for label, left in scores.unscored.items():
-        extent = "not scored" if left.count == left.of else "only partly scored"
-        cause = f"{left.count} of its {left.of} recordings or episodes hold no window" if left.of else "it has no data"
-        say(f"note: {label} is {extent}: {cause}; {left.fix}")
-    if scores.untaught:
-        say(f"note: the model does not know {', '.join(scores.untaught)}, so `unknown` counts as right for that")
-    say()
-    *labels, unknown = next(iter(scores.confusion.values()))
-    numbers = {label: str(number) for number, label in enumerate(labels, 1)}
-    rows = [
-        (numbers.get(truth), truth, percent(scores.f1.get(truth)), *(count or "." for count in answers.values()))
-        for truth, answers in scores.confusion.items()
-    ]
-    say_table(("", "true label", "F1", *numbers.values(), unknown), rows)
-    _say_trust(scores)
-    if events := scores.events:
-        say()
-        say(f"episodes missed: {events.missed} of {events.episodes}")
-        say(f"median delay: {'-' if events.median_delay_s is None else events.median_delay_s} s")
-        say(f"false events: {events.false_events} ({events.false_events_per_hour} an hour)")
-        say(f"events in unlabelled time: {events.unlabelled_events}")
-    if scores.domains:
-        say()
-        by_domain = [
-            (name, s.windows, percent(s.accuracy), percent(s.unknown_rate)) for name, s in scores.domains.items()
-        ]
-        say_table(("domain", "windows", "accuracy", "unknown"), by_domain)
-
-
-def _say_trust(scores: "Scores") -> None:
-    if scores.untaught_refused:
-        say()
-        refused = [(label, percent(share)) for label, share in scores.untaught_refused.items()]
-        say_table(("", "called unknown"), [("taught labels", percent(scores.taught_refused)), *refused])
-    say()
-    rows = [
-        (f"{band.low:.0%} to {band.high:.0%}", band.windows, percent(band.confidence), percent(band.right))
-        for band in scores.calibration
-    ]
-    say_table(("confidence", "windows", "mean", "top label right"), rows)
-    say(f"calibration error {100 * scores.calibration_error:.1f} points")
-    if not scores.untaught_refused:
-        say("note: confidence allows for untaught activities, and this data has none, so it will look too modest")

@@ -1,6 +1,8 @@
-"""Pictures of a signal, a confusion matrix, and the folds of an evaluation."""
+"""Pictures of a signal, a confusion matrix, the folds of an evaluation, and events' curves."""
 
 import warnings
+from collections.abc import Callable
+from functools import partial
 from importlib.util import find_spec
 from itertools import cycle
 from pathlib import Path
@@ -14,13 +16,16 @@ from harstream_common.schema import Schema, schema_of, stem_and_unit
 from harstream_models.extras import how_to_install
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+    from matplotlib.figure import Figure, SubFigure
 
-    from harstream.evaluation import LeaveOneOut, Scores
+    from harstream.evaluation.events import EventScores
+    from harstream.evaluation.scores import Scores
+    from harstream.folds import LeaveOneOut
     from harstream_adapters.diagnostics.survey import Survey
 
 SUFFIXES = (".png", ".svg", ".pdf")
 MOST_PANELS, MOST_NAMED = 18, 6
+CURVES_INCHES = 6, 4.5
 
 
 def check(path: Path | None) -> None:
@@ -31,11 +36,60 @@ def check(path: Path | None) -> None:
         raise HarstreamError("failed", f"pictures need matplotlib; {how_to_install('plot')}")
 
 
-def confusion(scores: "Scores", path: Path) -> None:
+def scores(found: "Scores", path: Path) -> None:
+    answers = len(next(iter(found.confusion.values()), ()))
+    size = 3 + 0.5 * answers, 2.5 + 0.45 * len(found.confusion)
+    _with_curves(partial(_confusion, found) if found.windows else None, size, found.once, path)
+
+
+def folds(found: "LeaveOneOut", path: Path) -> None:
+    first, methods = next(iter(found.methods.values())), len(found.methods)
+    size = 7, 1.6 + 0.25 * methods + (0.2 + 0.06 * methods) * len(first.folds)
+    _with_curves(partial(_accuracies, found) if first.worst else None, size, first.once, path)
+
+
+def _with_curves(
+    activities: "Callable[[SubFigure], None] | None",
+    size: tuple[float, float],
+    once: "dict[str, EventScores]",
+    path: Path,
+) -> None:
+    """The picture of the activities, with that of the events beside it. A model may lack either."""
+    parts = [(activities, *size)] if activities else []
+    if once:
+        parts.append((partial(_curves, once), *CURVES_INCHES))
+    painters, widths, heights = zip(*parts, strict=True)
+    figure = _figure(sum(widths), max(heights))
+    for paint, part in zip(painters, figure.subfigures(1, len(parts), False, width_ratios=widths)[0], strict=True):
+        paint(part)
+    _save(figure, path)
+
+
+def _curves(once: "dict[str, EventScores]", figure: "SubFigure") -> None:
+    axes, lines = figure.subplots(), []
+    for (label, own), marker in zip(once.items(), cycle("osD^v")):
+        # Of the sensitivities that give one point, the nearest to the present one is named.
+        curve = sorted(own.curve, key=lambda point: -abs(point.sensitivity - own.sensitivity))
+        named = {(point.false_an_hour, 100 * (point.found or 0)): point.sensitivity for point in curve}
+        title = label if own.shown else f"{label} (not in the data)"
+        lines += axes.plot(*zip(*sorted(named), strict=True), marker=marker, markersize=4, label=title, clip_on=False)
+        colour = lines[-1].get_color()
+        axes.plot(own.false_an_hour, 100 * (own.found or 0), "o", markersize=11, mfc="none", c=colour, clip_on=False)
+        for place, sensitivity in named.items():
+            axes.annotate(str(sensitivity), place, (5, -10), textcoords="offset points", size=7, color=colour)
+    axes.set_xscale("symlog", linthresh=1)
+    axes.xaxis.set_major_formatter("{x:g}")
+    most = max(point.false_an_hour for own in once.values() for point in own.curve)
+    axes.set(xlabel="false an hour", ylabel="found, %", xlim=(0, max(1, 1.5 * most)), ylim=(0, 103))
+    axes.set_title("Events by sensitivity (ringed: now)")
+    axes.grid(alpha=0.3)
+    axes.legend(lines, [str(line.get_label()) for line in lines], loc="lower right", frameon=False)
+
+
+def _confusion(scores: "Scores", figure: "SubFigure") -> None:
     truths, answers = list(scores.confusion), list(next(iter(scores.confusion.values())))
     counts = np.array([list(row.values()) for row in scores.confusion.values()])
     shares = counts / counts.sum(1, keepdims=True)
-    figure = _figure(3 + 0.5 * len(answers), 2.5 + 0.45 * len(truths))
     axes = figure.subplots()
     axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
     axes.set_xticks(range(len(answers)), answers, rotation=45, ha="right", rotation_mode="anchor")
@@ -44,29 +98,26 @@ def confusion(scores: "Scores", path: Path) -> None:
     for row, column in np.argwhere(counts):
         colour = "white" if shares[row, column] > 0.5 else "black"
         axes.text(column, row, counts[row, column], ha="center", va="center", color=colour, size=8)
-    _save(figure, path)
 
 
-def folds(found: "LeaveOneOut", path: Path) -> None:
+def _accuracies(found: "LeaveOneOut", figure: "SubFigure") -> None:
     """A row for each domain, with the worst at the top."""
     methods = found.methods
-    domains = list(next(iter(methods.values())).folds)
-    domains.sort(key=lambda domain: min(one.folds[domain].accuracy for one in methods.values()))
-    figure = _figure(7, 1.6 + 0.25 * len(methods) + (0.2 + 0.06 * len(methods)) * len(domains))
+    domains = [domain for domain, one in next(iter(methods.values())).folds.items() if one.windows]
+    domains.sort(key=lambda domain: min(one.folds[domain].accuracy or 0 for one in methods.values()))
     axes = figure.subplots()
     for number, ((name, scores), marker) in enumerate(zip(methods.items(), cycle("osD^v"))):
         rows = np.arange(len(domains)) + 0.6 * (number - (len(methods) - 1) / 2) / len(methods)
         label = f"{name}: mean {scores.accuracy:.1%}, worst {scores.worst_accuracy:.1%} ({scores.worst})"
-        shares = [100 * scores.folds[domain].accuracy for domain in domains]
+        shares = [100 * (scores.folds[domain].accuracy or 0) for domain in domains]
         axes.plot(shares, rows, marker, color=f"C{number}", label=label, clip_on=False)
-        axes.axvline(100 * scores.accuracy, color=f"C{number}", linestyle="--", linewidth=1)
+        axes.axvline(100 * (scores.accuracy or 0), color=f"C{number}", linestyle="--", linewidth=1)
     axes.set_yticks(range(len(domains)), domains)
     axes.set(xlabel="windows right, % (dashed: the mean)", ylabel="left out", ylim=(len(domains) - 0.5, -0.5))
     axes.set_xlim(min(axes.get_xlim()[0], 80), 100)
     axes.set_title(f"Leave one out, recipe {found.recipe}")
     axes.grid(axis="y", alpha=0.3)
     figure.legend(loc="outside lower center", frameon=False)
-    _save(figure, path)
 
 
 def signal(survey: "Survey", path: Path) -> None:

@@ -1,6 +1,6 @@
 """Reads arrays and their labels by the rules for a table in a file: the same names, units and missing values."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from numbers import Real
 from typing import Any, Literal
@@ -10,8 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from harstream.datasets import frames
+from harstream.datasets.recordings import Recording
 from harstream.errors import HarstreamError
 from harstream.pipeline.channels import listed
+from harstream.protocol.requests import Attachment, Span
 from harstream_adapters import DecodeStats, Samples, SourceSettings
 from harstream_adapters.formats.table.plan import ColumnPlan
 from harstream_adapters.settings import Positive
@@ -137,6 +139,26 @@ def label_names(labels: Any, count: int) -> tuple[list[str], LabelType]:
     kinds: dict[LabelType, Any] = {"bool": bool, "int": int, "float": Real}
     fitting = (name for name, kind in kinds.items() if all(isinstance(one, kind) or one == UNKNOWN for one in plain))
     return named, next(fitting, "str")
+
+
+def with_truths(recordings: Sequence[Recording], labels: Any) -> list[Recording]:
+    """The recordings, each with its label or its list of spans (start, end, label)."""
+    if isinstance(labels, str) or not isinstance(labels, Collection) or not 0 < len(recordings) == len(labels):
+        raise _refusal(f"give one signal or more, and a list with a label or spans for each of the {len(recordings)}")
+
+    def span(given: Any) -> Span:
+        with suppress(TypeError, ValueError):
+            start, end, label = given
+            if 0 <= float(start) < float(end):
+                return Span(float(start), float(end), label_names([label], 1)[0][0])
+        raise _refusal(f"a span is (start, end, label), in seconds from the first sample, not {given!r}")
+
+    def about(name: str, given: Any) -> Attachment:
+        if isinstance(given, str) or not isinstance(given, Iterable):
+            return Attachment(name=name, label=label_names([given], 1)[0][0])
+        return Attachment(name=name, spans=tuple(map(span, given)))
+
+    return [one._replace(about=about(one.about.name, given)) for one, given in zip(recordings, labels, strict=True)]
 
 
 def label_values(names: Sequence[str], label_type: LabelType) -> NDArray[Any]:

@@ -1,6 +1,6 @@
 """Runs a stored model over recordings."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 from msgspec import Struct
@@ -85,8 +85,10 @@ class Predictor:
             steps = walk(samples_of(content, self._settings), recipe, self.metadata.channels)
             yield from scans(detectors, held(steps, recipe.rate_hz) if hold_ends else steps)
 
-    def windows(self, name: str, content: Content) -> Iterator[WindowVerdict]:
-        for answer, activity in answers(self._model, samples_of(content, self._settings)):
+    def windows(
+        self, name: str, content: Content, on_scan: Callable[[Scan], None] = lambda _: None
+    ) -> Iterator[WindowVerdict]:
+        for answer, activity in answers(self._model, samples_of(content, self._settings), on_scan):
             end, known = answer.window.end, answer.novelty <= 1 and not answer.window.stuck
             times = round(max(0.0, end - self.metadata.recipe.window_s), 3), round(end, 3)
             best = activity.top, activity.confidence

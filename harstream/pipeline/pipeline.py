@@ -3,7 +3,7 @@
 A model's events are spotted in the resampled signal, beside the windows.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
 from harstream.errors import HarstreamError
@@ -12,7 +12,7 @@ from harstream.pipeline.events import Emit, EventEmitter, Smoother
 from harstream.pipeline.inference import Answer, Batcher, LoadedModel
 from harstream.pipeline.reorientation import Reorienter
 from harstream.pipeline.resampler import Block, Start, Timeline
-from harstream.pipeline.spotter import StretchScanner, Tally
+from harstream.pipeline.spotter import Scan, StretchScanner, Tally
 from harstream.pipeline.windows import Window, WindowBuffer
 from harstream.protocol.messages import Activity, Event
 from harstream_adapters import Samples
@@ -37,6 +37,9 @@ class Observer:
 
     def on_start(self) -> None:
         """A new stretch of signal begins."""
+
+    def on_scan(self, scan: Scan) -> None:
+        """A block has been searched for events."""
 
     def on_answer(self, answer: Answer, activity: Activity) -> None:
         """A window's messages have been published."""
@@ -136,7 +139,8 @@ class Pipeline:
                 self._submit(window)
 
     def _spot(self, scanner: StretchScanner, block: Block) -> None:
-        for found in self.tally.push(scanner.scan(block, self._stretch_start)):
+        self._observer.on_scan(scan := scanner.scan(block, self._stretch_start))
+        for found in self.tally.push(scan):
             self.batcher.flush()  # The order of the messages must not depend on the batches.
             self.emitter.once(found, self._observer.message_time(found.time))
 
@@ -178,11 +182,16 @@ def messages(model: LoadedModel, recording: Iterable[Samples], stream: str = "")
     return _run(Pipeline(stream, model, Batcher(), found.append, Observer(), pad=True), recording, found)
 
 
-def answers(model: LoadedModel, recording: Iterable[Samples]) -> Iterator[tuple[Answer, Activity]]:
+def answers(
+    model: LoadedModel, recording: Iterable[Samples], on_scan: Callable[[Scan], None] = lambda _: None
+) -> Iterator[tuple[Answer, Activity]]:
     """Each window of these samples: the model's own answer, and the activity that a stream would publish."""
     found: list[tuple[Answer, Activity]] = []
 
     class Collector(Observer):
+        def on_scan(self, scan: Scan) -> None:
+            on_scan(scan)
+
         def on_answer(self, answer: Answer, activity: Activity) -> None:
             found.append((answer, activity))
 

@@ -20,6 +20,7 @@ class Scan(NamedTuple):
     candidates: list[Candidate]
     now: float
     first: bool  # Whether the block begins a stretch.
+    seconds: float  # Of the block.
 
 
 class Occurrence(NamedTuple):
@@ -27,6 +28,7 @@ class Occurrence(NamedTuple):
     time: float  # The sensor time at which it is certain.
     confidence: float
     count: int  # type: ignore[assignment]  # Of this label, since the stream started.
+    happened: float  # The sensor time of the movement itself.
 
 
 class StretchScanner:
@@ -42,7 +44,7 @@ class StretchScanner:
         first, now = block.total == len(block.values), start + block.total / self._rate_hz
         if first:
             self._scanner = Scanner(self._detectors)
-        return Scan(self._scanner.push(block.values, now), now, first)
+        return Scan(self._scanner.push(block.values, now), now, first, len(block.values) / self._rate_hz)
 
     def is_fading(self, rows: int) -> bool:
         return self._scanner.is_fading(rows)
@@ -64,7 +66,7 @@ class Tally:
             self._selector.interrupt(scan.now)
         for match in self._selector.push(scan.candidates, scan.now):
             self.counts[match.label] += 1
-            yield Occurrence(match.label, scan.now, match.confidence, self.counts[match.label])
+            yield Occurrence(match.label, scan.now, match.confidence, self.counts[match.label], match.time)
 
 
 def scans(detectors: Detectors, steps: Iterable[Start | Block]) -> Iterator[Scan]:

@@ -1,35 +1,31 @@
-"""Scores a model's windows and events on labelled recordings, and a method by leaving out each domain in turn."""
+"""A model's scores, and how those of its activities are counted: by window, and by episode."""
 
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from itertools import pairwise, product
+from itertools import pairwise
 from statistics import fmean, median
 
 from msgspec import Struct
 
-from harstream import names
-from harstream.api import Recognizer
-from harstream.datasets.prediction import Predictor, WindowVerdict
-from harstream.datasets.recordings import Decoded, Recording, naming, samples_of, with_columns_decided
-from harstream.errors import HarstreamError
+from harstream.datasets.prediction import WindowVerdict
+from harstream.evaluation.events import EventScores, spans_of
 from harstream.protocol.requests import Attachment, Span
-from harstream_adapters import SourceSettings
-from harstream_models import UNKNOWN, methods
+from harstream_models import UNKNOWN
 from harstream_models.model import ModelMetadata
-from harstream_models.recipe import Recipe
-from harstream_models.report import Progress, stage
 
 CONFIDENCE_EDGES = (0.0, 0.1, 0.3, 0.5, 0.7, 0.9, 1.0)
 
 
-class Events(Struct):
+class Episodes(Struct):
+    """What a subscriber to the starts of activities would meet."""
+
     episodes: int
     missed: int
     median_delay_s: float | None
     false_events: int  # Started while only other labels were going on, or a second time in one episode.
     false_events_per_hour: float  # Of labelled time.
-    unlabelled_events: int  # Started where the labels file says nothing, so they cannot be judged.
+    unlabelled_events: int  # Started where the labels file says nothing, or at an event, so they cannot be judged.
 
 
 class Unscored(Struct):
@@ -55,7 +51,7 @@ class Scores(Struct, kw_only=True):
 
     recordings: int
     windows: int
-    accuracy: float
+    accuracy: float | None  # None if no window was scored, as when there are only events.
     top_accuracy: float | None  # Of the best known label, as if the model never said `unknown`.
     unknown_rate: float
     untaught: list[str]  # Labels of the recordings that the model lacks.
@@ -66,29 +62,14 @@ class Scores(Struct, kw_only=True):
     unscored: dict[str, Unscored]
     f1: dict[str, float]
     confusion: dict[str, dict[str, int]]  # True label, then answer.
-    events: Events | None = None
+    events: Episodes | None = None
+    once: dict[str, EventScores] = {}  # By event label.
     domains: dict[str, "Scores"] = {}
-
-
-class MethodScores(Struct, kw_only=True):
-    """One method's folds. Each fold counts equally in a mean, however many windows it has."""
-
-    accuracy: float
-    top_accuracy: float | None
-    worst: str  # The domain of the fold with the lowest accuracy.
-    worst_accuracy: float
-    folds: dict[str, Scores]  # By the domain that was left out.
-
-
-class LeaveOneOut(Struct, kw_only=True):
-    recipe: str
-    methods: dict[str, MethodScores]
-    notes: list[str]
 
 
 class Scorer:
     def __init__(self, metadata: ModelMetadata) -> None:
-        self._labels, self._window_s = metadata.labels, metadata.recipe.window_s
+        self._metadata, self._labels, self._window_s = metadata, metadata.labels, metadata.recipe.window_s
         self._recordings = self._false = self._unlabelled = 0
         self._labelled_s = 0.0
         self._delays: list[float | None] = []
@@ -100,19 +81,25 @@ class Scorer:
 
     def add(self, about: Attachment, verdicts: Sequence[WindowVerdict]) -> None:
         self._recordings += 1
-        spans = [Span(span.start, span.end, names.answer(span.label, self._labels)) for span in about.spans]
-        if about.label:
-            self._count(names.answer(about.label, self._labels), verdicts)
-        for span in spans:
+        if self._metadata.events and not self._labels:
+            return
+        spans = spans_of(about, self._metadata)
+        lasting, brief = [one for one in spans if not one.event], [one for one in spans if one.event]
+        if not about.spans:
+            for whole in lasting:
+                self._count(whole.label, verdicts)
+            return
+        # A window that holds some of an event has no right answer among the activities.
+        mixed = {one.end_s for span in brief for one in _ending(verdicts, span.start, span.end + self._window_s)}
+        for span in lasting:
             # Windows that lie inside the episode or, if it is shorter than a window, hold all of it.
             earliest, latest = sorted((span.start + self._window_s, span.end))
-            self._count(span.label, _ending(verdicts, earliest, latest))
+            self._count(span.label, [one for one in _ending(verdicts, earliest, latest) if one.end_s not in mixed])
             self._labelled_s += span.end - span.start
             if span.label in self._labels:
                 shown = _ending(verdicts, span.start, span.end + self._window_s)
                 self._delays.append(next((v.end_s - span.start for v in shown if v.label == span.label), None))
-        if spans:
-            self._judge_starts(spans, verdicts)
+        self._judge_starts(spans, verdicts)
 
     def scores(self) -> Scores:
         pairs, total = self._pairs, self._pairs.total()
@@ -130,7 +117,7 @@ class Scorer:
         return Scores(
             recordings=self._recordings,
             windows=total,
-            accuracy=right.total() / max(1, total),
+            accuracy=right.total() / total if total else None,
             top_accuracy=fmean(self._top_right.elements()) if self._top_right else None,
             unknown_rate=said[UNKNOWN] / max(1, total),
             untaught=[label for label in shown if label not in answers],
@@ -149,7 +136,7 @@ class Scorer:
                 for truth in dict.fromkeys((*self._labels, *shown))
                 if truth in shown
             },
-            events=self._events() if self._labelled_s else None,
+            events=self._episodes() if self._labelled_s else None,
         )
 
     def _count(self, truth: str, verdicts: Sequence[WindowVerdict]) -> None:
@@ -178,14 +165,14 @@ class Scorer:
                 recent = [span for span in spans if span.start <= at and at - 2 * self._window_s <= span.end]
                 if fresh := [span for span in recent if span.label == label and span not in announced]:
                     announced.add(fresh[-1])
-                elif any(at <= span.end for span in recent):
+                elif any(at <= span.end for span in recent) and not any(span.event for span in recent):
                     self._false += 1
                 else:
                     self._unlabelled += 1
 
-    def _events(self) -> Events:
+    def _episodes(self) -> Episodes:
         delays = [delay for delay in self._delays if delay is not None]
-        return Events(
+        return Episodes(
             episodes=len(self._delays),
             missed=len(self._delays) - len(delays),
             median_delay_s=round(median(delays), 2) if delays else None,
@@ -193,77 +180,6 @@ class Scorer:
             false_events_per_hour=round(3600 * self._false / self._labelled_s, 2),
             unlabelled_events=self._unlabelled,
         )
-
-
-def evaluate(predictor: Predictor, recordings: Sequence[Recording], progress: Progress) -> Scores:
-    """The scores of all recordings together, and those of each domain that they name."""
-    overall, by_domain = Scorer(predictor.metadata), defaultdict[str, Scorer](lambda: Scorer(predictor.metadata))
-    for number, (about, content, domain) in enumerate(recordings):
-        progress(number / len(recordings))
-        with naming(about.name):
-            verdicts = list(predictor.windows(about.name, content))
-        overall.add(about, verdicts)
-        if domain:
-            by_domain[domain].add(about, verdicts)
-    scores = overall.scores()
-    scores.domains = {domain: scorer.scores() for domain, scorer in by_domain.items()}
-    return scores
-
-
-def leave_one_out(
-    recordings: Sequence[Recording],
-    recipe: Recipe,
-    method_names: Sequence[str],
-    settings: SourceSettings,
-    progress: Progress,
-    unlabelled: Sequence[Recording] = (),
-) -> LeaveOneOut:
-    """For each domain and method, trains on the other domains and scores that one. The data is held in memory."""
-    domains = list(dict.fromkeys(one.domain for one in recordings))
-    if len(domains) < 2:
-        raise HarstreamError("bad_input", f"leaving one out needs two or more people or rooms, not only {domains[0]}")
-    settings = with_columns_decided((one.content for one in recordings), settings)
-    recordings, unlabelled = ([_decoded(one, settings) for one in part] for part in (recordings, unlabelled))
-    folds: dict[str, dict[str, Scores]] = {name: {} for name in method_names}
-    runs, notes = list(product(domains, folds)), list[str]()
-    for number, (domain, name) in enumerate(runs):
-        taught = [one for one in recordings if one.domain != domain]
-        recognizer, advance = Recognizer(recipe), stage(progress, number / len(runs), (number + 1) / len(runs))
-        method = methods.for_first_lesson(name) or name
-        if not recognizer.teach("train", taught, method=method, unlabelled=unlabelled, progress=advance):
-            cause = "; ".join(recognizer.omissions_ or recognizer.report_.reasons)
-            raise HarstreamError("bad_input", f"nothing can be trained without {domain}: {cause}")
-        left_out = [one._replace(domain="") for one in recordings if one.domain == domain]
-        scores = evaluate(recognizer.predictor, left_out, lambda _share: None)
-        if not scores.windows:
-            notes.append(f"{domain} is not scored: none of its recordings fills half a window")
-            continue
-        folds[name][domain] = scores
-        if scores.untaught:
-            notes.append(f"no other domain taught {', '.join(scores.untaught)}, so `unknown` is right for {domain}'s")
-        if scores.unscored:
-            notes.append(f"{domain} has recordings or episodes too short to score, of {', '.join(scores.unscored)}")
-    if not all(folds.values()):
-        raise HarstreamError("bad_input", "no labelled stretch holds a window; try a shorter --window")
-    summaries = {name: _summary(own) for name, own in folds.items()}
-    return LeaveOneOut(recipe=recipe.name, methods=summaries, notes=list(dict.fromkeys(notes)))
-
-
-def _decoded(recording: Recording, settings: SourceSettings) -> Recording:
-    with naming(recording.about.name):
-        return recording._replace(content=Decoded(list(samples_of(recording.content, settings))))
-
-
-def _summary(folds: dict[str, Scores]) -> MethodScores:
-    worst = min(folds, key=lambda domain: folds[domain].accuracy)
-    tops = [one.top_accuracy for one in folds.values() if one.top_accuracy is not None]
-    return MethodScores(
-        accuracy=fmean(one.accuracy for one in folds.values()),
-        top_accuracy=fmean(tops) if tops else None,
-        worst=worst,
-        worst_accuracy=folds[worst].accuracy,
-        folds=folds,
-    )
 
 
 def _ending(verdicts: Sequence[WindowVerdict], earliest: float, latest: float) -> Sequence[WindowVerdict]:
