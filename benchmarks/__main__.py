@@ -10,7 +10,7 @@ from benchmarks import data
 from benchmarks.room import Room
 
 PARTS = ("window", "latency", "lesson", "streams", "footprint", "history", "decoding", "whole_files", "breadth")
-ON_DEMAND = ("soak", "events")
+ON_DEMAND = ("soak", "smoother")
 
 parser = argparse.ArgumentParser(usage=__doc__, epilog=data.__doc__, formatter_class=argparse.RawTextHelpFormatter)
 parser.add_argument("data", type=Path)

@@ -1,7 +1,8 @@
 """What the network adds: `python -m benchmarks.ablation DATA`. See `benchmarks/data.py` for the folder.
 
 Every method learns the same lessons from the same features, with the built-in recipe, and answers through the same
-head. The first table sets the default method against closed form. The second takes ConSense apart.
+head. The first table sets the default method against closed form. The second takes ConSense apart. The third
+takes the event detector apart.
 """
 
 import os
@@ -20,7 +21,9 @@ import torch
 from msgspec import structs
 from torch.nn import functional
 
+from benchmarks.ablation_events import take_events_apart
 from benchmarks.ablation_tasks import CLOSED, OPEN, Problem, Sides
+from benchmarks.tables import print_heading, print_row
 from harstream_models import UNKNOWN, teaching
 from harstream_models.classifier import Classifier, GraphRunner
 from harstream_models.encoders.attention import OUTPUTS
@@ -144,26 +147,19 @@ def take_consense_apart(problems: dict[str, list[Problem]]) -> None:
         print_row(name, *(f"{errors(parts)[0]:.1f}" for parts in (*served[name].values(), *learned[name].values())))
 
 
-def print_heading(*cells: str) -> None:
-    print()
-    print_row(*cells)
-    print("|---" * len(cells) + "|")
-
-
-def print_row(*cells: object) -> None:
-    print("|", " | ".join(map(str, cells)), "|", flush=True)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--seeds", type=int, default=2, help="for the first table")
     parser.add_argument("--validation", action="store_true", help="use no test person or take, to choose settings")
+    parser.add_argument("--only-events", action="store_true", help="print only the third table")
     arguments = parser.parse_args()
     sides = Sides(arguments.data, arguments.validation)
-    problems = {title: list(protocol(sides)) for title, protocol in (OPEN | CLOSED).items()}
-    compare_with_closed_form(problems, arguments.seeds)
-    take_consense_apart({title: problems[title] for title in IN_TASKS})
+    if not arguments.only_events:
+        problems = {title: list(protocol(sides)) for title, protocol in (OPEN | CLOSED).items()}
+        compare_with_closed_form(problems, arguments.seeds)
+        take_consense_apart({title: problems[title] for title in IN_TASKS})
+    take_events_apart(sides)
     print(f"\nThat took {time.process_time() / 60:.1f} minutes of one core.")
 
 

@@ -41,7 +41,7 @@ class Sides(NamedTuple):
 
 def hapt_open(sides: Sides) -> Iterator[Problem]:
     """A person's first recording teaches two of three movements and two of three postures. Later ones hold all six."""
-    for number, person in enumerate(_hapt_people(sides)):
+    for number, person in enumerate(hapt_people(sides)):
         untaught = number % 3, 3 + number // 3 % 3
         yield _one_person(sides.folder, "hapt", person, set(range(6)) - set(untaught), range(6))
 
@@ -71,7 +71,7 @@ def turned(sides: Sides) -> Iterator[Problem]:
         rotation *= np.linalg.det(rotation)
         return Take(clip.label, np.float32(clip.signal @ np.kron(np.eye(2), rotation)), clip.recording)
 
-    for person in _hapt_people(sides):
+    for person in hapt_people(sides):
         problem = _one_person(sides.folder, "hapt", person, range(6), range(3))
         yield problem._replace(clips=list(map(rotated, problem.clips)))
 
@@ -118,7 +118,7 @@ def wiar_tasks(sides: Sides) -> Iterator[Problem]:
     """ConSense's short split, 8 + 2 + 2 + 2 + 2 gestures, at two heights of the antennas."""
     last_taught, last = sides.pick((24, 30), (18, 24))
     for height in (60, 90):
-        channels, takes = _decoded(data.wiar(sides.folder, last_take=last, height=height).items(), WIAR)
+        channels, takes = decoded(data.wiar(sides.folder, last_take=last, height=height).items(), WIAR)
         lesson = Lesson(channels, [take for take in takes if take.recording <= last_taught])
         lessons = _in_tasks(lesson, [f"a{number}" for number in range(1, 17)], range(8, 17, 2))
         yield Problem(WIAR, lessons, [take for take in takes if take.recording > last_taught])
@@ -144,7 +144,7 @@ CLOSED: dict[str, Protocol] = {
 }
 
 
-def _hapt_people(sides: Sides) -> list[int]:
+def hapt_people(sides: Sides) -> list[int]:
     return [person for person in range(1, 31) if (person in data.HAPT_TEST_PEOPLE) != sides.validation]
 
 
@@ -200,15 +200,15 @@ def _esp32_take(folder: Path, number: int) -> tuple[tuple[str, ...], list[Take],
     for key, content in logs:
         lines = content.splitlines(keepends=True)[1:]
         parts += [(key, b"".join(lines[at:end])) for at, end in pairwise(range(0, len(lines) + 1, CLIP_PACKETS))]
-    return *_decoded(logs, CSI), _decoded(parts, CSI)[1]
+    return *decoded(logs, CSI), decoded(parts, CSI)[1]
 
 
 @cache
 def _nexmon(sides: Sides, person: int) -> tuple[tuple[str, ...], list[Take]]:
-    return _decoded(data.nexmon(sides.folder, person, last_take=sides.pick(20, 10)).items(), NEXMON)
+    return decoded(data.nexmon(sides.folder, person, last_take=sides.pick(20, 10)).items(), NEXMON)
 
 
-def _decoded(dumps: Iterable[tuple[tuple[str, int], bytes]], recipe: Recipe) -> tuple[tuple[str, ...], list[Take]]:
+def decoded(dumps: Iterable[tuple[tuple[str, int], bytes]], recipe: Recipe) -> tuple[tuple[str, ...], list[Take]]:
     """The channels, and takes whose `recording` is their number in the data set."""
     keys, contents = zip(*dumps, strict=True)
     recordings = [Recording(Attachment(label=key[0]), content) for key, content in zip(keys, contents, strict=True)]

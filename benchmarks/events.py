@@ -1,84 +1,83 @@
-"""What users feel on HAPT's continuous recordings: episodes found, their delay, and false events.
+"""How often events fire when they should not: `python -m benchmarks.events DATA`. See `benchmarks/data.py`.
 
-The smoother's settings are compared on people held out of the training set. Only the recipe's own are then scored on
-the data set's nine test people.
+Models of WEDA's falls and movements meet DSADS's plain life, models of WiAR's gestures meet those that they were not
+taught, and runs of simulated swipes are counted.
 """
 
-from collections.abc import Iterator
-from itertools import groupby, product
+import os
+
+os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
+
+import argparse
+import time
+from collections import Counter, defaultdict
 from pathlib import Path
 
-import msgspec
 import numpy as np
 
-from benchmarks import data, rig
-from benchmarks.rig import Row
-from benchmarks.room import Room
-from harstream.datasets.folders import labelled
-from harstream.datasets.prediction import Predictor
-from harstream.evaluation import Events, Scorer
-from harstream.pipeline.events import Smoother
-from harstream.store.folder import ModelFolder
-from harstream_adapters import SourceSettings
-from harstream_models.settings import Smoothing
-
-OTHERS = [person for person in range(1, 31) if person not in data.HAPT_TEST_PEOPLE]
-BASIC = ("walking", "upstairs", "downstairs", "sitting", "standing", "lying")
-STILL, RATE_HZ, FOLDS = BASIC[3:], 50, 3
-CANDIDATES = [
-    Smoothing(sureness=sureness, hold_s=hold_s, linger_s=linger_s)
-    for sureness, hold_s, linger_s in product((0.5, 0.6, 0.7), (0.5, 1, 1.5), (1, 4, 6, 8))
-]
+from benchmarks import event_tasks as tasks
+from benchmarks.ablation_tasks import IMU, Sides
+from benchmarks.event_tasks import scored, taught
+from benchmarks.tables import print_heading, print_row
 
 
-def rows(room: Room) -> Iterator[Row]:
-    folds = [_train_and_run(room, f"fold{fold}", OTHERS[fold::FOLDS]) for fold in range(FOLDS)]
-    for smoothing in CANDIDATES:
-        yield _row(f"Held out: {smoothing}", folds, smoothing)
-    test = _train_and_run(room, "test", data.HAPT_TEST_PEOPLE)
-    yield _row("The nine test people", [test], test[0].recipe.smoothing)
+def plain_life(sides: Sides) -> None:
+    lessons = {
+        "Seven people's falls": (["fall"], [tasks.weda_everything(sides, range(1, 8))]),
+        "One person's eight falls": (["fall"], [tasks.weda_lesson(sides, one, ["fall"], 1) for one in tasks.TEACHERS]),
+        "Three movements, three takes of each": (
+            tasks.MOVEMENTS,
+            [tasks.weda_lesson(sides, one, tasks.MOVEMENTS, 3) for one in tasks.TEACHERS],
+        ),
+    }
+    days = [tasks.dsads_arms(sides, vigorous=vigorous) for vigorous in (False, True)]
+    print_heading("taught from WEDA", "false an hour: plain life", "vigorous sports")
+    for title, (events, own) in lessons.items():
+        models, cells = [taught(IMU, lesson, events) for lesson in own], []
+        for day in days:
+            scores = scored((model, day) for model in models)
+            false, hours = {label: one.false for label, one in scores.items()}, scores[events[0]].hours
+            cells.append(f"{sum(false.values()) / hours:.2f}, from {false} in {hours:.1f} hours")
+        print_row(title, *cells)
 
 
-def _train_and_run(room: Room, name: str, people: list[int]) -> tuple:
-    folder, model = room.work / name, room.work / name / "model"
-    taught = _write(room.data, folder / "taught", [person for person in OTHERS if person not in people])
-    rig.harstream("train", taught, "--recipe=imu", "--model", model)
-    predictor = Predictor(ModelFolder(model).required().bundle, SourceSettings())
-    shown = labelled(_write(room.data, folder / "shown", people))
-    return predictor.metadata, [(one.about, list(predictor.windows("", one.content))) for one in shown]
+def gestures(sides: Sides) -> None:
+    counts = defaultdict(Counter)
+    for model, known, untaught in tasks.wiar_models(sides):
+        for pause_s in (0, 10):
+            for name, takes in (("taught", known), ("untaught", untaught)):
+                stream = tasks.wiar_stream(model.predictor.metadata.channels, takes, pause_s)
+                counts[pause_s][name] += len(takes)
+                for one in scored([(model, [stream])]).values():
+                    counts[pause_s].update(
+                        {"found": (one.found or 0) * one.shown, f"false {name}": one.false + one.repeats}
+                    )
+    print_heading("pauses longer by, s", "found, %", "other events for each", "events for each untaught gesture")
+    for pause_s, own in counts.items():
+        false = (f"{own[f'false {name}'] / own[name]:.3f} of {own[name]}" for name in ("taught", "untaught"))
+        print_row(pause_s, f"{100 * own['found'] / own['taught']:.1f}", *false)
 
 
-def _write(source: Path, folder: Path, people: list[int]) -> Path:
-    folder.mkdir(parents=True)
-    for person in people:
-        for number, group in groupby(data.segments(source, "hapt", person), lambda segment: segment.recording):
-            segments = list(group)
-            signal = np.concatenate([segment.signal for segment in segments])
-            rows = np.column_stack([np.arange(len(signal)) / RATE_HZ, signal])
-            (folder / f"{number}.csv").write_bytes(data.as_csv(["time (s)", *data.channels_of(source, "hapt")], rows))
-            lines, start = ["start,end,label"], 0
-            for _, label, part in segments:
-                if 0 <= label < len(BASIC):
-                    lines.append(f"{start / RATE_HZ},{(start + len(part)) / RATE_HZ},{BASIC[label]}")
-                start += len(part)
-            (folder / f"{number}.csv.labels.csv").write_text("\n".join(lines))
-    return folder
+def runs(sides: Sides) -> None:
+    rng = np.random.default_rng(sides.pick(1, 0))
+    print_heading("a swipe's seconds", "ten with no pause count, for each of five models")
+    for seconds in (0.35, 0.5, 0.8, 1.2, 2):
+        models = (taught(IMU, [tasks.swipes(1, seconds, rng) for _ in range(3)], ["swipe"]) for _ in range(5))
+        heard = (model.predictor.events(tasks.swipes(10, seconds, rng).content) for model in models)
+        print_row(seconds, [sum(event.kind == "once" for event in events) for events in heard])
 
 
-def _row(what: str, runs: list[tuple], smoothing: Smoothing) -> Row:
-    whole, still = _events(runs, smoothing, BASIC), _events(runs, smoothing, STILL)
-    found = f"{1 - whole.missed / whole.episodes:.1%} of {whole.episodes} found, median delay {whole.median_delay_s} s"
-    false = f"false events: {whole.false_events_per_hour} an hour; {still.false_events} while still"
-    return Row(what, found, false, target="95%, 3 s, 0")
+def main() -> None:
+    parts = {part.__name__: part for part in (plain_life, gestures, runs)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--only", choices=parts, nargs="+", default=parts)
+    parser.add_argument("--validation", action="store_true", help="use no test person or take, to choose settings")
+    arguments = parser.parse_args()
+    for name in arguments.only:
+        parts[name](Sides(arguments.data, arguments.validation))
+    print(f"\nThat took {time.process_time() / 60:.1f} minutes of one core.")
 
 
-def _events(runs: list[tuple], smoothing: Smoothing, judged: tuple[str, ...]) -> Events:
-    scorer = Scorer(runs[0][0])
-    for metadata, recordings in runs:
-        for about, verdicts in recordings:
-            smoother = Smoother(msgspec.structs.replace(metadata.recipe, smoothing=smoothing))
-            labels = [smoother.update(v.probabilities, v.top, v.novelty, v.moving) for v in verdicts]
-            smoothed = [msgspec.structs.replace(v, label=label) for v, label in zip(verdicts, labels, strict=True)]
-            spans = tuple(span for span in about.spans if span.label in judged)
-            scorer.add(msgspec.structs.replace(about, spans=spans), smoothed)
-    return scorer.scores().events
+if __name__ == "__main__":
+    main()
