@@ -3,8 +3,10 @@
 import { Locked, follow, offerToken } from "./daemon.js";
 import { $, fill, make, say } from "./dom.js";
 import * as events from "./events.js";
+import * as days from "./history.js";
 import * as lessons from "./lessons.js";
 import * as model from "./model.js";
+import * as motion from "./motion.js";
 import * as now from "./now.js";
 import * as signal from "./signal.js";
 import * as teach from "./teach.js";
@@ -15,7 +17,7 @@ import * as verdicts from "./verdicts.js";
 const RETRY_MS = 1000;
 
 // A card may have `show(view)` for each status, `clear()` for a change of stream, and `disconnect(state)`.
-const CARDS = [now, events, signal, timeline, teach, verdicts, lessons, model];
+const CARDS = [now, motion, events, signal, timeline, days, teach, verdicts, lessons, model];
 
 // Each tab keeps its own choice, and a new tab starts from the latest.
 let chosen = sessionStorage.getItem("stream") ?? localStorage.getItem("stream") ?? "";
@@ -69,6 +71,7 @@ function hear(news) {
   }
   for (const activity of news.activities ?? []) {
     now.hear(activity);
+    motion.hear(activity);
     timeline.hear(activity);
   }
   for (const event of news.events ?? []) {
@@ -79,10 +82,10 @@ function hear(news) {
 }
 
 function showStatus() {
-  const { streams, models, jobs, last_lessons: lastLessons } = status;
+  const { streams, models, jobs, last_lessons: lastLessons, history_warning: historyWarning } = status;
   const stream = streams[chosen];
   showStreams(Object.values(streams));
-  const view = { stream, model: models[stream.model], streams, models, jobs, lastLessons, choose };
+  const view = { stream, model: models[stream.model], streams, models, jobs, lastLessons, historyWarning, choose };
   for (const card of CARDS) card.show(view);
 }
 
