@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from harstream import keys, limits, locations
 from harstream.errors import HarstreamError
 from harstream.protocol import requests
-from harstream.protocol.history import HistoryPage
+from harstream.protocol.history import Entry, HistoryPage, Total
 from harstream.protocol.messages import (
     OUTCOMES,
     Activity,
@@ -47,6 +47,22 @@ class _Reply(msgspec.Struct):
     job: str = ""
     id: str = ""
     versions: list[VersionSummary] = []
+
+
+class _RawHistoryPage(HistoryPage, kw_only=True):
+    entries: list[msgspec.Raw]  # type: ignore[assignment]
+    totals: list[msgspec.Raw]  # type: ignore[assignment]
+
+
+def _understood(texts: Iterable[bytes | msgspec.Raw], kind: type[T]) -> Iterator[T]:
+    """A later release's daemon may tell of kinds that this client does not know. Those are passed over."""
+    decoder = msgspec.json.Decoder(kind)
+    for text in texts:
+        try:
+            found = decoder.decode(text)
+        except msgspec.ValidationError:
+            continue
+        yield found
 
 
 def whole_history(ask: Callable[[requests.History], HistoryPage], request: requests.History) -> HistoryPage:
@@ -187,7 +203,9 @@ class Client:
 
     def ask_history(self, request: requests.History) -> HistoryPage:
         """One reply, with at most `request.limit` entries."""
-        return self._ask(request, HistoryPage)
+        raw = self._ask(request, _RawHistoryPage)
+        known = {"entries": [*_understood(raw.entries, Entry)], "totals": [*_understood(raw.totals, Total)]}
+        return HistoryPage(**msgspec.structs.asdict(raw) | known)
 
     def clear_history(self) -> None:
         self._exchange(requests.ClearHistory())
@@ -243,8 +261,9 @@ class Client:
         def messages() -> Iterator[Message]:
             with socket:
                 while socket.poll(None if timeout is None else int(timeout * 1000)):
-                    topic, body = socket.recv_multipart()
-                    yield msgspec.json.decode(body, type=TOPICS[topic.decode().partition("/")[0]])
+                    topic, *frames = socket.recv_multipart()
+                    if kind := TOPICS.get(topic.decode().partition("/")[0]):
+                        yield from _understood(frames[:1], kind)
 
         return messages()
 

@@ -76,3 +76,19 @@ def test_the_client_gives_typed_messages(daemon, sensor):
 
 def test_a_command_says_at_once_that_no_daemon_runs(tmp_path):
     assert "harstream run" in harstream("status", "--control", "ipc:///nowhere/control", status=1).stderr
+
+
+def test_the_client_passes_over_what_a_later_daemon_adds(monkeypatch):
+    event = {"stream": "hall", "kind": "start", "label": "walking", "time": 0}
+    entry = {"kind": "health", "start": 0, "end": 1}
+    with zmq.Context.instance().socket(zmq.XPUB) as later, Client("ipc://none") as client:
+        later.bind("inproc://later")
+        reply = {"streams": {}, "models": {}, "jobs": [], "publish": "inproc://later"}
+        reply |= {"since": 0, "until": 1, "totals": [], "entries": [entry | {"kind": "new"}, entry]}
+        monkeypatch.setattr(client, "_exchange", lambda *_: [json.dumps(reply).encode()])
+        messages = client.subscribe(timeout=60)
+        later.recv()  # The subscription.
+        for topic, body in (("new/hall/", {}), ("event/hall/", event | {"kind": "new"}), ("event/hall/", event)):
+            later.send_multipart([topic.encode(), json.dumps(body).encode()])
+        assert next(messages).kind == "start"
+        assert [one.kind for one in client.history().entries] == ["health"]
