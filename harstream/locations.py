@@ -7,6 +7,7 @@ from pathlib import Path
 
 SYSTEM_RUNTIME = Path("/run/harstream")
 HISTORY, TUNING = "history.sqlite", "tuning.json"  # In the state folder.
+REPLACED = ".before-restore-"  # It follows the name of whatever a restore sets aside.
 
 
 def state_folder() -> Path:

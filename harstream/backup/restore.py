@@ -17,9 +17,9 @@ from harstream import limits
 from harstream.backup.archive import Backup, ModelEntry
 from harstream.config.places import Places
 from harstream.errors import HarstreamError, storing
-from harstream.history.database import REPLACED, Database, explaining, journal_of
+from harstream.history.database import DRAFT, Database, explaining, journal_of
 from harstream.history.models import leave_link
-from harstream.locations import HISTORY, TUNING
+from harstream.locations import HISTORY, REPLACED, TUNING
 from harstream.protocol.messages import Restored
 from harstream.store import disk
 from harstream.store.archive import to_archive
@@ -114,7 +114,7 @@ class Restoration:
         if place in self._drafts:
             raise HarstreamError("bad_input", f"the backup has two things for {place}")
         disk.make_folder(place.parent)
-        self._drafts[place] = draft = place.with_name(f".{place.name}.restoring")
+        self._drafts[place] = draft = place.with_name(f".{place.name}{DRAFT}")
         _discard(draft)
         self._cleanup.callback(_discard, draft)
         return draft

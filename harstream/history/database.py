@@ -3,8 +3,8 @@
 It uses a rollback journal. A write-ahead log would keep forgotten rows, and cannot be read on a read-only disk.
 """
 
+import math
 import sqlite3
-import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
@@ -15,6 +15,7 @@ import msgspec
 from harstream.errors import HarstreamError
 from harstream.history.rows import Change, Ending, Row, Series
 from harstream.history.suggestions import Clusters
+from harstream.locations import REPLACED
 from harstream.store import clusters, disk
 
 FORMAT = 1
@@ -35,9 +36,11 @@ OFF = Series("daemon", None, None, "off")
 # Why nothing was recorded after the daemon's last write.
 STOPPED, RESTORED = "it was stopped", "a backup has replaced the record of this time"
 KILLED = "it was killed, lost power, or could not write"
+CLOCK_SET = "the clock was set forward, or the box slept"
 CUT_OFF = "the record breaks off here"
-DAMAGED, REPLACED = ".damaged", ".before-restore-"  # These follow the name of a file that is set aside.
+DAMAGED, DRAFT = ".damaged", ".restoring"  # These end the names of a file's copies.
 CACHE_KB = 512
+AGE_STEPS = 7  # A gap in the record, however long, adds at most two of these steps to the age of what lies before it.
 PRUNED_TO = 0.9  # The share of the size limit that is left, so that pruning is rare.
 
 
@@ -101,13 +104,26 @@ class Database:
         row: tuple[int, str] | None = self.run("SELECT alive, reason FROM daemon").fetchone()
         return row
 
-    def resume(self, started: int) -> None:
+    def reach(self, at: int, *, absences: bool = False) -> int | None:
+        """How far the record goes before a moment. That is the moment itself, unless it lies in a gap."""
+        last = "SELECT coalesce(end, ?1) FROM entries WHERE series = series.id AND start < ?1 ORDER BY start DESC"
+        chosen = "1" if absences else "stream IS NOT NULL"
+        reach: int | None = self.one(f"SELECT min(?1, max(({last}))) FROM series WHERE {chosen}", at)
+        return reach
+
+    def resume(self, started: int, keep: int) -> None:
         """Ends what the last run left open, and records the time since then as the daemon's absence."""
         if last := self.last_write():
-            alive, reason = last
-            self._cut_off(alive)
-            if alive < started:
-                self.insert(Row(None, OFF, alive, started, {"reason": reason}))
+            self._cut_off(last[0])
+            self.note_absence(started, keep, *last)
+
+    def note_absence(self, until: int, keep: int, alive: int, reason: str) -> None:
+        """The clock may have been wrong, so an absence covers neither what is recorded, nor the present."""
+        off = "series IN (SELECT id FROM series WHERE kind = 'daemon')"
+        self.run(f"UPDATE entries SET end = ?1 WHERE {off} AND start <= ?1 AND end > ?1", (until,))
+        known = [at for at in (alive, self.reach(until)) if at is not None and at <= until]
+        if known and max(known) < until:
+            self.insert(Row(None, OFF, max(*known, until - keep), until, {"reason": reason}))
 
     def write(self, changes: Iterable[Change], now: int, *, last: bool = False) -> None:
         for change in changes:
@@ -136,7 +152,17 @@ class Database:
             if cluster is not old.get(key):
                 self.run("REPLACE INTO suggestions VALUES (?, ?, ?)", (*key, clusters.encode(cluster)))
 
-    def prune(self, oldest: int, most_bytes: int) -> None:
+    def oldest_to_keep(self, now: int, keep: int) -> int:
+        """A gap counts for little, because it looks the same as a clock that has jumped years ahead."""
+        for _ in range(AGE_STEPS):
+            reach = self.reach(now)
+            now = min(now - keep // AGE_STEPS, now if reach is None else reach)
+        return now - keep % AGE_STEPS
+
+    def prune(self, oldest: int, latest: int, most_bytes: int) -> None:
+        """What is dated after `latest` would never grow old. It stays while it may be our clock that is wrong."""
+        if self.reach(oldest) is not None:
+            self.run("DELETE FROM entries WHERE start > ?", (latest,))
         self._drop_before(oldest)
         while (size := self._used_bytes()) > most_bytes and (count := self.one("SELECT count(*) FROM entries")):
             surplus = int(count * (1 - PRUNED_TO * most_bytes / size))
@@ -220,11 +246,12 @@ def set_aside(path: Path) -> Path:
     return kept
 
 
-def delete_copies(path: Path, older_than_s: float = 0) -> None:
-    """Deletes the files that were set aside as damaged, or by a restore."""
-    for copy in (*path.parent.glob(f"{path.name}{DAMAGED}"), *path.parent.glob(f"{path.name}{REPLACED}*")):
+def delete_copies(path: Path, written_before: float = math.inf) -> None:
+    """Deletes the files that were set aside as damaged or by a restore, and the draft of a restore that was killed."""
+    for copy in path.parent.glob(f"*{path.name}.*"):
+        ours = copy.name.startswith((path.name + DAMAGED, path.name + REPLACED, f".{path.name}{DRAFT}"))
         with suppress(FileNotFoundError):
-            if not older_than_s or time.time() - copy.stat().st_mtime > older_than_s:
+            if ours and copy.stat().st_mtime < written_before:
                 copy.unlink()
 
 

@@ -3,7 +3,6 @@
 import time
 from collections import defaultdict
 from collections.abc import Collection
-from itertools import islice
 from typing import Any, NamedTuple
 
 import msgspec
@@ -132,12 +131,8 @@ class _Query:
 
     def _totals(self, since: int, until: int) -> list[Total]:
         summed = {id: one for id, one in self._series.items() if one.kind != "model"}
-        most = limits.HISTORY_TOTALS // max(50, len(summed))
-        periods = list(islice(times.periods(since / 1000, until / 1000, self._zone, self._request.minutes), most + 1))
-        if len(periods) > most:
-            raise HarstreamError("limit", "that is too many totals; name a stream, a shorter time, or more minutes")
         totals = []
-        for day, start, end in periods if since < until else ():
+        for day, start, end in self._periods(since, until, limits.HISTORY_TOTALS // max(50, len(summed))):
             sums = self._sums(summed, max(since, milliseconds(start)), min(until, milliseconds(end)))
             totals += [
                 Total(**_subject(one), day=str(day), start=start, end=end, seconds=lasted / 1000, count=int(count))
@@ -147,6 +142,19 @@ class _Query:
                 if lasted or count
             ]
         return totals
+
+    def _periods(self, since: int, until: int, most: int) -> list[times.Period]:
+        """Days with no record are passed over, since a wrong clock leaves decades of them."""
+        periods: list[times.Period] = []
+        while since < until:
+            midnight = next(times.periods((until - 1) / 1000, until / 1000, self._zone)).start
+            periods[:0] = times.periods(max(since / 1000, midnight), until / 1000, self._zone, self._request.minutes)
+            if len(periods) > most:
+                raise HarstreamError("limit", "that is too many totals; name a stream, a shorter time, or more minutes")
+            until = milliseconds(midnight)
+            if not (self._absence and self._absence.start < until):
+                until = min(until, (self._history.reach(until, absences=True) or since) + 1)
+        return periods
 
     def _sums(self, summed: dict[int, Series], since: int, until: int) -> dict[Series, tuple[float, float]]:
         """Milliseconds and beginnings. After a rename, two series may have one name."""

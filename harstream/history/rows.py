@@ -1,5 +1,6 @@
 """Turns what a stream publishes into the history's rows. It runs on the serving loop, and never touches the disk."""
 
+import math
 import time
 from collections.abc import Callable, Collection
 from itertools import count
@@ -48,6 +49,7 @@ class Rows:
         self._open: dict[tuple[str | None, Kind], Row] = {}
         self._ids = count(1000 * self.started)  # They differ from an earlier run's without a look at the file.
         self._seen, self._offset = time.time(), time.time() - time.monotonic()
+        self._set_back_from = math.inf
 
     @property
     def open(self) -> list[Row]:
@@ -58,6 +60,10 @@ class Rows:
         now, offset = time.time(), time.time() - time.monotonic()
         if abs(offset - self._offset) > CLOCK_STEP_S:
             self._begin_again(milliseconds(self._seen), milliseconds(now))
+            self.started, self._set_back_from = milliseconds(now), self._seen if now < self._seen else math.inf
+        elif now > self._set_back_from:  # Queries expect the entry that began last to be the one that goes on.
+            self._begin_again(milliseconds(now), milliseconds(now))
+            self._set_back_from = math.inf
         self._seen, self._offset = now, offset
         return milliseconds(now)
 

@@ -11,7 +11,7 @@ from harstream import limits
 from harstream.config.tables import HistorySettings
 from harstream.errors import HarstreamError
 from harstream.history import database, models, query
-from harstream.history.database import DamagedHistoryError, Database, explaining
+from harstream.history.database import CLOCK_SET, DamagedHistoryError, Database, explaining
 from harstream.history.rows import DAY_S, Change, Row, milliseconds
 from harstream.history.suggestions import Clusters
 from harstream.protocol import requests
@@ -26,7 +26,7 @@ class Batch(NamedTuple):
     changes: Sequence[Change]
     open: Sequence[Row]  # What goes on, for a file that has to begin anew.
     versions: dict[Path, int]  # Of each model, as it is serving.
-    started: int
+    started: int  # When the daemon started, or its clock was last set.
     now: int
     last: bool = False
 
@@ -38,6 +38,8 @@ class Writer:
         self._lock: int | None = None
         self._resumed = self._failed = False
         self._fresh = False  # Whether another file has taken the place of the one that this run began with.
+        self._started = 0
+        self._keep = milliseconds(settings.keep_days * DAY_S)
         self._followed: dict[Path, int] = {}
         self._suggestions: Clusters | None = None  # As the file has them. None until it has been read.
         self._pruned_at = -float(PRUNE_EVERY_S)
@@ -48,9 +50,13 @@ class Writer:
             history = self._opened()
             with history.transaction():
                 if not self._resumed:
-                    history.resume(batch.now if self._fresh else batch.started)
+                    history.resume(batch.now if self._fresh else batch.started, self._keep)
+                before = history.last_write()
                 carried = [row._replace(start=batch.now) for row in batch.open]
                 history.write([*(carried if self._fresh else ()), *batch.changes], batch.now, last=batch.last)
+                if self._resumed and before and batch.started != self._started:
+                    history.note_absence(batch.started, self._keep, before[0], CLOCK_SET)
+            self._started = batch.started
             self._resumed, self._fresh, self._failed = True, False, False
             stored.extend(batch.changes)
             self._follow(history, batch.versions)
@@ -145,8 +151,8 @@ class Writer:
                 self._followed[path] = version
 
     def _prune(self, history: Database, now: int) -> None:
-        keep_s = self._settings.keep_days * DAY_S
+        oldest = history.oldest_to_keep(now, self._keep)
         with history.transaction():
-            history.prune(now - milliseconds(keep_s), int(self._settings.max_mb * limits.MEGABYTE))
-        database.delete_copies(self._path, keep_s)
+            history.prune(oldest, now + self._keep, int(self._settings.max_mb * limits.MEGABYTE))
+        database.delete_copies(self._path, oldest / 1000)
         self._pruned_at = time.monotonic()

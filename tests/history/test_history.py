@@ -22,7 +22,7 @@ from harstream.errors import HarstreamError
 from harstream.history import query, rows, times
 from harstream.history.database import FORMAT, Database, explaining
 from harstream.history.recorder import HistoryRecorder
-from harstream.history.writer import LOCK
+from harstream.history.writer import DAY_S, LOCK
 from harstream.protocol.messages import Event, Health, Occupancy
 from harstream.protocol.requests import History
 from harstream.store.folder import ModelFolder
@@ -82,7 +82,7 @@ class Box:
         return [(one.label or one.state, one.end - one.start) for one in self.ask(**fields).entries]
 
     def traces(self, text):
-        return [path.name for path in self.path.parent.glob("history*") if text.encode() in path.read_bytes()]
+        return [path.name for path in self.path.parent.glob("*history*") if text.encode() in path.read_bytes()]
 
 
 @pytest.fixture
@@ -190,11 +190,64 @@ def test_pages_miss_and_repeat_nothing(box, monkeypatch):
 def test_a_step_of_the_clock_adds_no_time(box):
     box.health("up")
     box.clock.passes(10)
-    box.health("up")
+    box.ask()
     box.clock.wall += 36_000
     box.health("up")
     box.clock.passes(5)
-    assert box.told() == [("up", 10), ("up", 5)]
+    assert box.told() == [("up", 10), ("off", 36_000), ("up", 5)]
+
+
+def live(box, days, label):
+    box.health("up")
+    for _ in range(days):
+        box.episode(label, DAY_S)
+        box.run(box.recorder.catch_up())
+
+
+def days_of(box, label):
+    return sum(seconds for _, seconds in box.told(label=label, until=4e9)) / DAY_S
+
+
+@pytest.mark.parametrize("restart", [False, True])
+@pytest.mark.parametrize("years", [-55, 9])
+def test_a_clock_that_is_years_wrong_neither_wipes_the_history_nor_keeps_it_for_ever(box, years, restart):
+    def set_clock(seconds):
+        if restart:
+            box.stop()
+        box.clock.wall += seconds
+        if restart:
+            box.start()
+
+    live(box, 3, "before")
+    set_clock(years * 365 * DAY_S)
+    live(box, 1, "during")
+    set_clock(-years * 365 * DAY_S)
+    live(box, 1, "after")
+    assert [days_of(box, label) for label in ("before", "during", "after")] == [3, 1, 1]
+    assert {one.label for one in box.ask(summary=True).totals} >= {"before", "after"}
+    assert [(one.state, one.end - one.start) for one in box.ask(since="5d").entries if one.kind == "daemon"] == [
+        ("off", DAY_S)
+    ]
+    live(box, 8, "later")
+    assert [days_of(box, label) for label in ("before", "during", "after", "later")] == [0, 0, 0, 7]
+
+
+def test_a_clock_that_is_set_right_again_spoils_no_later_total(box):
+    box.health("up")
+    box.clock.wall += 3600
+    box.ask()
+    box.occupied(False)
+    box.clock.passes(10)
+    box.ask()
+    box.clock.wall -= 3600
+    for _ in range(3):
+        box.ask()
+        box.clock.passes(3600)
+    assert {one.state for one in box.ask(since="2.5h", summary=True).totals} == {"up", "empty"}
+    assert [(one.state, one.seconds) for one in box.ask(since="30m", summary=True).totals] == [
+        ("up", 1800),
+        ("empty", 1800),
+    ]
 
 
 def test_age_and_size_are_bounded(make_box):
@@ -320,7 +373,8 @@ def test_it_follows_a_model_that_is_changed_with_no_daemon(make_box, model, tmp_
     assert seconds() == {"walking": 600, "resting": 300}
     command("forget", "walking", "--model", shutil.copytree(model, tmp_path / "copy/wrist"))
     assert "walking" in seconds()
-    shutil.copy(box.path, state / "history.sqlite.damaged")
+    for copy in ("history.sqlite.damaged", ".history.sqlite.restoring"):
+        shutil.copy(box.path, state / copy)
     command("forget", "walking", "--model", model)
     assert (seconds(), box.traces("walking"), box.traces("散步")) == ({"resting": 300}, [], [])
     changes = [(one.state, one.version) for one in from_file(box.path, until=4e9).entries if one.kind == "model"]
