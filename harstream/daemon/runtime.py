@@ -107,6 +107,7 @@ class Runtime:
         for fault in faults:
             log.error("%s", fault)
         self._apply_recipes(self.config)
+        await self._drop_overruled_tunings()
         self.history.start()
 
     async def configure(self, config: Config) -> None:
@@ -147,6 +148,7 @@ class Runtime:
             await self._reload_if_damaged(self.slots[path], recipe)
         self._apply_recipes(config)
         self.config = config
+        await self._drop_overruled_tunings()
 
     async def tune(self, stream: Stream, changes: dict[str, float]) -> None:
         async with self._tuning:
@@ -202,6 +204,10 @@ class Runtime:
             model = await asyncio.to_thread(slot.load, _recipe(recipe))
             if slot.current is before and (before.fault or not model.fault):  # A model that works is never given up.
                 slot.current = model
+
+    async def _drop_overruled_tunings(self) -> None:
+        async with self._tuning:
+            await asyncio.to_thread(self._tunings.drop_overruled, self.config.streams)
 
     def _apply_tuning(self, stream: Stream) -> None:
         tuning = self._tunings.of(stream.name, stream.config)

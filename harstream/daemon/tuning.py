@@ -1,12 +1,14 @@
 """Each stream's sensitivity and hold time: as configured, or as `tune` has set them since."""
 
 import logging
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 
 from harstream.config.tables import StreamConfig
-from harstream.errors import storing
+from harstream.errors import HarstreamError, storing
 from harstream.locations import TUNING
 from harstream.protocol.requests import Hold, Sensitivity
 from harstream.store import disk
@@ -50,7 +52,18 @@ class Tunings:
             log.warning("%s cannot be read, so the configured sensitivities hold: %s", self._path, error)
 
     def save(self, stream: str, config: StreamConfig, chosen: Tuning) -> None:
-        choices = self._choices | {stream: _Choice(chosen, Tuning.of(config))}
+        self._write(self._choices | {stream: _Choice(chosen, Tuning.of(config))})
+
+    def drop_overruled(self, streams: Mapping[str, StreamConfig]) -> None:
+        """Otherwise a choice would come back when the edit that overruled it is undone."""
+        configured = {name: Tuning.of(config) for name, config in streams.items()}
+        kept = {name: one for name, one in self._choices.items() if configured.get(name) in (one.configured, None)}
+        if kept != self._choices:
+            self._choices = kept
+            with suppress(HarstreamError):  # A full disk must not stop a start or a reload.
+                self._write(kept)
+
+    def _write(self, choices: dict[str, _Choice]) -> None:
         with storing(f"cannot write {self._path}"):
             disk.make_folder(self._path.parent)
             disk.replace(self._path, msgspec.json.encode(choices))
