@@ -1,6 +1,7 @@
 """What each command does to a model. The daemon's worker and the offline CLI both come here; nothing here writes."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -96,7 +97,12 @@ class Editor:
         rewritten = {number: self._rewritten(number, edits) for number, edits in plan.edits.items()}
         model = _edited(base.version(), plan.edits.get(self.base, {}))
         bundle = self._descendant(new_version(model, "forget", base.manifest.lineage), sorted(plan.origins))
-        return Result(bundle=bundle, purge=Purge(rewritten, plan.deleted), renamed=dict.fromkeys(plan.names))
+        purge, copies = Purge(rewritten, plan.deleted), dict[str, Result]()
+        for copy in forgetting.set_aside(self.folder):
+            with suppress(HarstreamError):  # It lacks the label, or has no version that can be read.
+                editor = replace(self, folder=copy, base=copy.required().number)
+                copies[str(copy.path)] = editor._forget(forgetting.name_in(copy, editor.base, plan))
+        return Result(bundle=bundle, purge=purge, renamed=dict.fromkeys(plan.names), copies=copies)
 
     def _rewritten(self, number: int, edits: dict[str, str | None]) -> Bundle:
         old = self.folder.load(number)

@@ -1,10 +1,12 @@
 """Plans how each kept version changes when a label is forgotten."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
 
 from harstream import names
 from harstream.errors import HarstreamError
+from harstream.locations import REPLACED
 from harstream.protocol.messages import Forgetting
 from harstream.store.bundle import Manifest
 from harstream.store.folder import ModelFolder
@@ -79,6 +81,20 @@ def plan(folder: ModelFolder, base: int, label: str) -> Plan:
         ),
         deleted=tuple(n for n in manifests if n not in readable or (n in wanted and n not in edits)),
     )
+
+
+def set_aside(folder: ModelFolder) -> Iterator[ModelFolder]:
+    """The folders that this one has replaced in a restore."""
+    place = folder.path.resolve()
+    return (ModelFolder(path) for path in place.parent.iterdir() if path.name.startswith(place.name + REPLACED))
+
+
+def name_in(copy: ModelFolder, base: int, original: Plan) -> str:
+    """What a copy of the folder calls the label, which may have been renamed there."""
+    manifests = copy.manifests()
+    lineages = (manifest.lineage for manifest in (manifests[base], *reversed(manifests.values())) if manifest)
+    called = (name for lineage in lineages for name, origin in lineage.items() if origin in original.origins)
+    return next(called, original.label)
 
 
 def _plan_for_counter_examples(folder: ModelFolder, manifests: dict[int, Manifest | None]) -> Plan:

@@ -1,12 +1,20 @@
 import io
 import json
+import shutil
 import signal
 import time
+from pathlib import Path
 from zipfile import ZipFile
 
-from harness import Daemon, eventually
+import pytest
+
+from harness import Daemon, Sensor, eventually
+from harstream import HarstreamError
 from harstream.cli.program import app
 from harstream.history.database import CUT_OFF, KILLED
+from harstream.store.folder import ModelFolder
+from outputs.phone import serve
+from store.folders import contents
 
 
 def test_a_daemons_life_is_told_truthfully(tmp_path, model, sensor, capsys):
@@ -60,3 +68,29 @@ def test_a_daemons_life_is_told_truthfully(tmp_path, model, sensor, capsys):
         assert all(one.start >= off.end or (one.end <= off.start and not one.ongoing) for one in entries if one != off)
         assert daemon.client.history(label="jogging").entries[-1].reason == CUT_OFF
     assert (state / "history.sqlite").stat().st_mode & 0o777 == 0o640
+
+
+def test_restores_reloads_and_a_forget_leave_nothing_stale(tmp_path, model, sensor):
+    state = shutil.copytree(model, tmp_path / "state/wrist").parent
+    streams = {"wrist": sensor.stream(state / "wrist")}
+    with Daemon(tmp_path, streams) as daemon:
+        client = daemon.client
+        daemon.windows(sensor, "running", 10)
+        archive = client.backup()
+        assert client.wait(client.rename("running", "=cmd()")).state == "done"
+        for wrong in (b"", archive[:-99], client.export_model()):
+            with pytest.raises(HarstreamError, match="not a sound harstream backup"):
+                client.restore(wrong)
+        first, _ = (client.restore(archive).replaced[0] for _ in range(2))
+        assert client.wait(client.forget("running")).state == "done"
+        assert not [name for name, held in contents(state).items() if b"running" in held or b"=cmd()" in held]
+        assert set(ModelFolder(Path(first)).required().bundle.manifest.metadata.labels) == {"resting", "walking"}
+
+        client.tune(sensitivity=70)
+        for configured in (60, 50):
+            serve(daemon, {"wrist": streams["wrist"] | {"sensitivity": configured}})
+            assert client.tune().sensitivity == configured
+        daemon.windows(sensor, "walking", 10)
+        serve(daemon, {"hall": Sensor().stream(model.with_name("hall"))})
+        assert [one.ongoing for one in client.history("wrist", label="walking").entries] == [False]
+        assert {one.stream for one in client.history().entries if one.ongoing} <= {"hall"}
