@@ -27,6 +27,7 @@ class Detector:
     margin_weight: float
     weakness_weight: float
     means: Floats  # [templates, 1, D]
+    tilting: Floats  # [templates, D, 1]. It is negative for a candidate that tilts less than was taught.
     whitening: Floats  # [templates, D, D]
     discriminants: Floats  # [templates, D, rivals]. Each gives 0 at the mean, and -1 halfway to its rival.
 
@@ -48,7 +49,9 @@ class Detector:
         aspects = (Aspect.CENTRE, Aspect.OPENING, Aspect.FOLLOWING) if repeats else (alone,)
         templates = [statistics[Key(label, aspect, number, scale)] for aspect in aspects]
         log_strength = float(statistics[Key(label, Aspect.STRENGTH, number, scale)].mean[0])
-        limit, margin_weight, weakness_weight, share = sensor.scoring(count, math.exp(log_strength), repeats=repeats)
+        limit, margin_weight, weakness_weight, tilt_weight, share = sensor.scoring(
+            count, math.exp(log_strength), repeats=repeats
+        )
         return cls(
             number,
             scale,
@@ -59,6 +62,7 @@ class Detector:
             margin_weight,
             weakness_weight,
             np.array([own.mean[None] for own in templates], np.float32),
+            np.array([tilt_weight * _tilting(sensor, own) for own in templates], np.float32),
             np.array([_whitening(sensor, own, share) for own in templates], np.float32),
             np.array([_discriminants(sensor, own, rivals, repeats=repeats) for own in templates], np.float32),
         )
@@ -69,6 +73,7 @@ class Detector:
         whitened, lost_margin = away @ self.whitening, (away @ self.discriminants).min(2, initial=0)
         distance, weakness = np.sqrt(np.vecdot(whitened, whitened)), np.maximum(self.log_strength - np.log(strength), 0)
         scores: Floats = self.limit - distance + self.margin_weight * lost_margin - self.weakness_weight * weakness
+        scores += (away @ self.tilting).min(2, initial=0)
         return scores
 
 
@@ -113,6 +118,13 @@ def _whitening(sensor: EventSensor, own: Gaussian, second_share: float) -> Float
         part = regular[block, block]
         whitening[block, block] = np.linalg.inv(np.linalg.cholesky(part * len(part) / share)).T
     return whitening
+
+
+def _tilting(sensor: EventSensor, own: Gaussian) -> Floats:
+    """It averages the tilts, each in its standard deviations."""
+    weights, tilts = np.zeros((sensor.size, 1)), list(sensor.tilts)
+    weights[tilts, 0] = 1 / np.sqrt(_regular(sensor, own.covariance, own.count)[tilts, tilts]) / len(tilts)
+    return weights
 
 
 def _discriminants(sensor: EventSensor, own: Gaussian, rivals: Sequence[Gaussian], *, repeats: bool) -> Floats:

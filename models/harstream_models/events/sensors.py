@@ -36,6 +36,7 @@ class Scoring(NamedTuple):
     weakness_weight: (
         float  # What it loses for each unit of log strength by which a candidate is weaker than was taught.
     )
+    tilt_weight: float  # What it loses for each standard deviation by which a candidate tilts less.
     second_share: float  # The weight of the second block of features in the distance.
 
 
@@ -51,6 +52,7 @@ class EventSensor(ABC):
     split: int  # Where the second block of features starts.
     size: int
     signed = slice(0)  # The features that change their sign when the movement is mirrored.
+    tilts: Sequence[int] = ()  # Those that grow with a change of posture.
 
     def __init__(self, rate_hz: float, mix: Floats) -> None:
         self.rate_hz, self.mix = rate_hz, mix
@@ -91,24 +93,28 @@ class Worn(EventSensor):
 
     def __init__(self, rate_hz: float, mix: Floats) -> None:
         super().__init__(rate_hz, mix)
-        self.split = 2 * (8 * (len(EDGES) - 1) - 2) + 3 * len(QUANTILES)
+        stretches = len(EDGES) - 1
+        each = 8 * stretches - 2  # Of `_strength`, whose last two blocks are the tilts.
+        self.split = 2 * each + 3 * len(QUANTILES)
+        self.tilts = [at for at in range(2 * each) if at % each >= 6 * stretches]
         self.signed = slice(self.split, self.split + mix.shape[1] * (len(FINE_EDGES) - 1))
         self.size = self.signed.stop + 15
 
     def scoring(self, count: int, strength: float, *, repeats: bool) -> Scoring:
         """With few demonstrations the variances are mostly assumed, and too wide, so the limit is lower.
 
-        A gesture or a gentle change of posture is told by its direction. A violent one, such as a fall, may go any way.
+        A gesture or a gentle change of posture is told by its direction. A violent one, such as a fall, may go any way,
+        and differs from a jump or a blow in how far it tilts.
         """
 
         def limit(*limits: float) -> float:
             return float(np.interp(np.log(count), np.log([1, 3, 8, 150]), limits))
 
         if repeats:
-            return Scoring(limit(1.27, 1.35, 1.53, 1.75), 0.5, 0.7, 0.3)
+            return Scoring(limit(1.27, 1.35, 1.53, 1.75), 0.5, 0.7, 0, 0.3)
         gentle, violent = (
-            (limit(1.37, 1.45, 1.55, 1.65), 0.5, 0.5, 0.5),
-            (limit(1.3, 1.38, 1.47, 1.5), 0.35, 0.4, 0.03),
+            (limit(1.37, 1.45, 1.55, 1.65), 0.5, 0.5, 0, 0.5),
+            (limit(1.39, 1.47, 1.56, 1.63), 0.35, 0.4, 0.15, 0.03),
         )
         return Scoring(*(float(np.interp(strength, VIOLENT, ends)) for ends in zip(gentle, violent, strict=True)))
 
@@ -163,7 +169,7 @@ class Radio(EventSensor):
         self.size = self.split + groups * (groups + 1)
 
     def scoring(self, count: int, strength: float, *, repeats: bool) -> Scoring:
-        return Scoring(1.87, 0.5, 0.7, 0.6)
+        return Scoring(1.87, 0.5, 0.7, 0, 0.6)
 
     def power(self, signal: Floats) -> Floats:
         strength = np.exp(PER_DB * (signal - signal.max(1, keepdims=True)))

@@ -52,6 +52,7 @@ def _fits(detector: Detector, sensors: Sequence[EventSensor]) -> bool:
         and max(map(abs, (detector.log_strength, detector.limit))) < WIDEST_SCORE
         and min(detector.margin_weight, detector.weakness_weight) >= 0
         and detector.means.shape == (templates, 1, sensor.size)
+        and detector.tilting.shape == (templates, sensor.size, 1)
         and detector.whitening.shape == (templates, sensor.size, sensor.size)
         and detector.discriminants.shape[:-1] == (templates, sensor.size)
         and detector.discriminants.shape[-1] <= MOST_RIVALS
