@@ -138,8 +138,9 @@ def _check_answers(version: Model) -> None:
         started = time.process_time()
         verdicts = classifier.classify(windows)
         times.append(time.process_time() - started)
-        shapes = [(len(windows), len(metadata.labels))] + [(len(windows),)] * (len(verdicts) - 1)
-        if [column.shape for column in verdicts] != shapes or not np.isfinite(verdicts.probabilities).all():
+        columns = verdicts.probabilities, verdicts.known, verdicts.motion, verdicts.novelty
+        shapes = [(len(windows), len(metadata.labels))] + [(len(windows),)] * (len(columns) - 1)
+        if [column.shape for column in columns] != shapes or not np.isfinite(verdicts.probabilities).all():
             raise ValueError("it does not give one finite probability for each label")
     if min(times) > (allowed := min(limits.WINDOW_RUN_S, metadata.recipe.hop_samples / metadata.recipe.rate_hz / 2)):
         raise ValueError(f"one window takes it more than {allowed:g} s")
