@@ -38,6 +38,10 @@ def follow(history: Database, path: Path, version: int) -> None:
     names = {origin: label for label, origin in current.lineage.items()}
     forgot = {origin for manifest in manifests.values() if manifest for origin in manifest.forgot} - names.keys()
     renamed = {label: names.get(origin, label) for label, origin in origins.items() if origin not in forgot}
+    taken = {new for label, new in renamed.items() if new != label}
+    for label in taken & renamed.keys():
+        if origins[label] not in names:  # The name was free after a rollback, and two pasts must not become one.
+            renamed[label] = f"{label} (earlier)"
     kept = {renamed[label]: origins[label] for label in renamed} | current.lineage
     if (last, kept) == (version, origins):
         return

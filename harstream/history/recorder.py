@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from harstream.config.tables import HistorySettings
 from harstream.errors import HarstreamError, explained
-from harstream.history.rows import DAY_S, Change, Rows
+from harstream.history.rows import Change, Rows
 from harstream.history.suggestions import Clusters, Suggestions, Watcher
 from harstream.protocol import requests
 from harstream.protocol.history import HistoryPage
@@ -151,7 +151,7 @@ class HistoryRecorder:
     async def _keep_suggestions(self) -> None:
         """After a start or a restore, the file's clusters take the place of all but those that were never stored."""
         suggestions = self.suggestions
-        suggestions.drop_before(time.time() - self._settings.keep_days * DAY_S)
+        suggestions.drop_before(self._writer.oldest)
         clusters = suggestions.clusters
         if (found := await self._in_thread(lambda writer: writer.keep(clusters))) is None:
             self._kept = clusters

@@ -38,6 +38,7 @@ class Writer:
         self._lock: int | None = None
         self._resumed = self._failed = False
         self._fresh = False  # Whether another file has taken the place of the one that this run began with.
+        self.oldest = 0.0  # In Unix seconds. What came before it has been pruned for its age.
         self._started = 0
         self._keep = milliseconds(settings.keep_days * DAY_S)
         self._followed: dict[Path, int] = {}
@@ -154,5 +155,6 @@ class Writer:
         oldest = history.oldest_to_keep(now, self._keep)
         with history.transaction():
             history.prune(oldest, now + self._keep, int(self._settings.max_mb * limits.MEGABYTE))
-        database.delete_copies(self._path, oldest / 1000)
+        self.oldest = oldest / 1000
+        database.delete_copies(self._path, self.oldest)
         self._pruned_at = time.monotonic()

@@ -26,6 +26,7 @@ from harstream.history.writer import DAY_S, LOCK
 from harstream.protocol.messages import Event, Health, Occupancy
 from harstream.protocol.requests import History
 from harstream.store.folder import ModelFolder
+from store.folders import change, lesson
 
 BERLIN = ZoneInfo("Europe/Berlin")
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -379,6 +380,22 @@ def test_it_follows_a_model_that_is_changed_with_no_daemon(make_box, model, tmp_
     assert (seconds(), box.traces("walking"), box.traces("散步")) == ({"resting": 300}, [], [])
     changes = [(one.state, one.version) for one in from_file(box.path, until=4e9).entries if one.kind == "model"]
     assert sorted(changes) == [("forget", 3), ("rename", 2), ("rollback", 1), ("train", 1)]
+
+
+def test_two_labels_that_have_had_one_name_keep_their_own_pasts(make_box, model):
+    def seconds():
+        return {one.label: one.seconds for one in from_file(box.path, summary=True).totals if one.label}
+
+    change(model, *lesson("waving"))
+    box = make_box(model=model)
+    box.episode("waving", 5)
+    box.episode("walking", 100)
+    box.stop()
+    command("rollback", "--model", model)
+    command("rename", "walking", "waving", "--model", model)
+    assert seconds() == {"waving": 100, "waving (earlier)": 5}
+    command("rollback", 2, "--model", model)
+    assert seconds() == {"walking": 100, "waving": 5}
 
 
 def test_labels_stay_text_in_a_spreadsheet(box, capsys):
