@@ -60,7 +60,8 @@ def trained(tmp_path_factory):
 def shared(tmp_path_factory):
     folder = tmp_path_factory.mktemp("shared")
     streams = {"first": Sensor().stream(folder / "first")}
-    with Daemon(folder, streams, endpoints={"web": f"127.0.0.1:{free_port()}"}) as running:
+    bare = {"PYTHONTZPATH": ""}  # As on a system that lacks the time zone of the phone.
+    with Daemon(folder, streams, env=bare, endpoints={"web": f"127.0.0.1:{free_port()}"}) as running:
         yield running
 
 

@@ -1,4 +1,4 @@
-// What the stream has shown while this page was watching. The daemon keeps no history of anybody.
+// What the stream has shown while this page was watching.
 
 import { $, UNKNOWN, dot, fill, make, say, toned } from "./dom.js";
 
