@@ -1,44 +1,39 @@
-"""`Recognizer`: a model that learns from arrays or recordings. The command line and the daemon's worker use it too."""
+"""`Recognizer`: a model that learns from arrays or recordings, in the manner of scikit-learn."""
 
 import os
 import warnings
-from collections.abc import Iterable, Iterator, Sequence, Set
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
 import msgspec
 import numpy as np
-import safetensors.numpy
 from msgspec import structs
 from numpy.typing import NDArray
 
 from harstream import names
-from harstream.datasets.arrays import ArrayLayout, ArrayReader, as_signals, label_names, label_values, with_truths
+from harstream.datasets.arrays import ArrayLayout, ArrayReader, label_names, label_values, with_truths
 from harstream.datasets.layouts import DataSet
-from harstream.datasets.lessons import with_events
 from harstream.datasets.prediction import FileVerdict, Predictor
-from harstream.datasets.recordings import Decoded, Recording, naming
+from harstream.datasets.recordings import Recording, naming
+from harstream.datasets.signals import LAYOUT_PART, as_lesson, as_recordings, require_full_features, stored_layout
 from harstream.errors import HarstreamError
 from harstream.estimator import Estimator, NotFittedError, as_input_errors
 from harstream.evaluation.recordings import evaluate
 from harstream.evaluation.scores import Scores
 from harstream.protocol.messages import Activity, Event
-from harstream.protocol.requests import Attachment
-from harstream.store.bundle import ARRAYS, Bundle
+from harstream.store.bundle import Bundle
 from harstream.store.folder import ModelFolder
 from harstream.store.writer import Purge, writing
 from harstream.teacher import Command, teach, tuned
 from harstream_adapters import SourceSettings
 from harstream_adapters.formats.imu.units import check_units
-from harstream_common.schema import schema_of
 from harstream_models import UNKNOWN, methods
 from harstream_models.model import Floats, Model
 from harstream_models.plugins import METHODS
 from harstream_models.recipe import Recipe, load_recipe
 from harstream_models.report import Progress, Report
-
-LAYOUT_PART = "array_layout"
 
 
 class Recognizer(Estimator):
@@ -176,7 +171,7 @@ class Recognizer(Estimator):
             stored = ModelFolder(Path(path)).required()
             if stored.warning:
                 warnings.warn(stored.warning, stacklevel=2)
-            metadata, layout = stored.bundle.manifest.metadata, _stored_layout(stored.bundle)
+            metadata, layout = stored.bundle.manifest.metadata, stored_layout(stored.bundle)
         own: dict[str, Any]
         if layout and layout.channels:
             own = {"channels": layout.channels, "rate": layout.rate, "settings": SourceSettings(units=layout.units)}
@@ -274,20 +269,10 @@ class Recognizer(Estimator):
         with as_input_errors():
             recipe, anew = self._recipe_for(command), self._starts_anew(command)
             reader = ArrayReader(layout := self._layout(anew=anew), recipe)
-            found = _recordings(signals, reader, "signal")
-            if not found:
-                raise HarstreamError("bad_input", "there are no signals to learn from")
-            taught, label_type = label_names(labels, len(found))
-            groups = [""] * len(found) if domains is None else label_names(domains, len(found))[0]
-            found = [
-                Recording(structs.replace(one.about, label=names.answer(label)), one.content, group)
-                for one, label, group in zip(found, taught, groups, strict=True)
-            ]
-            brief = np.ravel(np.array(list(events) if isinstance(events, Set) else events, object))
-            found = with_events(found, label_names(brief, len(brief))[0])
-            spare = _recordings(unlabelled, reader, "unlabelled signal")
+            found, label_type = as_lesson(as_recordings(signals, reader), labels, events, domains)
+            spare = as_recordings(unlabelled, reader, "unlabelled signal")
             if anew:
-                _require_full_features(recipe, reader.signal_channels)
+                require_full_features(recipe, reader.signal_channels)
             layout = structs.replace(
                 layout, channels=reader.channels, label_type=label_type if anew else layout.label_type
             )
@@ -319,14 +304,14 @@ class Recognizer(Estimator):
         return [verdict.label if self.open_set else verdict.top or UNKNOWN for verdict in verdicts]
 
     def _to_predict(self, signals: Any) -> list[Recording]:
-        return _recordings(signals, self._reader(), "signal")
+        return as_recordings(signals, self._reader())
 
     def _reader(self) -> ArrayReader:
         return ArrayReader(self._layout(anew=False), self.bundle_.manifest.metadata.recipe)
 
     def _layout(self, *, anew: bool) -> ArrayLayout:
         """What the parameters leave open is as in earlier lessons, such as names that a data frame gave."""
-        stored = (None if anew else _stored_layout(self.bundle_)) or ArrayLayout()
+        stored = (None if anew else stored_layout(self.bundle_)) or ArrayLayout()
         if isinstance(self.channels, str):
             raise HarstreamError("bad_input", '`channels` is a list of names, as in ["acc_x", "acc_y", "acc_z"]')
         check_units(self._settings.units)
@@ -373,25 +358,4 @@ class Recognizer(Estimator):
 
     @property
     def _label_values(self) -> NDArray[Any]:
-        return label_values(self._labels, (_stored_layout(self.bundle_) or ArrayLayout()).label_type)
-
-
-def _recordings(signals: Any, reader: ArrayReader, noun: str) -> list[Recording]:
-    found = []
-    for number, signal in enumerate(as_signals(signals)):
-        if isinstance(signal, str | os.PathLike):
-            found.append(Recording(Attachment(name=names.printable(str(signal))), Path(signal)))
-        else:
-            with naming(name := f"{noun} {number}"):
-                found.append(Recording(Attachment(name=name), Decoded(reader.read(signal))))
-    return found
-
-
-def _require_full_features(recipe: Recipe, channels: tuple[str, ...]) -> None:
-    if channels and recipe.features is msgspec.UNSET and (shortfall := recipe.sensor.shortfall(schema_of(channels))):
-        raise HarstreamError("bad_input", shortfall)
-
-
-def _stored_layout(bundle: Bundle) -> ArrayLayout | None:
-    part = bundle.files.get(LAYOUT_PART + ARRAYS)
-    return None if part is None else ArrayLayout.from_part(safetensors.numpy.load(part))
+        return label_values(self._labels, (stored_layout(self.bundle_) or ArrayLayout()).label_type)
