@@ -204,8 +204,9 @@ class Client:
     def ask_history(self, request: requests.History) -> HistoryPage:
         """One reply, with at most `request.limit` entries."""
         raw = self._ask(request, _RawHistoryPage)
-        known = {"entries": [*_understood(raw.entries, Entry)], "totals": [*_understood(raw.totals, Total)]}
-        return HistoryPage(**msgspec.structs.asdict(raw) | known)
+        page = HistoryPage(**msgspec.structs.asdict(raw))
+        page.entries, page.totals = [*_understood(raw.entries, Entry)], [*_understood(raw.totals, Total)]
+        return page
 
     def clear_history(self) -> None:
         self._exchange(requests.ClearHistory())
