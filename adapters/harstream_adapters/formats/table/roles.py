@@ -359,6 +359,8 @@ def _by_gravity(
             return "acc", "show gravity, so they are read as `acc`. If that is wrong, name them with `columns`."
         return None
     scale = abs(units.size_of(first.unit, "acc") or units.configured_size(settings.units, "acc") or 0)
+    if mean * (scale or 1) > 0.5 * GRAVITY:  # Someone who jumps is weightless most of the time, but not on average.
+        return None
     # All zeros come from a sensor that is asleep, and a size near 1 may be gravity in g, whatever the unit says.
     if "linacc" in taken or not 0 < size * (scale or 1) < 0.3 * GRAVITY or 0.85 < mean <= size + 1e-9 < 1.15:
         return None

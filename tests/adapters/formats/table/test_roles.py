@@ -127,6 +127,14 @@ def test_a_triple_that_nothing_explains_is_not_good_enough_until_the_user_says(s
     assert survey_path(path, SourceSettings(columns=("t (s)", "gx", "gy", "gz"))).good
 
 
+def test_jumping_is_not_taken_for_missing_gravity(saved):
+    rows = (
+        f"{n / 25},{(32.0 if n % 13 < 4 else 0.3) + n % 7 / 50},{n % 5 / 10 + 0.01},{n % 3 / 10 + 0.01}"
+        for n in range(100)
+    )
+    assert read(saved("\n".join([",".join(("t (s)", *ACC)), *rows, ""]).encode())).channels == ACC
+
+
 def test_gravity_that_goes_missing_only_later_is_a_fault(saved):
     path = saved(table(HEADER, "1.58,{A}", 1) + table("", "{later},{L}"))
     assert "shows no gravity" in survey_path(path).verdict
