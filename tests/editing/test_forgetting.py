@@ -40,7 +40,7 @@ def traces(folder, label):
     """The label's name, and its own row of every array that has one for each label, as bytes."""
     version = ModelFolder(folder).required().bundle.version()
     place, count = version.metadata.labels.index(label), len(version.metadata.labels)
-    arrays = [array for part in version.arrays.values() for array in part.values()]
+    arrays = [array for name, part in version.arrays.items() if name != "traits" for array in part.values()]
     rows = [array[place] for array in arrays if array.ndim == 2 and len(array) == count < array.shape[1]]
     memory = version.arrays.get("memory", {})
     rows += [row for array in memory.values() if array.ndim > 1 for row in array[memory["label"] == place]]
