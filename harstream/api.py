@@ -14,10 +14,10 @@ from numpy.typing import NDArray
 
 from harstream import names
 from harstream.datasets.arrays import ArrayLayout, ArrayReader, label_names, label_values, with_truths
+from harstream.datasets.inputs import LAYOUT_PART, as_lesson, as_recordings, require_full_features, stored_layout
 from harstream.datasets.layouts import DataSet
 from harstream.datasets.prediction import FileVerdict, Predictor
 from harstream.datasets.recordings import Recording, naming
-from harstream.datasets.signals import LAYOUT_PART, as_lesson, as_recordings, require_full_features, stored_layout
 from harstream.errors import HarstreamError
 from harstream.estimator import Estimator, NotFittedError, as_input_errors
 from harstream.evaluation.recordings import evaluate

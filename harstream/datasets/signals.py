@@ -1,58 +1,92 @@
-"""Turns what `Recognizer` is given, arrays or paths with their labels, into recordings."""
+"""Reads a data set into arrays, as `Recognizer` and scikit-learn take them."""
 
 import os
-from collections.abc import Set
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import msgspec
 import numpy as np
-import safetensors.numpy
-from msgspec import structs
+from numpy.typing import NDArray
 
-from harstream import names
-from harstream.datasets.arrays import ArrayLayout, ArrayReader, LabelType, as_signals, label_names
-from harstream.datasets.lessons import with_events
-from harstream.datasets.recordings import Decoded, Recording, naming
+from harstream.datasets.frames import SECONDS
+from harstream.datasets.layouts import DataSet
+from harstream.datasets.recordings import Recording, channels_of, naming, samples_of, with_columns_decided
 from harstream.errors import HarstreamError
-from harstream.protocol.requests import Attachment
-from harstream.store.bundle import ARRAYS, Bundle
-from harstream_common.schema import schema_of
-from harstream_models.recipe import Recipe
+from harstream.estimator import as_input_errors
+from harstream.pipeline.channels import pick
+from harstream.protocol.requests import Span
+from harstream_adapters import Samples, SourceSettings
 
-LAYOUT_PART = "array_layout"
-
-
-def as_recordings(signals: Any, reader: ArrayReader, noun: str = "signal") -> list[Recording]:
-    found = []
-    for number, signal in enumerate(as_signals(signals)):
-        if isinstance(signal, str | os.PathLike):
-            found.append(Recording(Attachment(name=names.printable(str(signal))), Path(signal)))
-        else:
-            with naming(name := f"{noun} {number}"):
-                found.append(Recording(Attachment(name=name), Decoded(reader.read(signal))))
-    return found
+Table = NDArray[np.float64]
 
 
-def as_lesson(found: list[Recording], labels: Any, events: Any, domains: Any) -> tuple[list[Recording], LabelType]:
-    """The recordings with their labels, and the type in which those were given. `events` is a label, or several."""
-    if not found:
-        raise HarstreamError("bad_input", "there are no signals to learn from")
-    taught, label_type = label_names(labels, len(found))
-    groups = [""] * len(found) if domains is None else label_names(domains, len(found))[0]
-    found = [
-        Recording(structs.replace(one.about, label=names.answer(label)), one.content, group)
-        for one, label, group in zip(found, taught, groups, strict=True)
-    ]
-    marked = np.ravel(np.array(list(events) if isinstance(events, Set) else events, object))
-    return with_events(found, label_names(marked, len(marked))[0]), label_type
+@dataclass(frozen=True)
+class Signals:
+    channels: tuple[str, ...]  # The last is the time, if the data has a clock or a rate.
+    signals: list[Table]  # [time, channel], one for each run of one label by one person.
+    labels: list[str]
+    domains: list[str] | None
 
 
-def require_full_features(recipe: Recipe, channels: tuple[str, ...]) -> None:
-    if channels and recipe.features is msgspec.UNSET and (shortfall := recipe.sensor.shortfall(schema_of(channels))):
-        raise HarstreamError("bad_input", shortfall)
+def read_dataset(
+    data: str | os.PathLike[str],
+    *,
+    domains: bool = False,
+    label_column: str | int | None = None,
+    domain_column: str | int | None = None,
+    skip_label: Any = (),
+    unknown_label: Any = (),
+    **settings: Any,
+) -> Signals:
+    """Reads what `harstream train` reads, with its options. Further keywords are a stream's settings, as `rate` is."""
+    with as_input_errors():
+        chosen = msgspec.convert(settings, SourceSettings)
+        source = DataSet(
+            path=Path(data),
+            domains=domains,
+            label_column=None if label_column is None else str(label_column),
+            domain_column=None if domain_column is None else str(domain_column),
+            skip_label=np.ravel(skip_label).astype(str).tolist(),
+            unknown_label=np.ravel(unknown_label).astype(str).tolist(),
+        )
+        recordings = source.labelled(chosen, clocked=False)
+        chosen, channels = with_columns_decided((one.content for one in recordings), chosen), tuple[str, ...]()
+        found: list[tuple[Table, str, str]] = []
+        for one in recordings:
+            with naming(one.about.name):
+                channels = channels or channels_of(one.content, chosen)
+                found += _signals(one, _unbroken(samples_of(one.content, chosen), channels), len(channels))
+        if len(widths := {table.shape[1] for table, *_ in found}) != 1:
+            cause = "only some recordings have a clock; give the others' `rate`" if widths else "there is no signal"
+            raise HarstreamError("bad_input", f"{data}: {cause}")
+    signals, labels, groups = map(list, zip(*found, strict=True))
+    names = channels if widths == {len(channels)} else (*channels, SECONDS)
+    return Signals(names, signals, labels, groups if source.has_domains else None)
 
 
-def stored_layout(bundle: Bundle) -> ArrayLayout | None:
-    part = bundle.files.get(LAYOUT_PART + ARRAYS)
-    return None if part is None else ArrayLayout.from_part(safetensors.numpy.load(part))
+def _unbroken(runs: Iterable[Samples], channels: tuple[str, ...]) -> Iterator[Table]:
+    """The rows from each start of the clock to the next, with the time as a last column."""
+    tables: list[Table] = []
+    for run in runs:
+        if run.restart and tables:
+            yield np.concatenate(tables)
+            tables = []
+        if not run.absent:
+            selection = pick(run.channels, channels, exactly=False)
+            values = selection.of(run.values) if selection else run.values
+            tables.append(np.column_stack([values] if run.time is None else [values, run.time]).astype(np.float64))
+    if tables:
+        yield np.concatenate(tables)
+
+
+def _signals(recording: Recording, tables: Iterable[Table], width: int) -> Iterator[tuple[Table, str, str]]:
+    """A labels file counts from the first sample, with no time for a restart. Without a clock it counts rows."""
+    elapsed = 0.0
+    for table in tables:
+        time = elapsed + (table[:, -1] - table[0, -1] if table.shape[1] > width else np.arange(len(table)))
+        elapsed = time[-1] + (time[-1] - time[-2] if len(time) > 1 else 0)
+        for span in recording.about.spans or [Span(0, np.inf, recording.about.label or "")]:
+            if len(rows := table[slice(*time.searchsorted([span.start, span.end]))]):
+                yield rows, span.label, recording.domain
