@@ -139,6 +139,20 @@ class Client:
         request = requests.Adapt(labels=labels, seconds=seconds, delay=delay, force=force, stream=stream, model=model)
         return self._teach(request, recordings)
 
+    def correct(
+        self,
+        label: str,
+        *,
+        seconds: float | None = None,
+        ago: float = 0,
+        event: bool = False,
+        force: bool = False,
+        stream: str | None = None,
+    ) -> str:
+        """Say what the latest episode or event really was, or else the `seconds` that ended `ago`."""
+        request = requests.Correct(label=label, seconds=seconds, ago=ago, event=event, force=force, stream=stream)
+        return self.submit(request)
+
     def rollback(self, version: int | None = None, *, stream: str | None = None, model: str | None = None) -> str:
         return self.submit(requests.Rollback(version=version, stream=stream, model=model))
 
@@ -222,7 +236,7 @@ class Client:
         """Bring back what `backup` gave. The daemon keeps what that replaces."""
         return self._ask(requests.Restore(), Restored, [archive])
 
-    def submit(self, request: requests.Change, frames: Sequence[bytes] = ()) -> str:
+    def submit(self, request: requests.Change | requests.Correct, frames: Sequence[bytes] = ()) -> str:
         return self._ask(request, _Reply, frames).job
 
     def job(self, id: str) -> JobStatus:

@@ -4,21 +4,23 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal, NamedTuple
 
+import numpy as np
 from msgspec import structs
 
 from harstream import names
 from harstream.datasets.lessons import read_lesson
 from harstream.datasets.recordings import Recording, csi_senders
+from harstream.protocol.requests import Correction
 from harstream.store.bundle import Bundle, new_version
 from harstream_adapters import SourceSettings
-from harstream_models import methods, teaching
+from harstream_models import correcting, methods, teaching
 from harstream_models.model import Arrays, Model
 from harstream_models.recipe import Recipe
 from harstream_models.report import Progress, Report, stage
 
 READING_SHARE = 0.2  # Of a lesson's progress.
 
-Command = Literal["train", "learn", "adapt"]
+Command = Literal["train", "learn", "adapt", "correct"]
 
 
 class Taught(NamedTuple):
@@ -38,6 +40,7 @@ def teach(
     unlabelled: Sequence[Recording] = (),
     pretrained: Model | None = None,
     parts: dict[str, Arrays] | None = None,
+    correction: Correction | None = None,
     progress: Progress = lambda _share: None,
 ) -> Taught:
     """A recipe as `base` starts a new model. `parts` are stored with the model."""
@@ -51,6 +54,9 @@ def teach(
     if model is None:
         method = methods.for_first_lesson(method) if command == "learn" else method
         outcome = teaching.train(lesson, recipe, method=method, pretrained=pretrained, progress=training)
+    elif correction:
+        rotations = {place: np.array(rows, np.float32) for place, rows in correction.rotations.items()}
+        outcome = correcting.correct(model, lesson, correction.subject, rotations)
     elif command == "learn":
         outcome = teaching.learn(model, lesson, method=method, force=force, progress=training)
     else:
@@ -62,6 +68,7 @@ def teach(
     model = replace(outcome.model, metadata=metadata, arrays=outcome.model.arrays | (parts or {}))
     bundle = new_version(model, command, base.manifest.lineage if isinstance(base, Bundle) else {})
     shown = {one.label for one in report.estimates if one.taught} | {one.label for one in report.events}
+    shown |= {*lesson.labels} if correction else set()
     taught = tuple(origin for label, origin in bundle.manifest.lineage.items() if label in shown)
     return Taught(Bundle(structs.replace(bundle.manifest, taught=taught), bundle.files), report, notes)
 

@@ -216,6 +216,24 @@ def adapt(
     return _teach(request, data, target, sensor, labelling=labelling, json=json)
 
 
+def correct(
+    label: Annotated[str, Parameter(help="What it really was: a label, a new one, or `unknown` for nothing.")],
+    /,
+    *,
+    seconds: Annotated[float | None, Parameter(help="Correct so much sensor time instead.")] = None,
+    ago: Annotated[float, Parameter(help="How long ago those seconds ended.")] = 0,
+    event: Annotated[bool, Parameter(help="The new label happens once.")] = False,
+    force: Force = False,
+    stream: Annotated[str | None, Parameter(help="Not needed if the daemon has only one.")] = None,
+    daemon: Daemon = DAEMON,
+    json: Json = False,
+) -> int:
+    """Say what the latest episode or event really was."""
+    with daemon.client() as client:
+        job = client.wait(client.correct(label, seconds=seconds, ago=ago, event=event, force=force, stream=stream))
+    return conclude(job, json=json)
+
+
 def finish(job: JobId = None, /, *, daemon: Daemon = DAEMON, json: Json = False) -> None:
     """End a capture now, and learn from what it holds."""
     with daemon.client() as client:

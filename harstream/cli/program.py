@@ -25,7 +25,15 @@ COMMANDS = {
         daemon.keys,
     ),
     "Sensors": (sensors.inspect, sensors.record),
-    "Teach": (lessons.train, lessons.pretrain, lessons.learn, lessons.adapt, lessons.finish, lessons.cancel),
+    "Teach": (
+        lessons.train,
+        lessons.pretrain,
+        lessons.learn,
+        lessons.adapt,
+        lessons.correct,
+        lessons.finish,
+        lessons.cancel,
+    ),
     "Judge": (evaluation.predict, evaluation.evaluate),
     "Manage": (
         tuning.tune,

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Self, TypeVar
 import msgspec
 from msgspec import Meta, inspect
 
-from harstream import locations, names
+from harstream import limits, locations, names
 from harstream.protocol.requests import Hold, Sensitivity
 from harstream.store.folder import KEPT_VERSIONS
 from harstream_adapters import SourceSettings
@@ -75,6 +75,15 @@ class HistorySettings(Table, frozen=True, kw_only=True):
     max_mb: Annotated[float, Meta(ge=1, le=2000)] = 50
 
 
+class Corrections(Table, frozen=True, kw_only=True):
+    """What each stream keeps of its signal, in memory."""
+
+    keep_minutes: Annotated[float, Meta(ge=0, le=limits.CAPTURE_S / 60)] = 3  # 0 keeps nothing, and no event either.
+    keep_events: Annotated[int, Meta(ge=0, le=100)] = 10
+    keep_events_hours: Annotated[float, Meta(gt=0, le=168)] = 24
+    max_mb: Annotated[float, Meta(gt=0, le=100)] = 2
+
+
 class Broker(Table, frozen=True, kw_only=True):
     host: str
     box: Level  # This daemon's name on the broker. It has no default, because every new Raspberry Pi has one host name.
@@ -120,6 +129,7 @@ class Config(Table, frozen=True, kw_only=True):
     security: Security = Security()
     learning: Learning = Learning()
     history: HistorySettings = HistorySettings()
+    corrections: Corrections = Corrections()
     mqtt: Broker | None = None
     outputs: dict[str, dict[str, Any]] = {}  # The tables of plug-ins, which `output_settings` checks.
     streams: dict[str, StreamConfig] = {}
@@ -198,7 +208,7 @@ def _unknown_key(key: str, known: Sequence[str]) -> str:
         return f"unknown key `{key}`; did you mean `{close[0]}`?"
     homes: dict[str, type[msgspec.Struct]]
     homes = {"the top of the file, above the first table": Config, "a [streams.NAME] table": StreamConfig}
-    homes |= {f"[{kind.__name__.lower()}]": kind for kind in (Endpoints, Security, Learning)} | {
+    homes |= {f"[{kind.__name__.lower()}]": kind for kind in (Endpoints, Security, Learning, Corrections)} | {
         "[history]": HistorySettings
     }
     if home := next((home for home, kind in homes.items() if key in kind.__struct_fields__), None):

@@ -74,6 +74,11 @@ class Commands:
                 return {}, await asyncio.to_thread(to_archive, bundle, memory=request.memory)
             case requests.Forget(dry_run=True):
                 return await self._preview(request), None
+            case requests.Correct():
+                job, is_new = self._runtime.corrector.job(request, self._stream(request.stream))
+                if is_new:
+                    jobs.submit(job)
+                return {"job": job.id}, None
             case requests.Tap():
                 return self._tap(request)
             case requests.Tune():
@@ -81,6 +86,8 @@ class Commands:
             case requests.History():
                 return await self._runtime.history.answer(request, list(self._runtime.streams)), None
             case requests.ClearHistory():
+                for stream in self._runtime.streams.values():
+                    stream.recent.clear()
                 await self._runtime.history.clear()
                 return {}, None
             case requests.GetFiles():

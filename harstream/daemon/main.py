@@ -7,7 +7,7 @@ import os
 import resource
 import signal
 import sys
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from itertools import count
 from pathlib import Path
 
@@ -29,8 +29,19 @@ def run(config_path: Path) -> None:
     os.umask(0o027)
     _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))  # Each stream may have a socket of its own.
+    _forbid_core_dumps()
     sys.setswitchinterval(0.0002)  # The longest that another thread's Python may keep a window waiting.
     uvloop.run(_serve(config_path))
+
+
+def _forbid_core_dumps() -> None:
+    """A dump would hold the recent signal. One that is piped to a program ignores the limit, but not the filter.
+
+    Workers inherit both.
+    """
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    with suppress(OSError):  # A kernel that cannot dump has no filter.
+        Path("/proc/self/coredump_filter").write_text("0")
 
 
 async def _serve(config_path: Path) -> None:

@@ -15,11 +15,12 @@ from harstream.daemon.tuning import Tunings
 from harstream.errors import HarstreamError
 from harstream.history.recorder import HistoryRecorder
 from harstream.jobs.capture import Tap
+from harstream.jobs.corrections import Corrector
 from harstream.jobs.job import Job
 from harstream.jobs.queue import JobQueue
 from harstream.locations import HISTORY
 from harstream.pipeline.inference import Batcher
-from harstream.protocol.messages import Activity, Files, Message, Publish, Status
+from harstream.protocol.messages import Activity, Event, Files, Message, Publish, Status
 from harstream.streams.slot import Slot
 from harstream.streams.stream import Listener, Stream
 from harstream_adapters import ConnectionPool, conflict
@@ -38,6 +39,7 @@ class Runtime:
         self.streams: dict[str, Stream] = {}
         self.taps: dict[str, Tap] = {}
         self.jobs = JobQueue(self._on_job, config.learning.patience_s, self._storing)
+        self.corrector = Corrector()
         self.history = HistoryRecorder(Path(config.state_dir, HISTORY), config.history, self._versions)
         self.web_address: str | None = None
         self._batchers: dict[Slot, Batcher] = {}
@@ -218,12 +220,14 @@ class Runtime:
 
     @asynccontextmanager
     async def _storing(self, job: Job) -> AsyncIterator[None]:
-        """A `forget` is done only once the history has lost the label too."""
+        """A `forget` is done only once the history and the recent signal have lost the label too."""
         await self.history.before_model_change()
         yield
         if forgotten := [label for label, new in job.renamed.items() if new is None]:
             for stream in self.streams.values():
                 stream.follow_model()
+                if stream.slot is job.slot:
+                    stream.recent.clear()
             await self.history.purge(job.slot.name, forgotten)
 
     def _on_job(self, message: Message) -> None:
@@ -244,8 +248,11 @@ class Runtime:
             self.publish(message)
             if type(message) is not Activity:
                 self.history.record(message, slot.name)
+                if type(message) is Event:
+                    stream.recent.note(message)
 
-        return Stream(name, config, slot, self._batchers[slot], publish, self._pool)
+        stream = Stream(name, config, slot, self._batchers[slot], publish, self._pool, self.config.corrections)
+        return stream
 
     async def _restart(self, stopped: Stream) -> None:
         await (stream := self._new(stopped.name, stopped.config)).start()

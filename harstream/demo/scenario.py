@@ -20,6 +20,7 @@ from harstream.protocol.messages import Activity, Event, JobStatus, Message
 
 KNOWN, NEW, UNTAUGHT = ("resting", "walking", "running"), "waving", "stirring"
 EVENT, TIMES, PAUSE_S = "flick", 3, 3
+CORRECTED, CORRECTED_S = "brushing", 6
 SPEED, EVENT_SPEED = 2, 8  # Times real time.
 DATAGRAM_S, LESSON_S, MOVEMENT_S = 0.1, 20, 10
 WINDOWS_SHOWN, WINDOWS_JUDGED = 18, 6
@@ -112,6 +113,11 @@ def run_demo(seconds: float, say: Say) -> None:
         checker.expect("walking", "walking")
         say(f"8. Learn an event: {TIMES} {EVENT}s of the wrist, each at a cue, now at {EVENT_SPEED} times real time.")
         _event(client, sensor, say)
+        say(f"10. A correction: the wearer is {CORRECTED}, and says so afterwards. Nothing is acted out again.")
+        checker.expect(CORRECTED, "unknown")
+        _correction(client, say)
+        checker.expect(CORRECTED, CORRECTED)
+        sensor.speed = SPEED
         say(f"Done: {len(checker.seen)} windows, none missing, and no restart.")
         if (left := until - time.monotonic()) > 0:
             say(f"It keeps running for {left:.0f} s, or until Ctrl-C. The wearer sometimes does {UNTAUGHT}, untaught.")
@@ -190,7 +196,12 @@ def _event(client: Client, sensor: SimulatedSensor, say: Say) -> None:
         if (event := next(events, None)) is None or event.count != number:
             raise HarstreamError("failed", f"the demo failed: {EVENT} number {number} was not counted as that")
         say(f"    {event.summary}")
-    sensor.speed = SPEED
+
+
+def _correction(client: Client, say: Say) -> None:
+    began = time.monotonic()
+    job = _done(client.wait(client.correct(CORRECTED, seconds=CORRECTED_S)))
+    say(f"    correct {CORRECTED} --seconds {CORRECTED_S}: version {job.version} in {time.monotonic() - began:.1f} s")
 
 
 def _done(job: JobStatus) -> JobStatus:

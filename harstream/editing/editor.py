@@ -21,6 +21,7 @@ from harstream.teacher import Command, teach, tuned
 from harstream_adapters import SourceSettings
 from harstream_models import teaching
 from harstream_models.model import Model, without_plugins
+from harstream_models.plugins import CLOSED_FORM
 from harstream_models.recipe import Recipe
 from harstream_models.report import Progress
 
@@ -33,13 +34,16 @@ class Editor:
     recipe: Recipe | None = None  # For a first version.
     settings: SourceSettings = field(default_factory=SourceSettings)
 
-    def perform(self, request: requests.Change, payload: Sequence[Content] = ()) -> Result:
+    def perform(self, request: requests.Work, payload: Sequence[Content] = ()) -> Result:
         match request:
             case requests.Learn():
                 recordings = list(map(Recording, request.recordings, payload))
                 return self._teach("learn", recordings, method=request.method, force=request.force)
             case requests.Adapt():
                 return self._teach("adapt", list(map(Recording, request.recordings, payload)), force=request.force)
+            case requests.Correction():
+                recordings = list(map(Recording, request.recordings, payload))
+                return self._teach("correct", recordings, method=CLOSED_FORM, force=request.force, correction=request)
             case requests.Rename():
                 return self._rename(request.label, request.to)
             case requests.SetKnobs():

@@ -31,7 +31,7 @@ def label_key(text: str) -> str:
 class Job:
     """Only the event loop reads or changes a job, so it needs no lock."""
 
-    request: requests.Change
+    request: requests.Work
     slot: Slot
     frames: list[requests.Frame]
     stream_channels: set[tuple[str, ...]]  # The channels of the streams that the result must fit.

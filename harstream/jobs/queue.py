@@ -229,7 +229,7 @@ class JobQueue:
         self._stop_capture(job)
         job.frames = []  # No recording is kept.
         job.ended = time.time()
-        if isinstance(job.request, requests.Teach):
+        if isinstance(job.request, requests.Learn | requests.Adapt):
             self._last_lessons[job.slot.name, job.stream] = job
         if job.state == "done":
             job.progress = 1.0

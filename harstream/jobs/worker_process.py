@@ -16,7 +16,7 @@ import msgspec
 from harstream.editing.result import Result
 from harstream.errors import HarstreamError
 from harstream.protocol.messages import Problem
-from harstream.protocol.requests import Change, Frame
+from harstream.protocol.requests import Frame, Work
 from harstream_models.model import ModelMetadata
 from harstream_models.recipe import Recipe
 from harstream_models.report import Progress
@@ -30,7 +30,7 @@ class Prepare(msgspec.Struct, tag=True):
 
 
 class Task(msgspec.Struct, tag=True):
-    request: Change
+    request: Work
     folder: str
     base: int
     recipe: Recipe

@@ -35,6 +35,9 @@ class Observer:
         """The time for a message that no window gives: a `once`, or the `end` of an episode that is broken off."""
         return sensor_time
 
+    def on_signal(self, step: Start | Block) -> None:
+        """The resampled signal, before any message about it."""
+
     def on_start(self) -> None:
         """A new stretch of signal begins."""
 
@@ -76,6 +79,11 @@ class Pipeline:
     def orientation(self) -> Orientation | None:
         """How the sensors have been turned, if the model can tell."""
         return self._reorienter.orientation if self._reorienter else None
+
+    @property
+    def channels(self) -> tuple[str, ...]:
+        """Those of the resampled signal."""
+        return self._channels
 
     @property
     def dead_channels(self) -> tuple[str, ...]:
@@ -130,6 +138,7 @@ class Pipeline:
 
     def _advance(self, stages: Stages, steps: Sequence[Start | Block]) -> None:
         for step in steps:
+            self._observer.on_signal(step)
             if type(step) is Start:
                 self._start_stretch(step)
             elif self._scanner and type(step) is Block:

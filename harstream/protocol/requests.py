@@ -1,6 +1,6 @@
 """What a client may ask on the control socket. `command` is the tag of each type."""
 
-from typing import Annotated, get_args
+from typing import Annotated, Literal, get_args
 
 from msgspec import Meta, Struct
 
@@ -12,6 +12,8 @@ MAC = r"\A[0-9a-f]{2}(:[0-9a-f]{2}){5}\Z"
 Sensitivity = Annotated[int, Meta(ge=1, le=99)]
 Hold = Annotated[float, Meta(ge=1, le=86_400)]
 Moment = float | Annotated[str, Meta(max_length=100)]  # Unix seconds, or text such as "12h" or "yesterday".
+UnixTime = Annotated[float, Meta(gt=0, le=1e11)]
+Subject = Literal["episode", "event", "span"]  # Of a correction. A span of seconds may hold both of the others.
 Int64 = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
 
 
@@ -70,6 +72,27 @@ class Learn(Teach, tag="learn", kw_only=True):
 
 class Adapt(Teach, tag="adapt", kw_only=True):
     pass
+
+
+class Correct(Request, tag="correct", kw_only=True):
+    """Says what a part of a stream's recent signal really was. By default that is its latest episode or event."""
+
+    label: str
+    stream: str | None = None
+    seconds: Annotated[float, Meta(gt=0, le=limits.CAPTURE_S)] | None = None  # This and `ago` count sensor time.
+    ago: Annotated[float, Meta(ge=0, le=86_400)] = 0
+    at: UnixTime | None = None  # The `time` of a `once`.
+    since: UnixTime | None = None  # The `time` of an episode's `start`,
+    until: UnixTime | None = None  # and that of its `end`.
+    event: bool = False  # Whether a new label is an event. It is one anyway if an event is corrected.
+    force: bool = False
+
+
+class Correction(Teach, tag="correct", kw_only=True):
+    """What the daemon makes of a `Correct` for its worker. Its one recording is the signal as it came."""
+
+    subject: Subject
+    rotations: dict[str, tuple[Row, Row, Row]] = {}  # As in an `Attachment`, but for activities only.
 
 
 class GetStatus(Request, tag="status"):
@@ -170,8 +193,9 @@ class Restore(Request, tag="restore"):
 
 
 Change = Learn | Adapt | Rollback | Rename | SetKnobs | Forget | Import
+Work = Change | Correction  # What a job does.
 AboutBox = History | ClearHistory | GetFiles | Backup | Restore
-AnyRequest = Change | AboutBox | GetStatus | GetJob | Finish | Cancel | Versions | Export | Tap | Tune
+AnyRequest = Change | Correct | AboutBox | GetStatus | GetJob | Finish | Cancel | Versions | Export | Tap | Tune
 COMMANDS = sorted(kind.__struct_config__.tag for kind in get_args(AnyRequest))
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from harstream.store.bundle import Manifest
+from harstream_models import UNKNOWN
 
 MOST_NAMED = 3
 
@@ -25,6 +26,8 @@ def summary(manifest: Manifest, parent: Manifest | None) -> str:
         return f"began with {_listed(labels)}"
     if manifest.change == "adapt" and taught:
         return f"adapted {_listed(taught)}"
+    if manifest.change == "correct":
+        return f"corrected a mistake to {_listed(taught or [UNKNOWN])}"
     if parent is None:
         return f"taught {_listed(taught)}" if taught else manifest.change
     kept = later_names(parent, manifest)

@@ -3,30 +3,36 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import msgspec
 
 from harstream.config.addresses import stream_claims
-from harstream.config.tables import StreamConfig
+from harstream.config.tables import Corrections, StreamConfig
 from harstream.datasets.recordings import csi_senders
 from harstream.errors import HarstreamError, explained
 from harstream.pipeline.inference import Answer, Batcher
 from harstream.pipeline.pipeline import Observer, Pipeline
+from harstream.pipeline.resampler import Block, Start
 from harstream.pipeline.windows import Window
 from harstream.protocol.messages import Activity, Health, Occupancy, Publish, StreamStatus
 from harstream.streams.health import Backlog, StreamHealth
 from harstream.streams.occupancy import OccupancyTimer
+from harstream.streams.recent import RecentSignal
 from harstream.streams.slot import Slot
 from harstream_adapters import ConnectionPool, Samples, Source, open_source
 from harstream_adapters.source import FusedSource
 from harstream_models import UNKNOWN
+from harstream_models.model import Floats
 
 log = logging.getLogger(__name__)
 
 GONE_AFTER_SILENCES = 2  # A shorter silence changes the stream's health, but does not end its activity.
 RETRY_S = 2
+CORRECTIONS = Corrections()
 FINISHED = "the input has ended"
+
+UNTURNED: Mapping[str, Floats] = {}
 
 Listener = Callable[[Samples], None]
 
@@ -40,6 +46,7 @@ class Stream(Observer):
         batcher: Batcher,
         publish: Publish,
         pool: ConnectionPool | None = None,
+        corrections: Corrections = CORRECTIONS,
     ) -> None:
         self.name, self.config, self.slot = name, config, slot
         self.channels: tuple[str, ...] = ()  # As the sensor last sent them.
@@ -50,6 +57,7 @@ class Stream(Observer):
         self.source = self._open_source()
         self._model = slot.current
         self.monitor.model_fault = self._model.fault
+        self.recent = RecentSignal(corrections, self._model.recipe)
         # The first pipeline gives the stream's label.
         self.pipelines = [Pipeline(name, self._model, batcher, publish, self)]
         self._arrival: float | None = None
@@ -71,6 +79,7 @@ class Stream(Observer):
         await asyncio.wait([self._task])
         self._interrupt()
         self._lose_signal()
+        self.recent.clear()
         if self._announced:
             self._publish(msgspec.structs.replace(self.health(), state="down", rate_hz=0, reason="stopped"))
 
@@ -128,6 +137,13 @@ class Stream(Observer):
     def message_time(self, sensor_time: float) -> float:
         return time.time()
 
+    def on_signal(self, step: Start | Block) -> None:
+        pipeline = self.pipelines[0]
+        if type(step) is Start:
+            self.recent.follow(pipeline.model.recipe, pipeline.channels)
+        orientation, arrival = pipeline.orientation, self._arrival if self.source.live else None
+        self.recent.add(step, arrival or time.time(), orientation.rotations if orientation else UNTURNED)
+
     def on_start(self) -> None:
         self.monitor.stuck = False
 
@@ -147,6 +163,7 @@ class Stream(Observer):
         """Notice a silence, and publish the stream's health if it has changed."""
         now = time.monotonic()
         self._backlog.tick(now)
+        self.recent.expire()
         self.monitor.batch_s = self.source.stats.batch_s
         if self.monitor.silences(now) > GONE_AFTER_SILENCES:
             self._interrupt()

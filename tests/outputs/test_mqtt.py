@@ -127,6 +127,10 @@ def test_commands_run_unless_they_are_retained_or_bad(tmp_path, model, sensor, b
         assert {one["sensitivity"] for one in heard.all(f"{WRIST}/occupancy")} - {None} == {50, 70}
         assert daemon.log.read_text().count("retained MQTT command") == 2
         assert "walking" in daemon.client.status().models["wrist"].labels
+        button = heard.last(DISCOVERY)["components"]["that_was_nothing"]
+        daemon.windows(sensor, "walking", 10)
+        heard.client.publish(button["command_topic"], button["payload_press"])
+        eventually(lambda: "correct on wrist: rejected" in daemon.log.read_text())  # It really was walking.
 
 
 def test_everything_is_announced_again_when_home_assistant_starts(box, heard):

@@ -78,6 +78,36 @@ def page(tab, daemon):
     return tab
 
 
+def test_a_tap_on_the_timeline_corrects_once(page, daemon, sensor):
+    with doing(sensor, "walking"):
+        expect(page.locator("#recent")).to_contain_text("walking")
+    daemon.windows(sensor, "walking", 10)
+    page.locator("#recent button", has_text="walking").click()
+    assert fits(page)
+    assert readable(button(page, "That was nothing"))
+    click(page, "That was running")
+    expect(page.locator("dialog .error")).to_contain_text("would cost 'walking' too much")
+    click(page, "Cancel")
+
+    with doing(sensor, "waving"):
+        expect(page.locator("#activity")).to_have_text("unknown")
+        page.evaluate("pass(2000)")
+        eventually(lambda: page.locator("#strip i").last.evaluate("i => i.title == 'unknown' && i.offsetWidth > 5"))
+    daemon.windows(sensor, "waving", 10)
+    page.locator("#strip").click(position={"x": page.locator("#strip").bounding_box()["width"] - 3, "y": 10})
+    expect(page.locator("#question")).to_contain_text("unknown")
+    page.get_by_label("Something new").fill("waving")
+    tap_twice(page, "Correct", 800)
+    expect(page.locator("#toast")).to_contain_text(re.compile("that was .*waving.* Version 2 is serving"))
+    assert [one.version for one in daemon.client.versions()] == [1, 2]
+
+    daemon.client.clear_history()
+    page.evaluate("pass(1000)")
+    page.locator("#recent button", has_text="walking").click()
+    click(page, "That was nothing")
+    expect(page.locator("dialog .error")).to_contain_text("That is no longer in memory")
+
+
 def test_watching_and_teaching(page, daemon, sensor):
     expect(page.locator("#activity")).to_have_text("No signal")
     with doing(sensor, "walking"):

@@ -20,8 +20,12 @@ def _sensitivity(stream: str, payload: str) -> requests.Request:
     return requests.Tune(stream=stream, sensitivity=round(float(payload)))
 
 
+def _correct(stream: str, payload: str) -> requests.Request:
+    return requests.Correct(stream=stream, label=payload)
+
+
 # By the last level of the topic. Each takes the stream's name and the payload, and may raise ValueError.
-COMMANDS: dict[str, Callable[[str, str], requests.Request]] = {"sensitivity": _sensitivity}
+COMMANDS: dict[str, Callable[[str, str], requests.Request]] = {"sensitivity": _sensitivity, "correct": _correct}
 
 
 class _Reply(msgspec.Struct):

@@ -111,6 +111,13 @@ def describe(stream: str, labels: Sequence[str], events: Sequence[str], topics: 
             "value_template": "{{ value_json.sensitivity }}",
             "availability": [box],
         },
+        "that_was_nothing": {
+            "platform": "button",
+            "icon": "mdi:undo",
+            "command_topic": topics.command("correct"),
+            "payload_press": UNKNOWN,
+            "availability": [box],
+        },
         "health": {
             "platform": "sensor",
             "device_class": "enum",

@@ -12,6 +12,7 @@ from harstream_models.events.statistics import Aspect, Gaussian, Key, Statistics
 from harstream_models.model import Arrays, Floats, ModelMetadata, prefixed, under
 
 RIDGE, FEW = 0.01, 0.12  # With n demonstrations, each variance gains RIDGE + FEW / n.
+MISTAKEN = 0.65  # The weight of corrected mistakes as a rival. They lie near the event, so more would lose true ones.
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +47,7 @@ class Detector:
             if key[2:] == (number, scale)
             and (key.aspect == Aspect.OTHER or (key.label != label and key.aspect == alone))
         ]
+        mistaken = [own for key, own in statistics.items() if key[1:] == (Aspect.MISTAKEN, number, scale)]
         aspects = (Aspect.CENTRE, Aspect.OPENING, Aspect.FOLLOWING) if repeats else (alone,)
         templates = [statistics[Key(label, aspect, number, scale)] for aspect in aspects]
         log_strength = float(statistics[Key(label, Aspect.STRENGTH, number, scale)].mean[0])
@@ -64,7 +66,7 @@ class Detector:
             np.array([own.mean[None] for own in templates], np.float32),
             np.array([tilt_weight * _tilting(sensor, own) for own in templates], np.float32),
             np.array([_whitening(sensor, own, share) for own in templates], np.float32),
-            np.array([_discriminants(sensor, own, rivals, repeats=repeats) for own in templates], np.float32),
+            np.array([_discriminants(sensor, own, rivals, mistaken, repeats=repeats) for own in templates], np.float32),
         )
 
     def scores(self, features: Floats, strength: Floats) -> Floats:
@@ -127,9 +129,11 @@ def _tilting(sensor: EventSensor, own: Gaussian) -> Floats:
     return weights
 
 
-def _discriminants(sensor: EventSensor, own: Gaussian, rivals: Sequence[Gaussian], *, repeats: bool) -> Floats:
+def _discriminants(
+    sensor: EventSensor, own: Gaussian, rivals: Sequence[Gaussian], mistaken: Sequence[Gaussian], *, repeats: bool
+) -> Floats:
     contrasts: list[tuple[Floats, Floats]] = [
-        (own.mean - rival.mean, (own.covariance + rival.covariance) / 2) for rival in rivals
+        (own.mean - rival.mean, (own.covariance + rival.covariance) / 2) for rival in (*mistaken, *rivals)
     ]
     if repeats:  # A gesture must also beat a movement of the same strength that goes in no particular direction.
         pattern = np.zeros_like(own.mean)
@@ -139,4 +143,5 @@ def _discriminants(sensor: EventSensor, own: Gaussian, rivals: Sequence[Gaussian
     for number, (apart, pooled) in enumerate(contrasts):
         direction = np.linalg.solve(_regular(sensor, pooled, own.count), apart)
         weights[:, number] = 2 * direction / (direction @ apart + 1e-9)
+    weights[:, : len(mistaken)] *= MISTAKEN
     return weights

@@ -13,7 +13,7 @@ from harstream_models.events.detector import Detector, Detectors
 from harstream_models.events.learning import Shown, demonstrations, learn
 from harstream_models.events.scenes import Scene
 from harstream_models.events.sensors import EventSensor, calibrated, sensors_of
-from harstream_models.events.statistics import Aspect, Key, Statistics, from_part, merged, to_part
+from harstream_models.events.statistics import Statistics, from_part, merged, to_part
 from harstream_models.model import DETECTORS, EVENTS, Floats, Model, ModelMetadata
 from harstream_models.report import Outcome
 
@@ -38,7 +38,7 @@ def with_scenes(outcome: Outcome, scenes: Sequence[Scene], events: Sequence[str]
     ]
     metadata = structs.replace(metadata, events=tuple(dict.fromkeys([*metadata.events, *counts])))
     statistics = merged(earlier, learn(sensors, lesson, metadata.recipe.seed))
-    model = _with(replace(model, metadata=metadata), sensors, statistics)
+    model = with_statistics(replace(model, metadata=metadata), sensors, statistics)
     detectors = Detectors.from_part(model.arrays[DETECTORS], metadata).by_label if counts else {}
     advice = [gate.advise(label, count, detectors[label], statistics, metadata) for label, count in counts.items()]
     helpful = [] if reasons else advice
@@ -75,7 +75,7 @@ def without(before: Model, after: Model, label: str) -> Model:
     if not before.metadata.events:
         return after
     sensors, statistics = stored(before)
-    return _with(after, sensors, {key: own for key, own in statistics.items() if key.label != label})
+    return with_statistics(after, sensors, {key: own for key, own in statistics.items() if key.label != label})
 
 
 def stored(model: Model) -> tuple[list[EventSensor], Statistics]:
@@ -98,11 +98,13 @@ def _shown(
     return lesson, still
 
 
-def _with(model: Model, sensors: list[EventSensor], statistics: Statistics) -> Model:
+def with_statistics(model: Model, sensors: list[EventSensor], statistics: Statistics) -> Model:
     metadata = model.metadata
     arrays = {name: part for name, part in model.arrays.items() if name not in (EVENTS, DETECTORS)}
     if metadata.events:
         detectors = Detectors(sensors, {label: Detector.of(sensors, statistics, label) for label in metadata.events})
         arrays |= {EVENTS: to_part(statistics, metadata), DETECTORS: detectors.to_part()}
-    life = len(arrays["counter"]["counts"]) > 0 or (EVENTS in arrays and Key(UNKNOWN, Aspect.SECONDS) in statistics)
+    life = len(arrays["counter"]["counts"]) > 0 or (
+        EVENTS in arrays and any(key.label == UNKNOWN for key in statistics)
+    )
     return Model(structs.replace(metadata, counter_examples=life), model.graph, arrays)

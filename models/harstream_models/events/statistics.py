@@ -22,6 +22,7 @@ class Aspect(IntEnum):
     OTHER_STRENGTH = 6
     DURATION = 7  # The logarithm of a demonstration's seconds.
     SECONDS = 8  # Its count is the length of the signal that the label's other peaks come from.
+    MISTAKEN = 9  # The features at which an event fired, and which a correction has given to this label.
 
 
 class Key(NamedTuple):

@@ -28,7 +28,8 @@ def check_events(model: Model) -> None:
         not all(np.all(np.abs(array) < LARGEST) for part in parts for array in part.values()),
         any(sensor.mix.shape not in shapes or sensor.mix.dtype != np.float32 for sensor in sensors),
         any(
-            len(own.mean) != (sensors[key.sensor].size if key.aspect <= Aspect.OTHER else 1)
+            len(own.mean)
+            != (sensors[key.sensor].size if key.aspect <= Aspect.OTHER or key.aspect == Aspect.MISTAKEN else 1)
             for key, own in statistics.items()
         ),
     ]

@@ -1,13 +1,13 @@
 """Ordinary life, which is none of the labels. It is many things, so it is kept as the means of several clusters."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from harstream_models.head.moments import deviations
-from harstream_models.model import Floats, Indices, Mask
+from harstream_models.model import Arrays, Floats, Indices, Mask
 
 MOST_CLUSTERS, MOST_FROM_A_LESSON = 32, 12
 ROUNDS = 10  # Of k-means.
@@ -21,40 +21,47 @@ class CounterExamples:
 
     counts: Floats  # [C]
     means: Floats  # [C, D]
+    corrected: Floats  # [C]: 1 for a mistake that was corrected, which counts however like a label it is.
 
     @classmethod
     def none(cls, size: int) -> Self:
-        return cls(np.zeros(0, np.float32), np.zeros((0, size), np.float32))
+        return cls(np.zeros(0, np.float32), np.zeros((0, size), np.float32), np.zeros(0, np.float32))
+
+    @classmethod
+    def stored(cls, part: Arrays) -> Self:
+        return cls(**{"corrected": np.zeros_like(part["counts"])} | part)
 
     @classmethod
     def of(cls, plain: Floats, views: Floats, source: Indices, spread: Floats, most: int) -> Self:
         """The windows as recorded are clustered, so that no cluster forms around an augmentation."""
         size = min(most, MOST_FROM_A_LESSON, len(plain))
         counts, means, _, _ = deviations(views, _kmeans(plain / spread, size)[source], size)
-        return cls(counts, means)[counts >= LEAST_SHARE * len(views)]
+        return cls(counts, means, np.zeros_like(counts))[counts >= LEAST_SHARE * len(views)]
 
     def __getitem__(self, rows: Mask) -> Self:
-        return type(self)(self.counts[rows], self.means[rows])
+        return type(self)(self.counts[rows], self.means[rows], self.corrected[rows])
 
     def joined(self, other: Self, spread: Floats, novelty: Callable[[Floats], Floats]) -> Self:
         """While there are too many, two that are alike become one. Failing that, the least like any label goes."""
         counts, means = np.concatenate([self.counts, other.counts]), np.concatenate([self.means, other.means])
+        corrected = np.concatenate([self.corrected, other.corrected])
         while len(counts) > MOST_CLUSTERS:
             apart = _squared_distances(means / spread, means / spread) / len(spread)
             np.fill_diagonal(apart, np.inf)
             kept, gone = pair = list(np.unravel_index(apart.argmin(), apart.shape))
             if apart[kept, gone] < ALIKE:
                 means[kept], counts[kept] = np.average(means[pair], 0, counts[pair]), counts[pair].sum()
+                corrected[kept] = corrected[pair].max()
             else:
                 gone = novelty(means).argmax()
-            counts, means = np.delete(counts, gone), np.delete(means, gone, 0)
-        return type(self)(counts, means)
+            counts, means, corrected = (np.delete(array, gone, 0) for array in (counts, means, corrected))
+        return type(self)(counts, means, corrected)
 
     def mapped(self, encode: Callable[[Floats], Floats], size: int) -> Self:
         """With an encoder's outputs after the features, which makes `size` in all."""
         if not len(self.counts):
             return self.none(size)
-        return type(self)(self.counts, np.hstack([self.means, encode(self.means)]))
+        return replace(self, means=np.hstack([self.means, encode(self.means)]))
 
     def nearest(self, means: Floats, spread: Floats) -> Indices:
         """For each cluster, which of these means lies nearest."""

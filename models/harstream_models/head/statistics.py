@@ -46,7 +46,7 @@ class ClassStatistics:
     @classmethod
     def from_parts(cls, parts: dict[str, Arrays]) -> Self:
         adapted = Moments(**parts["adapted"]) if "adapted" in parts else None
-        traits, counter = FeatureTraits(**parts["traits"]), CounterExamples(**parts["counter"])
+        traits, counter = FeatureTraits(**parts["traits"]), CounterExamples.stored(parts["counter"])
         return cls(Moments(**parts["taught"]), **parts["trust"], traits=traits, counter=counter, adapted=adapted)
 
     def parts(self, recipe: Recipe, lda: LDA | None = None) -> dict[str, Arrays]:
@@ -88,16 +88,15 @@ class ClassStatistics:
     def with_lesson(self, shown: Moments) -> Self:
         """The lesson is newer than any adaptation of its labels, so it also takes that one's place."""
         most = np.where(shown.counts > 0, EARLIER_LESSONS * shown.counts, self.taught.counts)
-        learned = replace(self, taught=self.taught.capped(most) + shown)
+        learned = replace(self, taught=self.taught.capped(most) + shown)._overruled_by(shown)
         if self.adapted and (renewed := shown.counts * (self.adapted.counts > 0)).any():
             return learned.with_adaptation(shown.capped(renewed))
         return learned
 
     def with_adaptation(self, shown: Moments) -> Self:
         """An adaptation says how a label is now. A share of an earlier one would keep a mistake in the model."""
-        if self.adapted:
-            shown = self.adapted.capped(self.adapted.counts * (shown.counts == 0)) + shown
-        return replace(self, adapted=shown)
+        kept = self.adapted and self.adapted.capped(self.adapted.counts * (shown.counts == 0))
+        return replace(self, adapted=kept + shown if kept else shown)._overruled_by(shown)
 
     def extended(self, encode: Callable[[Floats], Floats], doubt: float, rng: "np.random.Generator") -> Self:
         """After an encoder was added, whose outputs follow the features that there were."""
@@ -127,8 +126,16 @@ class ClassStatistics:
         )
         if not (len(means) and len(self.counter.counts)):
             return head
-        rivals = np.vstack([self._latest_means(), self.counter.means[head.novelty(self.counter.means) > TAUGHT_BELOW]])
+        counting = (self.counter.corrected > 0) | (head.novelty(self.counter.means) > TAUGHT_BELOW)
+        rivals = np.vstack([self._latest_means(), self.counter.means[counting]])
         return replace(head, rivals=np.hstack([np.vstack(self._discriminant(rivals, recipe, one)) for one in readings]))
+
+    def _overruled_by(self, shown: Moments) -> Self:
+        """A lesson is newer than the corrections near its labels, so those count only as ordinary life does."""
+        if not self.counter.corrected.any():
+            return self
+        near = shown.counts[self.counter.nearest(self._latest_means(), self.spread)] > 0
+        return replace(self, counter=replace(self.counter, corrected=self.counter.corrected * ~near))
 
     def _latest_means(self) -> Floats:
         if not self.adapted:

@@ -5,7 +5,7 @@ import { complain, explain } from "./toast.js";
 
 const dialog = $("dialog");
 
-/** `act` gets the fields' values. If it throws, the dialog says why and keeps what was typed. */
+/** `act` gets the fields' values, and that of a named button which was pressed. If it throws, the dialog says why and keeps what was typed. */
 export function ask({ question, streams, explanation, fields = [], agree, danger = false }, act) {
   const refocus = markFocus();
   say($("#question"), question);
@@ -24,7 +24,7 @@ export function ask({ question, streams, explanation, fields = [], agree, danger
     working(true);
     const stillAsking = () => dialog.open && dialog.onsubmit === submit;
     try {
-      await act(new FormData(event.target));
+      await act(new FormData(event.target, event.submitter));
       if (stillAsking()) dialog.close();
     } catch (error) {
       if (!stillAsking()) return complain(error);
