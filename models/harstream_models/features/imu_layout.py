@@ -84,7 +84,7 @@ class ImuLayout:
         """
         groups = [self._turn_rate(3, 0.4), Group(self.gravity, 1.5 if self.rhythmic else 1, GRAVITY_SPREAD)]
         if self.rhythmic:
-            one, many = 1.25, 2.0
+            one, many = 1.25, 2.4
             groups += [
                 Group(self._select("repeat", "alternate"), 2, 0.13),
                 Group(self._select("centroid"), 1, 0.2),
