@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cache
 from unittest.mock import patch
 
 import numpy as np
@@ -16,25 +17,38 @@ from harstream.evaluation.events import matched
 from harstream.pipeline.resampler import Block
 from harstream.pipeline.spotter import Occurrence, occurrences, scans
 from harstream_models.events import learning
-from harstream_models.events.detector import Detectors
+from harstream_models.events.detector import Detector, Detectors
+from harstream_models.events.lessons import stored
 from harstream_models.events.movement import describe
-from harstream_models.events.sensors import Worn
-from harstream_models.model import DETECTORS
+from harstream_models.events.sensors import EventSensor, Worn
+from harstream_models.events.statistics import Aspect, Key, Statistics
 from harstream_models.recipe import load_recipe
 
 GESTURE = load_recipe("imu-gesture")
 
 
-class Problem(NamedTuple):
+@dataclass(eq=False)
+class Problem:
     lesson: Sequence[Recording]
     events: Sequence[str]
     met: Sequence[Recording]
 
 
-def by_detectors(problem: Problem) -> Iterator[list[Occurrence]]:
+@cache
+def learned(problem: Problem) -> tuple[list[EventSensor], Statistics]:
+    return stored(tasks.taught(IMU, problem.lesson, problem.events).bundle_.version())
+
+
+def taught_anew(problem: Problem) -> Iterator[list[Occurrence]]:
+    """For the variants that change the statistics. The others share one lesson."""
+    return by_detectors(problem, learned.__wrapped__)
+
+
+def by_detectors(problem: Problem, learn: Callable = learned) -> Iterator[list[Occurrence]]:
     """Each recording is scanned as one block, which is many times quicker than a stream's half seconds."""
-    model = tasks.taught(IMU, problem.lesson, problem.events).bundle_.version()
-    detectors = Detectors.from_part(model.arrays[DETECTORS], model.metadata)
+    sensors, statistics = learn(problem)
+    shown = [label for label in problem.events if Key(label, Aspect.DURATION) in statistics]
+    detectors = Detectors(sensors, {label: Detector.of(sensors, statistics, label) for label in shown})
     for one in problem.met:
         values = one.content.samples[0].values
         yield occurrences(scans(detectors, [Block(values, len(values), False)]), {})
@@ -66,10 +80,11 @@ VARIANTS = {
     "In full": (nullcontext(), by_detectors),
     "No margin against other labels": (scoring_with(margin_weight=0), by_detectors),
     "No penalty for a weak movement": (scoring_with(weakness_weight=0), by_detectors),
+    "No penalty for tilting less": (scoring_with(tilt_weight=0), by_detectors),
     "Distance by strength alone, not direction": (scoring_with(second_share=1e-6), by_detectors),
-    "No augmented copies": (patch.object(learning, "describe", unaugmented), by_detectors),
-    "One time scale, of 1 s": (patch.object(Worn, "scales_s", (1.0,)), by_detectors),
-    "Peaks only, with no templates for runs": (patch.object(learning, "RETURNS", 1e-9), by_detectors),
+    "No augmented copies": (patch.object(learning, "describe", unaugmented), taught_anew),
+    "One time scale, of 1 s": (patch.object(Worn, "scales_s", (1.0,)), taught_anew),
+    "Peaks only, with no templates for runs": (patch.object(learning, "RETURNS", 1e-9), taught_anew),
     "A second model under `imu-gesture`": (nullcontext(), by_second_model),
 }
 
@@ -91,7 +106,7 @@ def take_events_apart(sides: Sides) -> None:
     met, rng = tasks.weda_others(sides), np.random.default_rng(0)
     falls = [Problem(tasks.weda_lesson(sides, person, ["fall"], 1), ["fall"], met) for person in tasks.TEACHERS]
     changes = data.about(sides.folder, "hapt")["classes"][6:]
-    sittings = (list(tasks.worn(sides, "hapt", person).values()) for person in hapt_people(sides))
+    sittings = (list(tasks.worn(sides, "hapt", person).values()) for person in hapt_people(sides)[::2])
     postures = [Problem([first], changes, later) for first, *later in sittings]
     runs = [
         Problem([tasks.swipes(1, seconds, rng) for _ in range(3)], ["swipe"], [tasks.swipes(10, seconds, rng)])
