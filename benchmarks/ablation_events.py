@@ -72,7 +72,7 @@ def scoring_with(**changes: float):
     return patch.object(Worn, "scoring", lambda *given, **named: scoring(*given, **named)._replace(**changes))
 
 
-def unaugmented(sensor, signal, at, width, _rng):
+def unaugmented(sensor, signal, at, width, _rng=None):
     return describe(sensor, signal, at, width)
 
 

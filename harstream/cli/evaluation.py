@@ -178,7 +178,7 @@ def _say_verdicts(predictor: "Predictor", name: str, content: "Content", *, wind
         say_json(window) if json else say(line)
     if not told:
         verdict = predictor.file(name, content)
-        detail = verdict.reason or f"top: {verdict.top}, {verdict.confidence:.0%}"
+        detail = verdict.reason or (f"top: {verdict.top}, {verdict.confidence:.0%}" if verdict.top else "no event")
         say_json(verdict) if json else say(f"{name}  {verdict.label}  ({detail})")
 
 

@@ -27,6 +27,7 @@ class Detector:
     limit: float
     margin_weight: float
     weakness_weight: float
+    excess_weight: float
     means: Floats  # [templates, 1, D]
     tilting: Floats  # [templates, D, 1]. It is negative for a candidate that tilts less than was taught.
     whitening: Floats  # [templates, D, D]
@@ -51,21 +52,20 @@ class Detector:
         aspects = (Aspect.CENTRE, Aspect.OPENING, Aspect.FOLLOWING) if repeats else (alone,)
         templates = [statistics[Key(label, aspect, number, scale)] for aspect in aspects]
         log_strength = float(statistics[Key(label, Aspect.STRENGTH, number, scale)].mean[0])
-        limit, margin_weight, weakness_weight, tilt_weight, share = sensor.scoring(
-            count, math.exp(log_strength), repeats=repeats
-        )
+        scoring = sensor.scoring(count, math.exp(log_strength), repeats=repeats)
         return cls(
             number,
             scale,
             repeats,
             duration_s,
             log_strength,
-            limit,
-            margin_weight,
-            weakness_weight,
+            scoring.limit,
+            scoring.margin_weight,
+            scoring.weakness_weight,
+            scoring.excess_weight,
             np.array([own.mean[None] for own in templates], np.float32),
-            np.array([tilt_weight * _tilting(sensor, own) for own in templates], np.float32),
-            np.array([_whitening(sensor, own, share) for own in templates], np.float32),
+            np.array([scoring.tilt_weight * _tilting(sensor, own) for own in templates], np.float32),
+            np.array([_whitening(sensor, own, scoring.second_share) for own in templates], np.float32),
             np.array([_discriminants(sensor, own, rivals, mistaken, repeats=repeats) for own in templates], np.float32),
         )
 
@@ -73,8 +73,9 @@ class Detector:
         """[templates, candidates]. A candidate above 0 is the event."""
         away = features - self.means
         whitened, lost_margin = away @ self.whitening, (away @ self.discriminants).min(2, initial=0)
-        distance, weakness = np.sqrt(np.vecdot(whitened, whitened)), np.maximum(self.log_strength - np.log(strength), 0)
-        scores: Floats = self.limit - distance + self.margin_weight * lost_margin - self.weakness_weight * weakness
+        distance, excess = np.sqrt(np.vecdot(whitened, whitened)), np.log(strength) - self.log_strength
+        mismatch = np.maximum(-self.weakness_weight * excess, self.excess_weight * excess)
+        scores: Floats = self.limit - distance + self.margin_weight * lost_margin - mismatch
         scores += (away @ self.tilting).min(2, initial=0)
         return scores
 

@@ -33,11 +33,10 @@ Normal = Callable[..., Floats]  # Draws standard normal numbers of this shape fo
 class Scoring(NamedTuple):
     limit: float  # The greatest distance from the event's mean.
     margin_weight: float  # What the score loses halfway to a rival.
-    weakness_weight: (
-        float  # What it loses for each unit of log strength by which a candidate is weaker than was taught.
-    )
+    weakness_weight: float  # What it loses for each unit of log strength by which a candidate is too weak.
     tilt_weight: float  # What it loses for each standard deviation by which a candidate tilts less.
     second_share: float  # The weight of the second block of features in the distance.
+    excess_weight: float = 0.0  # Like `weakness_weight`, for a candidate that is stronger than was taught.
 
 
 class EventSensor(ABC):
@@ -48,6 +47,7 @@ class EventSensor(ABC):
     tempo: ClassVar[float]  # The spread of an augmented copy's log tempo.
     shift: ClassVar[float]  # The spread of its alignment, in scales.
     wait: ClassVar[float]  # In scales: how long a match on the grid waits for a better one.
+    spacing: ClassVar[float]  # In scales: how far apart two occurrences lie, unless the event can repeat at once.
     peaked: ClassVar[bool]  # Whether a peak marks a steady point of a movement. Otherwise all is sought on the grid.
     split: int  # Where the second block of features starts.
     size: int
@@ -89,7 +89,7 @@ class EventSensor(ABC):
 class Worn(EventSensor):
     """Its signal is acceleration in g and then, if there is a gyroscope, rotation in units of 4 rad/s."""
 
-    scales_s, shrinkage, tempo, shift, wait, peaked = (0.2, 0.45, 1.0, 1.6), 3.6, 0.2, 0.15, 0.55, True
+    scales_s, shrinkage, tempo, shift, wait, spacing, peaked = (0.2, 0.45, 1.0, 1.6), 3.6, 0.2, 0.15, 0.55, 3, True
 
     def __init__(self, rate_hz: float, mix: Floats) -> None:
         super().__init__(rate_hz, mix)
@@ -159,7 +159,7 @@ class Worn(EventSensor):
 class Radio(EventSensor):
     """Its signal is the level in dB of groups of subcarriers, with a share of the RSSI added."""
 
-    scales_s, shrinkage, tempo, shift, wait, peaked = (1.6,), 4, 0.1, 0.1, 1.1, False
+    scales_s, shrinkage, tempo, shift, wait, spacing, peaked = (1.2,), 11, 0.1, 0.1, 1.5, 4, False
 
     def __init__(self, rate_hz: float, mix: Floats) -> None:
         super().__init__(rate_hz, mix)
@@ -169,7 +169,8 @@ class Radio(EventSensor):
         self.size = self.split + groups * (groups + 1)
 
     def scoring(self, count: int, strength: float, *, repeats: bool) -> Scoring:
-        return Scoring(1.87, 0.5, 0.7, 0, 0.6)
+        """A larger movement than was taught is likely another one, whereas a harder fall is still a fall."""
+        return Scoring(1.55, 0.5, 0.4, 0, 0.45, excess_weight=0.4)
 
     def power(self, signal: Floats) -> Floats:
         strength = np.exp(PER_DB * (signal - signal.max(1, keepdims=True)))

@@ -120,7 +120,7 @@ class Scanner:
                     time=time,
                     complete=time + EDGES[-1] * scale_s,
                     due=time + (EDGES[-1] + (sensor.wait if on_grid else 0)) * scale_s,
-                    spacing_s=detector.duration_s / 2 if detector.repeats else 3 * scale_s,
+                    spacing_s=detector.duration_s / 2 if detector.repeats else sensor.spacing * scale_s,
                     run_s=3 * detector.duration_s + 1,
                     duration_s=(last - first) / sensor.rate_hz,
                     score=float(scores[:2, which].max()),

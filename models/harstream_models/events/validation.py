@@ -51,7 +51,7 @@ def _fits(detector: Detector, sensors: Sequence[EventSensor]) -> bool:
         0 <= detector.scale < len(sensor.scales_s)
         and detector.duration_s > 0
         and max(map(abs, (detector.log_strength, detector.limit))) < WIDEST_SCORE
-        and min(detector.margin_weight, detector.weakness_weight) >= 0
+        and min(detector.margin_weight, detector.weakness_weight, detector.excess_weight) >= 0
         and detector.means.shape == (templates, 1, sensor.size)
         and detector.tilting.shape == (templates, sensor.size, 1)
         and detector.whitening.shape == (templates, sensor.size, sensor.size)
