@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from harstream import keys, limits, locations
 from harstream.errors import HarstreamError
 from harstream.protocol import requests
-from harstream.protocol.history import Entry, HistoryPage, Total
+from harstream.protocol.history import Entry, HistoryPage, Suggestion, Total
 from harstream.protocol.messages import (
     OUTCOMES,
     Activity,
@@ -47,6 +47,7 @@ class _Reply(msgspec.Struct):
     job: str = ""
     id: str = ""
     versions: list[VersionSummary] = []
+    suggestions: list[Suggestion] = []
 
 
 class _RawHistoryPage(HistoryPage, kw_only=True):
@@ -111,6 +112,7 @@ class Client:
         times: int | None = None,
         delay: float = 0,
         recordings: Recordings = (),
+        suggestion: str | None = None,
         method: str | None = None,
         force: bool = False,
         stream: str | None = None,
@@ -118,12 +120,12 @@ class Client:
     ) -> str:
         """Teach labels from the live stream, each for `seconds` after `delay`, or teach from `recordings`.
 
-        An `event` is shown `times` times instead, each when the job's `cue` says so.
+        An `event` is shown `times` times instead, each when the job's `cue` says so. A `suggestion` is only named.
         """
         request = requests.Learn(
             labels=labels, seconds=seconds, delay=delay, method=method, force=force, stream=stream, model=model
         )
-        return self._teach(replace(request, event=event, times=times), recordings)
+        return self._teach(replace(request, event=event, times=times, suggestion=suggestion), recordings)
 
     def adapt(
         self,
@@ -152,6 +154,14 @@ class Client:
         """Say what the latest episode or event really was, or else the `seconds` that ended `ago`."""
         request = requests.Correct(label=label, seconds=seconds, ago=ago, event=event, force=force, stream=stream)
         return self.submit(request)
+
+    def suggestions(self, *, stream: str | None = None, model: str | None = None) -> list[Suggestion]:
+        """The unknown movements that keep coming back, the most frequent of each model first."""
+        return self._ask(requests.GetSuggestions(stream=stream, model=model), _Reply).suggestions
+
+    def dismiss(self, suggestion: str) -> str:
+        """Make a suggestion a counter-example."""
+        return self._ask(requests.Dismiss(suggestion=suggestion), _Reply).job
 
     def rollback(self, version: int | None = None, *, stream: str | None = None, model: str | None = None) -> str:
         return self.submit(requests.Rollback(version=version, stream=stream, model=model))

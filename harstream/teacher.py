@@ -13,9 +13,10 @@ from harstream.datasets.recordings import Recording, csi_senders
 from harstream.protocol.requests import Correction
 from harstream.store.bundle import Bundle, new_version
 from harstream_adapters import SourceSettings
-from harstream_models import correcting, methods, teaching
+from harstream_models import correcting, methods, naming, teaching
 from harstream_models.model import Arrays, Model
 from harstream_models.recipe import Recipe
+from harstream_models.recurring import Cluster
 from harstream_models.report import Progress, Report, stage
 
 READING_SHARE = 0.2  # Of a lesson's progress.
@@ -71,6 +72,17 @@ def teach(
     shown |= {*lesson.labels} if correction else set()
     taught = tuple(origin for label, origin in bundle.manifest.lineage.items() if label in shown)
     return Taught(Bundle(structs.replace(bundle.manifest, taught=taught), bundle.files), report, notes)
+
+
+def named(base: Bundle, cluster: Cluster, label: str, *, force: bool = False) -> Taught:
+    """Teaches a suggestion. The label `unknown` dismisses it."""
+    label = names.answer(label, base.manifest.metadata.all_labels)
+    outcome = naming.name(base.version(), cluster, label)
+    if not (outcome.model and (outcome.report.accepted or force)):
+        return Taught(None, outcome.report, [])
+    bundle = new_version(outcome.model, "suggestion", base.manifest.lineage)
+    taught = tuple(origin for name, origin in bundle.manifest.lineage.items() if name == label)
+    return Taught(Bundle(structs.replace(bundle.manifest, taught=taught), bundle.files), outcome.report, [])
 
 
 def tuned(base: Bundle, label: str, sensitivity: int | None, cooldown_s: float | None, least_s: float | None) -> Bundle:

@@ -167,6 +167,7 @@ def pretrain(
 def learn(
     *labels: Annotated[str, Parameter(help="What to capture from the live stream, one after the other.")],
     data: From = None,
+    suggestion: Annotated[str | None, Parameter(help="Name this one of `suggestions`, with no demonstration.")] = None,
     events: Events = (),
     times: Annotated[int | None, Parameter(help=f"Demonstrations of a live event. Otherwise {requests.TIMES}.")] = None,
     seconds: Seconds = 30,
@@ -184,6 +185,10 @@ def learn(
 
     The label `unknown` shows ordinary life, which makes false answers rarer.
     """
+    if suggestion is not None:
+        if len(labels) != 1 or data or events or times or method or target.model:
+            raise HarstreamError("bad_request", "--suggestion takes one LABEL, and a running daemon")
+        return change(requests.Learn(labels=labels, suggestion=suggestion, force=force), target, json=json)
     if times is not None and (data or not 1 <= times <= limits.DEMONSTRATIONS):
         raise HarstreamError("bad_request", f"--times is from 1 to {limits.DEMONSTRATIONS}, and is for a live lesson")
     request = requests.Learn(labels=labels, seconds=seconds, delay=delay, method=method, force=force, times=times)

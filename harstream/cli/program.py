@@ -7,7 +7,7 @@ from importlib import import_module
 
 from cyclopts import App, CycloptsError, Group, Parameter
 
-from harstream.cli import backups, daemon, evaluation, history, lessons, sensors, setup, tuning, versions
+from harstream.cli import backups, daemon, evaluation, history, lessons, sensors, setup, suggestions, tuning, versions
 from harstream.cli.display import complain
 from harstream.errors import USERS_OWN, explained
 
@@ -31,6 +31,7 @@ COMMANDS = {
         lessons.learn,
         lessons.adapt,
         lessons.correct,
+        suggestions.suggestions,
         lessons.finish,
         lessons.cancel,
     ),

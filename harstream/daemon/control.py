@@ -15,6 +15,8 @@ from harstream import limits, names
 from harstream.daemon.runtime import Runtime
 from harstream.editing import forgetting
 from harstream.errors import HarstreamError
+from harstream.history.suggestions import Suggestions
+from harstream.jobs import suggestions
 from harstream.jobs.capture import Tap, check_teachable
 from harstream.jobs.job import Job
 from harstream.outputs.zeromq import bound
@@ -79,6 +81,12 @@ class Commands:
                 if is_new:
                     jobs.submit(job)
                 return {"job": job.id}, None
+            case requests.GetSuggestions():
+                return {"suggestions": suggestions.listed(self._suggestions(), self._slots(request))}, None
+            case requests.Dismiss():
+                return self._name(request.suggestion, requests.Learn(label=UNKNOWN, force=request.force))
+            case requests.Learn(suggestion=str(id)):
+                return self._name(id, request)
             case requests.Tap():
                 return self._tap(request)
             case requests.Tune():
@@ -132,6 +140,13 @@ class Commands:
             jobs.submit(job)
         return job
 
+    def _name(self, id: str, request: requests.Learn) -> Reply:
+        labels = request.labels if request.label is None else (request.label, *request.labels)
+        if len(labels) != 1 or request.recordings or request.event or request.times or request.method:
+            raise HarstreamError("bad_request", "a suggestion takes one label, and no recordings, event or method")
+        slots, jobs = self._slots(request), self._runtime.jobs
+        return {"job": suggestions.answer(self._suggestions(), jobs, slots, id, labels[0], force=request.force).id}, None
+
     async def _tune(self, request: requests.Tune) -> Occupancy:
         stream, given = self._stream(request.stream), msgspec.structs.asdict(request)
         if changes := {key: value for key, value in given.items() if key != "stream" and value is not None}:
@@ -152,6 +167,16 @@ class Commands:
         if request.model is None and request.stream is not None:
             return self._stream(request.stream).slot
         return _choose("model", request.model, {slot.name: slot for slot in self._runtime.slots.values()})
+
+    def _slots(self, request: requests.AboutModel) -> list[Slot]:
+        """All of them, unless the request names one."""
+        if request.model is None and request.stream is None:
+            return list(self._runtime.slots.values())
+        return [self._slot(request)]
+
+    def _suggestions(self) -> Suggestions:
+        self._runtime.history.check_on()
+        return self._runtime.history.suggestions
 
     def _taught(self, request: requests.AboutModel) -> Slot:
         if not (slot := self._slot(request)).current.number:

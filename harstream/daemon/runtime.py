@@ -20,10 +20,12 @@ from harstream.jobs.job import Job
 from harstream.jobs.queue import JobQueue
 from harstream.locations import HISTORY
 from harstream.pipeline.inference import Batcher
+from harstream.protocol import requests
 from harstream.protocol.messages import Activity, Event, Files, Message, Publish, Status
 from harstream.streams.slot import Slot
 from harstream.streams.stream import Listener, Stream
 from harstream_adapters import ConnectionPool, conflict
+from harstream_models import UNKNOWN
 from harstream_models.recipe import Recipe, load_recipe
 
 log = logging.getLogger(__name__)
@@ -223,6 +225,8 @@ class Runtime:
         """A `forget` is done only once the history and the recent signal have lost the label too."""
         await self.history.before_model_change()
         yield
+        if isinstance(job.request, requests.Naming):
+            self.history.suggestions.answered(job.slot.name, job.request.suggestion, dismissed=UNKNOWN in job.labels)
         if forgotten := [label for label, new in job.renamed.items() if new is None]:
             for stream in self.streams.values():
                 stream.follow_model()
@@ -252,6 +256,7 @@ class Runtime:
                     stream.recent.note(message)
 
         stream = Stream(name, config, slot, self._batchers[slot], publish, self._pool, self.config.corrections)
+        stream.watcher = self.history.watcher(slot.name)
         return stream
 
     async def _restart(self, stopped: Stream) -> None:

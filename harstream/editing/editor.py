@@ -13,11 +13,12 @@ from harstream.editing import forgetting
 from harstream.editing.result import Result
 from harstream.errors import HarstreamError
 from harstream.protocol import requests
+from harstream.store import clusters
 from harstream.store.archive import from_archive
 from harstream.store.bundle import Bundle, DamagedError, new_version, pack
 from harstream.store.folder import ModelFolder
 from harstream.store.writer import Purge
-from harstream.teacher import Command, teach, tuned
+from harstream.teacher import Command, named, teach, tuned
 from harstream_adapters import SourceSettings
 from harstream_models import teaching
 from harstream_models.model import Model, without_plugins
@@ -44,6 +45,11 @@ class Editor:
             case requests.Correction():
                 recordings = list(map(Recording, request.recordings, payload))
                 return self._teach("correct", recordings, method=CLOSED_FORM, force=request.force, correction=request)
+            case requests.Naming():
+                assert isinstance(payload[0], bytes)
+                cluster, label = clusters.decode(payload[0]), str(request.recordings[0].label)
+                taught = named(self._base(), cluster, label, force=request.force)
+                return Result(bundle=taught.bundle and self._descendant(taught.bundle), report=taught.report)
             case requests.Rename():
                 return self._rename(request.label, request.to)
             case requests.SetKnobs():

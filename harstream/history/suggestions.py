@@ -22,7 +22,7 @@ class Suggestions:
         if not ((classifier := model.classifier) and (space := classifier.space)):
             return []
         found = space.suggested(self._adopted(name, space))
-        return [one for one in found if len(one.summary.mean) < space.size or not classifier.knows(one.summary.typical)]
+        return [one for one in found if len(one.summary.mean) < space.size or not classifier.knows(one.summary.mean)]
 
     def add(self, name: str, space: FeatureSpace, summary: Summary, time: Interval) -> None:
         clusters = space.with_episode(self._adopted(name, space), space.cluster(summary, time))
@@ -63,26 +63,24 @@ class Watcher:
 
     def observe(self, answer: Answer) -> None:
         model, window, features, unknown = answer.model, answer.window, answer.features, answer.novelty > 1
-        space = model.classifier.space if model.classifier else None
+        if not ((classifier := model.classifier) and (space := classifier.space)) or features is None:
+            self.episode = None
+            return
         if self._seen_in != (seen_in := (space, self._suggestions.clearings)):
             self.episode, self._seen_in = None, seen_in
-        if not space or features is None:
-            return
         if not answer.moving or window.stuck or window.fading or math.isnan(features.item(0)):
             features = None
         if episode := self.episode:
             if not window.first and episode.takes(features, unknown=unknown):
                 self._end, features = (answer.time, window.end), None
             if window.first or episode.over:
-                self._close(episode, space)
+                self.episode = None
+                # The way into a known activity is unknown, and can begin an episode of it.
+                if (summary := episode.summary()) and not classifier.knows(summary.mean):
+                    self._suggestions.add(self._name, space, summary, (min(self._start, self._end[0]), self._end[0]))
+                    self._earlier = self._end
         if unknown and features is not None and not self.episode:
             # Times that touch count as one, so an episode that follows another at once begins where that one ended.
             follows = 0 <= window.end - self._earlier[1] <= PAUSE * model.recipe.window_s
             self.episode = Episode(space, model.recipe, features)
             self._start, self._end = self._earlier[0] if follows else answer.time, (answer.time, window.end)
-
-    def _close(self, episode: Episode, space: FeatureSpace) -> None:
-        self.episode = None
-        if summary := episode.summary():
-            self._suggestions.add(self._name, space, summary, (min(self._start, self._end[0]), self._end[0]))
-            self._earlier = self._end

@@ -41,6 +41,10 @@ class JobQueue:
         return [job for job in self._jobs.values() if job.open]
 
     @property
+    def remembered(self) -> list[Job]:
+        return list(self._jobs.values())
+
+    @property
     def last_lessons(self) -> list[LastLesson]:
         """Leaves out the lessons of models that a reload has released."""
         return [LastLesson(job.id, *where) for where, job in self._last_lessons.items() if job.slot.locked]

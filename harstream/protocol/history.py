@@ -1,5 +1,6 @@
 """What the history tells."""
 
+from datetime import date, datetime
 from typing import Literal
 
 from msgspec import Struct
@@ -32,6 +33,30 @@ class Total(Subject, kw_only=True):
     end: float
     seconds: float
     count: int  # How often it began in that time.
+
+
+class Suggestion(Struct, kw_only=True):
+    """An unknown movement that keeps coming back."""
+
+    id: str
+    model: str
+    count: int
+    first: float
+    last: float
+
+    @property
+    def question(self) -> str:
+        """In the local time zone."""
+        first, last = datetime.fromtimestamp(self.first), datetime.fromtimestamp(self.last)
+        since, on = _day(first) or f"{first:%H:%M}", f"on {day} " if (day := _day(last)) else ""
+        return f"This happened {self.count} times since {since}, last {on}at {last:%H:%M}. What is it?"
+
+
+def _day(moment: datetime) -> str | None:
+    """None for today."""
+    if (days := (date.today() - moment.date()).days) < 1:
+        return None
+    return f"{moment:%A}" if days < 7 else f"{moment:%B} {moment.day}"
 
 
 class HistoryPage(Struct, kw_only=True):

@@ -14,6 +14,7 @@ Hold = Annotated[float, Meta(ge=1, le=86_400)]
 Moment = float | Annotated[str, Meta(max_length=100)]  # Unix seconds, or text such as "12h" or "yesterday".
 UnixTime = Annotated[float, Meta(gt=0, le=1e11)]
 Subject = Literal["episode", "event", "span"]  # Of a correction. A span of seconds may hold both of the others.
+SuggestionId = Annotated[str, Meta(max_length=100)]
 Int64 = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
 
 
@@ -68,6 +69,7 @@ class Learn(Teach, tag="learn", kw_only=True):
     method: str | None = None
     event: bool = False  # Whether the labels to capture are events. One that the model knows as an event needs no mark.
     times: Annotated[int, Meta(ge=1, le=limits.DEMONSTRATIONS)] | None = None  # For each event. It implies `event`.
+    suggestion: SuggestionId | None = None  # What `label` names. Nothing is captured then.
 
 
 class Adapt(Teach, tag="adapt", kw_only=True):
@@ -93,6 +95,21 @@ class Correction(Teach, tag="correct", kw_only=True):
 
     subject: Subject
     rotations: dict[str, tuple[Row, Row, Row]] = {}  # As in an `Attachment`, but for activities only.
+
+
+class GetSuggestions(AboutModel, tag="suggestions"):
+    """With no model and no stream, those of every model."""
+
+
+class Dismiss(Request, tag="dismiss", kw_only=True):
+    suggestion: SuggestionId
+    force: bool = False
+
+
+class Naming(Teach, tag="suggestion", kw_only=True):
+    """What the daemon makes of an answer to a suggestion for its worker. Its one "recording" is the cluster."""
+
+    suggestion: str
 
 
 class GetStatus(Request, tag="status"):
@@ -193,8 +210,8 @@ class Restore(Request, tag="restore"):
 
 
 Change = Learn | Adapt | Rollback | Rename | SetKnobs | Forget | Import
-Work = Change | Correction  # What a job does.
-AboutBox = History | ClearHistory | GetFiles | Backup | Restore
+Work = Change | Correction | Naming  # What a job does.
+AboutBox = GetSuggestions | Dismiss | History | ClearHistory | GetFiles | Backup | Restore
 AnyRequest = Change | Correct | AboutBox | GetStatus | GetJob | Finish | Cancel | Versions | Export | Tap | Tune
 COMMANDS = sorted(kind.__struct_config__.tag for kind in get_args(AnyRequest))
 

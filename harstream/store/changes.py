@@ -28,6 +28,8 @@ def summary(manifest: Manifest, parent: Manifest | None) -> str:
         return f"adapted {_listed(taught)}"
     if manifest.change == "correct":
         return f"corrected a mistake to {_listed(taught or [UNKNOWN])}"
+    if manifest.change == "suggestion":
+        return f"named a suggestion {_listed(taught)}" if taught else "dismissed a suggestion"
     if parent is None:
         return f"taught {_listed(taught)}" if taught else manifest.change
     kept = later_names(parent, manifest)

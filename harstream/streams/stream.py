@@ -11,6 +11,7 @@ from harstream.config.addresses import stream_claims
 from harstream.config.tables import Corrections, StreamConfig
 from harstream.datasets.recordings import csi_senders
 from harstream.errors import HarstreamError, explained
+from harstream.history.suggestions import Watcher
 from harstream.pipeline.inference import Answer, Batcher
 from harstream.pipeline.pipeline import Observer, Pipeline
 from harstream.pipeline.resampler import Block, Start
@@ -60,6 +61,7 @@ class Stream(Observer):
         self.recent = RecentSignal(corrections, self._model.recipe)
         # The first pipeline gives the stream's label.
         self.pipelines = [Pipeline(name, self._model, batcher, publish, self)]
+        self.watcher: Watcher | None = None  # Of unknown movements.
         self._arrival: float | None = None
         self._listeners: list[Listener] = []
         self._first_senders: dict[int, str] = {}  # By source. They stand in where a model names no senders.
@@ -149,6 +151,8 @@ class Stream(Observer):
 
     def on_answer(self, answer: Answer, activity: Activity) -> None:
         self.monitor.answered(answer, max(0.0, time.time() - answer.time))
+        if (watcher := self.watcher) and (answer.novelty > 1 or watcher.episode):
+            watcher.observe(answer)
         if activity.motion is None:
             self._timer.lose_signal(time.monotonic())
         else:

@@ -15,7 +15,7 @@ from harstream_models.events.detector import Detectors
 from harstream_models.features.motion import motion_of
 from harstream_models.head import Head, Verdict
 from harstream_models.head.open_set import OpenSetHead
-from harstream_models.head.statistics import ENDLESS_DOUBT, ClassStatistics
+from harstream_models.head.statistics import ENDLESS_DOUBT, TAUGHT_BELOW, ClassStatistics
 from harstream_models.model import INPUT, OUTPUT, Arrays, Floats, Mask, ModelMetadata
 from harstream_models.recurring import FeatureSpace
 
@@ -101,8 +101,9 @@ class Classifier:
             probabilities, novelty = np.zeros((len(windows), len(self.metadata.labels))), np.full(len(windows), np.inf)
         return Verdicts(probabilities, novelty <= 1, self._motion.level(windows), novelty, features)
 
-    def knows(self, features: Floats) -> bool:
-        return all(verdict.novelty <= 1 for verdict in self._head.assess(features))
+    def knows(self, mean: Floats) -> bool:
+        """Whether some windows' mean features are those of a label. A mean is less novel than its windows are."""
+        return self._head.assess(mean[None])[0].novelty <= TAUGHT_BELOW
 
     def feature_space(self, statistics: ClassStatistics) -> FeatureSpace:
         return FeatureSpace(self.metadata, statistics, self._extract)

@@ -51,12 +51,6 @@ class Summary:
     def first(self, size: int) -> Self:
         return type(self)(self.windows, self.mean[:size], self.variance[:size])
 
-    @property
-    def typical(self) -> Floats:
-        """Two rows that lie as far from the mean as its windows do. The mean itself is less novel than any of them."""
-        away = np.sqrt(self.variance) * np.resize(np.float32([1, -1]), len(self.mean))
-        return np.stack([self.mean + away, self.mean - away])
-
 
 @dataclass(frozen=True, eq=False)
 class Cluster:

@@ -108,6 +108,25 @@ def test_a_tap_on_the_timeline_corrects_once(page, daemon, sensor):
     expect(page.locator("dialog .error")).to_contain_text("That is no longer in memory")
 
 
+def test_a_suggestion_is_named_or_dismissed_once(page, daemon, sensor):
+    expect(page.locator("#suggestions")).to_be_hidden()
+    for movement in ("waving", "stirring", "waving", "stirring", "waving"):
+        daemon.windows(sensor, movement, 12)
+        daemon.windows(sensor, "resting", 5)
+    rows = page.locator("#suggested > div")
+    expect(rows).to_contain_text([re.compile(f"This happened {n} times since .+, last .*at .+ What is it") for n in "32"])
+    assert fits(page)
+    rows.first.get_by_text("Name it").click()
+    page.get_by_label("Its name").fill("<b>waving")
+    tap_twice(page, "Teach it", 800)
+    expect(page.locator("#toast")).to_contain_text(re.compile("Learned .*<b>waving.* Version 2 is serving"))
+    expect(rows).to_have_count(1)
+    click(page, "Dismiss…")
+    tap_twice(page, "Dismiss it", 300)
+    expect(page.locator("#suggestions")).to_be_hidden()
+    assert [one.version for one in daemon.client.versions()] == [1, 2, 3]
+
+
 def test_watching_and_teaching(page, daemon, sensor):
     expect(page.locator("#activity")).to_have_text("No signal")
     with doing(sensor, "walking"):

@@ -38,25 +38,32 @@ class Recalls(NamedTuple):
     confusion: Floats  # [truth, answer], with 0 on the diagonal.
 
 
-def recalls(old: ClassStatistics, before: LDA, after: LDA, features: FeatureSet, update: Update) -> Recalls:
-    """A label that the lesson shows is tested on its windows. Any other is simulated, under both heads."""
-    examples = features.examples
-    labels, temperature, known = examples.labels, examples.recipe.head.temperature, len(old.recall)
+def simulated_recalls(old: ClassStatistics, before: LDA, after: LDA, recipe: Recipe) -> Recalls:
+    """From the two heads alone."""
+    temperature, known = recipe.head.temperature, len(old.recall)
     confusion = _simulated(after, temperature)
     was, will_be = old.recall.copy(), confusion.diagonal().copy()
     will_be[:known] = np.minimum(was * will_be[:known] / _simulated(before, temperature).diagonal(), 1)
+    np.fill_diagonal(confusion, 0)
+    return Recalls(was, will_be.astype(np.float32), confusion)
+
+
+def recalls(old: ClassStatistics, before: LDA, after: LDA, features: FeatureSet, update: Update) -> Recalls:
+    """A label that the lesson shows is tested on its windows. Any other is simulated, under both heads."""
+    examples = features.examples
+    labels, known = examples.labels, len(old.recall)
+    was, will_be, confusion = simulated_recalls(old, before, after, examples.recipe)
     held_out = _held_out(old.for_labels(np.arange(len(labels))), features, update)
     for label in examples.shown:
         if label < known:
             was[label] = np.mean(before.scores(features.plain[examples.label == label]).argmax(1) == label)
-        if tested := held_out[label].sum():
-            # Held-out windows come from the same sitting, and the simulation knows no outliers, so a new label gets
-            # the worse of the two. A known label gets the held-out one, as its `before` is from the same windows.
-            if label < known or held_out[label, label] / tested < confusion[label, label]:
-                confusion[label] = held_out[label] / tested
+        # Held-out windows come from the same sitting, and the simulation knows no outliers, so a new label gets
+        # the worse of the two. A known label gets the held-out one, as its `before` is from the same windows.
+        if (tested := held_out[label].sum()) and (label < known or held_out[label, label] / tested < will_be[label]):
+            confusion[label] = held_out[label] / tested
             will_be[label] = confusion[label, label]
     np.fill_diagonal(confusion, 0)
-    return Recalls(was, will_be.astype(np.float32), confusion)
+    return Recalls(was, will_be, confusion)
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,6 +9,7 @@ import * as model from "./model.js";
 import * as motion from "./motion.js";
 import * as now from "./now.js";
 import * as signal from "./signal.js";
+import * as suggestions from "./suggestions.js";
 import * as teach from "./teach.js";
 import * as timeline from "./timeline.js";
 import * as toast from "./toast.js";
@@ -17,7 +18,7 @@ import * as verdicts from "./verdicts.js";
 const RETRY_MS = 1000;
 
 // A card may have `show(view)` for each status, `clear()` for a change of stream, and `disconnect(state)`.
-const CARDS = [now, motion, events, signal, timeline, days, teach, verdicts, lessons, model];
+const CARDS = [now, motion, events, signal, timeline, days, suggestions, teach, verdicts, lessons, model];
 
 // Each tab keeps its own choice, and a new tab starts from the latest.
 let chosen = sessionStorage.getItem("stream") ?? localStorage.getItem("stream") ?? "";
