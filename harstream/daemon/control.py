@@ -145,7 +145,9 @@ class Commands:
         if len(labels) != 1 or request.recordings or request.event or request.times or request.method:
             raise HarstreamError("bad_request", "a suggestion takes one label, and no recordings, event or method")
         slots, jobs = self._slots(request), self._runtime.jobs
-        return {"job": suggestions.answer(self._suggestions(), jobs, slots, id, labels[0], force=request.force).id}, None
+        return {
+            "job": suggestions.answer(self._suggestions(), jobs, slots, id, labels[0], force=request.force).id
+        }, None
 
     async def _tune(self, request: requests.Tune) -> Occupancy:
         stream, given = self._stream(request.stream), msgspec.structs.asdict(request)

@@ -21,9 +21,10 @@ from harstream.protocol.messages import Activity, Event, JobStatus, Message
 KNOWN, NEW, UNTAUGHT = ("resting", "walking", "running"), "waving", "stirring"
 EVENT, TIMES, PAUSE_S = "flick", 3, 3
 CORRECTED, CORRECTED_S = "brushing", 6
+SUGGESTED = "sawing"
 SPEED, EVENT_SPEED = 2, 8  # Times real time.
 DATAGRAM_S, LESSON_S, MOVEMENT_S = 0.1, 20, 10
-WINDOWS_SHOWN, WINDOWS_JUDGED = 18, 6
+WINDOWS_SHOWN, WINDOWS_JUDGED, WINDOWS_SUGGESTED = 18, 6, 22
 HARSTREAM = (sys.executable, "-P", "-m", "harstream")
 
 Say = Callable[[str], None]
@@ -76,10 +77,15 @@ class StreamChecker:
         self.seen.append(activity)
         return activity
 
-    def expect(self, movement: str, label: str) -> None:
+    def watch(self, movement: str, windows: int) -> None:
         self._sensor.activity, started = movement, time.time()
         while self.next().time < started:  # Windows that queued up during the lesson.
             pass
+        for _ in range(windows):
+            self.next()
+
+    def expect(self, movement: str, label: str) -> None:
+        self.watch(movement, 0)
         for number in range(1, WINDOWS_SHOWN + 1):
             one = self.next()
             if number % 3 == 0:
@@ -117,6 +123,9 @@ def run_demo(seconds: float, say: Say) -> None:
         checker.expect(CORRECTED, "unknown")
         _correction(client, say)
         checker.expect(CORRECTED, CORRECTED)
+        say(f"11. A suggestion: the wearer is {SUGGESTED} now and then, and tells nobody.")
+        _suggestion(client, checker, say)
+        checker.expect(SUGGESTED, SUGGESTED)
         sensor.speed = SPEED
         say(f"Done: {len(checker.seen)} windows, none missing, and no restart.")
         if (left := until - time.monotonic()) > 0:
@@ -202,6 +211,16 @@ def _correction(client: Client, say: Say) -> None:
     began = time.monotonic()
     job = _done(client.wait(client.correct(CORRECTED, seconds=CORRECTED_S)))
     say(f"    correct {CORRECTED} --seconds {CORRECTED_S}: version {job.version} in {time.monotonic() - began:.1f} s")
+
+
+def _suggestion(client: Client, checker: StreamChecker, say: Say) -> None:
+    for movement in (SUGGESTED, KNOWN[1]) * 2:
+        checker.watch(movement, WINDOWS_SUGGESTED)
+    if not (found := client.suggestions()):
+        raise HarstreamError("failed", f"the demo failed: {SUGGESTED} was not suggested")
+    say(f"    {found[0].question}")
+    job = _done(client.wait(client.learn(SUGGESTED, suggestion=found[0].id)))
+    say(f"    learn {SUGGESTED} --suggestion {found[0].id}: version {job.version}")
 
 
 def _done(job: JobStatus) -> JobStatus:

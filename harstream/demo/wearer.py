@@ -23,6 +23,7 @@ MOVEMENTS = {
     "running": Movement((0.3, 0.9, 0.3), 2.8, (0.9, 1.1, 0.4, 1.0, 0.9, 2.5)),
     "waving": Movement((-0.9, 0.1, 0.4), 2.2, (0.1, 0.7, 0.15, 0.5, 0.4, 3.5)),
     "stirring": Movement((0.4, -0.5, 0.75), 1.2, (0.3, 0.3, 0.03, 1.2, 1.2, 0.2)),
+    "sawing": Movement((-0.5, 0.6, -0.6), 0.8, (0.1, 0.1, 0.7, 2.0, 0.2, 0.3)),
     "brushing": Movement((-0.3, -0.85, -0.4), 3.6, (0.6, 0.1, 0.1, 0.3, 1.5, 0.3)),
 }
 # Events. Each is one swing from rest and back, in these channels.

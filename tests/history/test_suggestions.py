@@ -160,7 +160,8 @@ def test_clusters_outlast_a_version_only_where_its_features_agree(bundle, waving
     suggestions = watched(bundle, acted(TWICE))
     later = Recognizer.from_bundle(bundle).set_params(channels=COLUMNS, method="closed-form")
     assert suggested(later.partial_fit([Wearer(5).signal("stirring", 20)], ["stirring"]).bundle_, suggestions)
-    assert not suggested(other := worn(window=2).bundle_, suggestions)
+    other = worn(window=2).bundle_
+    assert not suggested(other, suggestions)
     with pytest.raises(ModelError, match="has been replaced"):
         named(other, waving, "waving")
     assert loaded(bundle).classifier.space.adopted(replace(waving, probe=waving.probe * 1.01)) is None

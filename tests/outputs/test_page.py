@@ -114,7 +114,9 @@ def test_a_suggestion_is_named_or_dismissed_once(page, daemon, sensor):
         daemon.windows(sensor, movement, 12)
         daemon.windows(sensor, "resting", 5)
     rows = page.locator("#suggested > div")
-    expect(rows).to_contain_text([re.compile(f"This happened {n} times since .+, last .*at .+ What is it") for n in "32"])
+    expect(rows).to_contain_text(
+        [re.compile(f"This happened {n} times since .+, last .*at .+ What is it") for n in "32"]
+    )
     assert fits(page)
     rows.first.get_by_text("Name it").click()
     page.get_by_label("Its name").fill("<b>waving")
