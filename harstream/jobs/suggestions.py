@@ -23,15 +23,16 @@ def listed(suggestions: Suggestions, slots: list[Slot]) -> list[Suggestion]:
 def answer(suggestions: Suggestions, jobs: JobQueue, slots: list[Slot], id: str, label: str, *, force: bool) -> Job:
     """A second tap gets the first one's job, unless that failed or was undone."""
     id = id.strip().lower()
+    found = ((slot, one) for slot in slots for one in suggestions.suggested(slot.name, slot.current) if one.id == id)
+    pair = next(found, None)
     for job in reversed(jobs.remembered):
         is_its = isinstance(job.request, requests.Naming) and job.request.suggestion == id
-        if is_its and (job.open or job.version == job.slot.current.number):
+        if is_its and (job.open or (job.version == job.slot.current.number and not pair)):
             if label_key(label) not in job.labels:
                 raise HarstreamError("bad_input", f"suggestion {id} has been answered already, by job {job.id}")
             return job
-    found = ((slot, one) for slot in slots for one in suggestions.suggested(slot.name, slot.current) if one.id == id)
-    if not (pair := next(found, None)):
-        raise HarstreamError("not_found", f"there is no suggestion {id!r} any more; `suggestions` lists them")
+    if not pair:
+        raise HarstreamError("not_found", f"there is no suggestion {id!r}; `suggestions` lists them")
     (slot, cluster), known = pair, pair[0].current.all_labels
     if len({label := names.answer(label, known), *known} - {UNKNOWN}) > limits.LABELS:
         raise HarstreamError("limit", f"a model holds at most {limits.LABELS} labels")

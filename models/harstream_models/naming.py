@@ -27,7 +27,7 @@ from harstream_models.training.estimates import Forecast, simulated_recalls
 WIDENING = 2
 # Near a known movement, only the windows least like it were noticed. So the mean goes this share of the way there,
 # and less from beyond this distance.
-TOWARDS_KNOWN, NEAR = 0.3, 2.0
+TOWARDS_KNOWN, NEAR = 0.3, 4.0
 TAKES = 5  # Nobody chose how to show the movement, so it gets a wider edge than that of one lesson.
 
 

@@ -19,14 +19,17 @@ from harstream_models.recipe import WINDOWS_TO_LEARN, Recipe
 # These two are mean squared differences, in a movement's typical variances.
 STEADY = 1.2  # A window that lies further from an episode's mean is no part of it.
 ALIKE = 0.6  # Episodes whose means lie closer are one movement.
-# These three count windows laid end to end.
+# These count windows laid end to end.
 SHORTEST, LONGEST = 1.5, 24  # Of an episode. A longer one is cut into several, so that it is noticed while it lasts.
-PAUSE = 2  # After a longer pause, the movement happens another time. So long a run of known windows is such a pause.
+PAUSE = 1.5  # After a longer pause between two episodes, the movement happens another time.
+PATIENCE = 2  # A longer run of known windows ends an episode.
+
 STRAYS = 2  # So many windows in a row may differ from their episode.
 LEAST_UNKNOWN = 0.2  # Of an episode's windows. A movement that resembles a label is refused only now and then.
 LEAST_TIMES, MOST_TIMES = 2, 200
 MOST_WINDOWS = 2400  # What a cluster has seen counts for no more, so that it follows a slow change.
 FEWEST_CLUSTERS, MOST_CLUSTERS, MOST_VALUES = 8, 48, 2**15  # Of one model. The last bounds clusters times features.
+LARGEST_SQUARE = 1e24  # Much more would overflow the statistics.
 
 Interval = tuple[float, float]
 
@@ -160,7 +163,7 @@ class Episode:
         self._known = 0 if unknown else self._known + 1
         if (
             features is None
-            or self._known > PAUSE * self._overlap
+            or self._known > PATIENCE * self._overlap
             or not self._space.distance(features, self._sum / self._windows) < STEADY
         ):
             self._strays += 1
@@ -176,8 +179,10 @@ class Episode:
         return self._strays > (STRAYS if self._windows > STRAYS else 0) or self._windows >= LONGEST * self._overlap
 
     def summary(self) -> Summary | None:
-        """None if it was too short to be more than a transition, or was mostly known."""
+        """None if it was too short to be more than a transition, was mostly known, or held absurd values."""
         if self._windows < math.ceil(SHORTEST * self._overlap) or self._unknown < LEAST_UNKNOWN * self._windows:
+            return None
+        if not self._squares.max() < LARGEST_SQUARE:
             return None
         mean = self._sum / self._windows
         variance = np.maximum(self._squares / self._windows - mean**2, 0)
