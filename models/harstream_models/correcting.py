@@ -38,7 +38,8 @@ def correct(base: Model, lesson: Lesson, subject: str, rotations: Mapping[str, F
     if not labels:
         least = f"{base.metadata.recipe.window_s / 2:g} {base.metadata.recipe.sensor.unit}"
         return _outcome(None, [f"that time holds no unbroken {least} of signal; correct a longer one"])
-    label, found = labels[0], _fired(base, lesson, subject)
+    # An event may have fired under an earlier version, and only nearly do so now. It is evidence all the same.
+    label, found = labels[0], _fired(base, lesson, subject, nearly=subject == "event")
     if lesson.events:
         return _with_demonstration(base, lesson, found if subject == "event" else [])
     outcome = _outcome(base)
@@ -65,11 +66,11 @@ def _outcome(model: Model | None, reasons: list[str] | None = None, notes: list[
     return Outcome(model, Report(accepted=not reasons, method=CLOSED_FORM, reasons=reasons or [], notes=notes or []))
 
 
-def _fired(base: Model, lesson: Lesson, subject: str) -> list[tuple[Scene, Candidate]]:
+def _fired(base: Model, lesson: Lesson, subject: str, *, nearly: bool = False) -> list[tuple[Scene, Candidate]]:
     """The events that the correction is about."""
     if subject == "episode" or not base.metadata.events:
         return []
-    found = [(scene, one) for scene in lesson.scenes for one in false_events.fired(base, scene)]
+    found = [(scene, one) for scene in lesson.scenes for one in false_events.fired(base, scene, nearly=nearly)]
     if subject == "span" or not found:
         return found
     last = lesson.scenes[-1]

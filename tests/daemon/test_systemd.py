@@ -24,7 +24,7 @@ UNIT = defaultdict(list)
 for key, value in re.findall(r"^(\w+)=(.*)$", (FOLDER / "harstream.service").read_text(), re.MULTILINE):
     UNIT[key].append(value)
 
-OWN = r"/dev/null|/proc/\d+/oom_score_adj"
+OWN = r"/dev/null|/proc/\d+/oom_score_adj|/proc/self/coredump_filter"
 NOT_REALTIME = {"SCHED_OTHER", "SCHED_BATCH", "SCHED_IDLE"}
 needs_systemd = pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="systemd-analyze is not installed")
 

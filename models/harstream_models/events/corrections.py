@@ -12,18 +12,20 @@ from harstream_models.events.scenes import Scene
 from harstream_models.events.spotting import Candidate, Scanner, Selector
 from harstream_models.events.statistics import Aspect, Gaussian, Key, merged
 from harstream_models.model import DETECTORS, Model
+from harstream_models.settings import Knobs
 
 COPIES = 100  # Augmented copies of a mistake.
 DRAWS = 200
 HELD_S = 6  # A scene's last row is held this long, so that an event at its end is found too.
 
 
-def fired(model: Model, scene: Scene) -> list[Candidate]:
-    """The events that a stream would find in the scene, timed from its start."""
+def fired(model: Model, scene: Scene, *, nearly: bool = False) -> list[Candidate]:
+    """The events that a stream would find in the scene, timed from its start. `nearly` turns all sensitivities up."""
     rate_hz = model.metadata.recipe.rate_hz
     values = np.pad(scene.values, ((0, round(HELD_S * rate_hz)), (0, 0)), "edge")
     candidates = Scanner(_detectors(model)).push(values, now := len(values) / rate_hz)
-    return Selector(model.metadata.knobs).push(candidates, now)
+    knobs = dict.fromkeys(model.metadata.events, Knobs(sensitivity=99)) if nearly else model.metadata.knobs
+    return Selector(knobs).push(candidates, now)
 
 
 def with_mistakes(model: Model, mistakes: Sequence[tuple[Scene, Candidate]], label: str) -> Model:

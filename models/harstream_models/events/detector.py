@@ -12,7 +12,7 @@ from harstream_models.events.statistics import Aspect, Gaussian, Key, Statistics
 from harstream_models.model import Arrays, Floats, ModelMetadata, prefixed, under
 
 RIDGE, FEW = 0.01, 0.12  # With n demonstrations, each variance gains RIDGE + FEW / n.
-MISTAKEN = 0.65  # The weight of corrected mistakes as a rival. They lie near the event, so more would lose true ones.
+MISTAKEN_FROM = 0.3  # Corrected mistakes lie near the event, so this share of the way to them costs nothing.
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +32,7 @@ class Detector:
     tilting: Floats  # [templates, D, 1]. It is negative for a candidate that tilts less than was taught.
     whitening: Floats  # [templates, D, D]
     discriminants: Floats  # [templates, D, rivals]. Each gives 0 at the mean, and -1 halfway to its rival.
+    allowances: Floats  # [templates, 1, rivals]: what each discriminant may lose for free.
 
     @classmethod
     def of(cls, sensors: Sequence[EventSensor], statistics: Statistics, label: str) -> Self:
@@ -53,6 +54,11 @@ class Detector:
         templates = [statistics[Key(label, aspect, number, scale)] for aspect in aspects]
         log_strength = float(statistics[Key(label, Aspect.STRENGTH, number, scale)].mean[0])
         scoring = sensor.scoring(count, math.exp(log_strength), repeats=repeats)
+        discriminants = np.array(
+            [_discriminants(sensor, own, [*mistaken, *rivals], repeats=repeats) for own in templates], np.float32
+        )
+        allowances = np.zeros_like(discriminants[:, :1])
+        allowances[..., : len(mistaken)] = 2 * MISTAKEN_FROM
         return cls(
             number,
             scale,
@@ -66,13 +72,14 @@ class Detector:
             np.array([own.mean[None] for own in templates], np.float32),
             np.array([scoring.tilt_weight * _tilting(sensor, own) for own in templates], np.float32),
             np.array([_whitening(sensor, own, scoring.second_share) for own in templates], np.float32),
-            np.array([_discriminants(sensor, own, rivals, mistaken, repeats=repeats) for own in templates], np.float32),
+            discriminants,
+            allowances,
         )
 
     def scores(self, features: Floats, strength: Floats) -> Floats:
         """[templates, candidates]. A candidate above 0 is the event."""
         away = features - self.means
-        whitened, lost_margin = away @ self.whitening, (away @ self.discriminants).min(2, initial=0)
+        whitened, lost_margin = away @ self.whitening, (away @ self.discriminants + self.allowances).min(2, initial=0)
         distance, excess = np.sqrt(np.vecdot(whitened, whitened)), np.log(strength) - self.log_strength
         mismatch = np.maximum(-self.weakness_weight * excess, self.excess_weight * excess)
         scores: Floats = self.limit - distance + self.margin_weight * lost_margin - mismatch
@@ -130,11 +137,9 @@ def _tilting(sensor: EventSensor, own: Gaussian) -> Floats:
     return weights
 
 
-def _discriminants(
-    sensor: EventSensor, own: Gaussian, rivals: Sequence[Gaussian], mistaken: Sequence[Gaussian], *, repeats: bool
-) -> Floats:
+def _discriminants(sensor: EventSensor, own: Gaussian, rivals: Sequence[Gaussian], *, repeats: bool) -> Floats:
     contrasts: list[tuple[Floats, Floats]] = [
-        (own.mean - rival.mean, (own.covariance + rival.covariance) / 2) for rival in (*mistaken, *rivals)
+        (own.mean - rival.mean, (own.covariance + rival.covariance) / 2) for rival in rivals
     ]
     if repeats:  # A gesture must also beat a movement of the same strength that goes in no particular direction.
         pattern = np.zeros_like(own.mean)
@@ -144,5 +149,4 @@ def _discriminants(
     for number, (apart, pooled) in enumerate(contrasts):
         direction = np.linalg.solve(_regular(sensor, pooled, own.count), apart)
         weights[:, number] = 2 * direction / (direction @ apart + 1e-9)
-    weights[:, : len(mistaken)] *= MISTAKEN
     return weights

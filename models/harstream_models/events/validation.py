@@ -57,4 +57,5 @@ def _fits(detector: Detector, sensors: Sequence[EventSensor]) -> bool:
         and detector.whitening.shape == (templates, sensor.size, sensor.size)
         and detector.discriminants.shape[:-1] == (templates, sensor.size)
         and detector.discriminants.shape[-1] <= MOST_RIVALS
+        and detector.allowances.shape == (templates, 1, detector.discriminants.shape[-1])
     )
