@@ -16,6 +16,7 @@ from harness import KNOWN
 from harstream import Recognizer
 from harstream.config.tables import HistorySettings
 from harstream.demo.wearer import COLUMNS, Wearer
+from harstream.editing.validation import validate
 from harstream.errors import HarstreamError
 from harstream.history.database import Database
 from harstream.history.models import follow_offline
@@ -24,6 +25,7 @@ from harstream.history.suggestions import Suggestions, Watcher
 from harstream.pipeline.inference import LoadedModel, load_classifier
 from harstream.pipeline.pipeline import answers
 from harstream.protocol.history import Suggestion
+from harstream.store.archive import to_archive
 from harstream.store.bundle import new_version
 from harstream.store.folder import ModelFolder
 from harstream.store.writer import writing
@@ -131,9 +133,10 @@ def test_naming_teaches_a_new_or_a_known_label(bundle, waving, label):
     assert not suggested(taught, watched(bundle, acted(TWICE)))
 
 
-def test_a_named_label_stays_narrow_and_can_be_forgotten(bundle, waving):
+def test_a_named_label_stays_narrow_and_can_be_imported_and_forgotten(bundle, waving):
     taught = named(bundle, waving, "waving").bundle
     assert recognised(taught, acted([("stirring", 10)]), "waving") == 0
+    validate(to_archive(taught))
     forgotten = new_version(teaching.forget(taught.version(), "waving"), "forget", {})
     assert recognised(forgotten, acted([("walking", 10)]), "walking") == 1
 
