@@ -4,6 +4,7 @@
 """
 
 import argparse
+import os
 import socket
 import time
 from collections.abc import Iterator
@@ -121,7 +122,10 @@ def daemon(_: Sides) -> Iterator[str]:
                 job = running.client.wait(running.client.correct(label, seconds=10))
                 times.append(time.perf_counter() - began)
                 assert job.state == "done", job
+            time.sleep(1)  # For the last worker to be reaped, which adds its time to the daemon's children's.
+            ticks = Path(f"/proc/{running.server.pid}/stat").read_text().rpartition(")")[2].split()[13:15]
     yield f"From a correction of 10 s to its version: median {median(times):.2f} s, at most {max(times):.2f} s"
+    yield f"CPU time of its worker: {sum(map(int, ticks)) / os.sysconf('SC_CLK_TCK') / len(times):.2f} s"
 
 
 if __name__ == "__main__":

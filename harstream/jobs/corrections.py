@@ -20,6 +20,7 @@ class Corrected(NamedTuple):
     """What a job corrects: a stream's signal from `start` to `end`, in sensor seconds."""
 
     job: Job
+    recent: RecentSignal  # A stream that is started anew has another, with another clock.
     start: float
     end: float
 
@@ -53,14 +54,14 @@ class Corrector:
         job = Job(correction, stream.slot, [_recording(excerpt, recent)], set())
         unit, what = model.recipe.sensor.unit, "" if excerpt.subject == "span" else f" of the {excerpt.subject}"
         job.notes.append(f"It is about {end - start:.0f} {unit}{what}, until {recent.now - end:.0f} {unit} ago.")
-        self._last[stream.name] = Corrected(job, start, end)
+        self._last[stream.name] = Corrected(job, recent, start, end)
         return job, True
 
 
 def _repeats(last: Corrected, stream: Stream, label: str, start: float, end: float) -> bool:
     job, overlap = last.job, min(end, last.end) - max(start, last.start)
     in_force = job.open or job.version == stream.slot.current.number
-    return job.slot is stream.slot and in_force and label_key(label) in job.labels and 2 * overlap > end - start
+    return last.recent is stream.recent and in_force and label_key(label) in job.labels and 2 * overlap > end - start
 
 
 def _recording(excerpt: Excerpt, recent: RecentSignal) -> bytes:
