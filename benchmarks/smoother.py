@@ -1,4 +1,4 @@
-"""What users feel on HAPT's continuous recordings: episodes found, their delay, and false events.
+"""What users feel on HAPT's continuous recordings: episodes found, their delay, and false starts.
 
 The smoother's settings are compared on people held out of the training set. Only the recipe's own are then scored on
 the data set's nine test people.
@@ -68,7 +68,7 @@ def _write(source: Path, folder: Path, people: list[int]) -> Path:
 def _row(what: str, runs: list[tuple], smoothing: Smoothing) -> Row:
     whole, still = _events(runs, smoothing, BASIC), _events(runs, smoothing, STILL)
     found = f"{1 - whole.missed / whole.episodes:.1%} of {whole.episodes} found, median delay {whole.median_delay_s} s"
-    false = f"false events: {whole.false_events_per_hour} an hour; {still.false_events} while still"
+    false = f"false starts: {whole.false_events_per_hour} an hour; {still.false_events} while still"
     return Row(what, found, false, target="95%, 3 s, 0")
 
 
