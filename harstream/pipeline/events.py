@@ -12,6 +12,8 @@ from harstream_models.recipe import Recipe
 from harstream_models.settings import UNTURNED, Knobs
 
 FIDGET_NOVELTY = 6  # A window with a higher novelty shows a real movement.
+NEAR_NOVELTY = 2  # Below this, an unknown window that is closest to the present activity may be a few odd steps of it,
+NEAR_WEIGHT = 1 / 3  # and so counts this much against it.
 MOST_LENIENCY = 2  # At the highest sensitivity, a window may have this many times the usual novelty.
 
 Emit = Callable[[Activity | Event], None]
@@ -26,6 +28,7 @@ class Smoother:
 
     def __init__(self, recipe: Recipe) -> None:
         self._hop_s, self._settings = recipe.hop_samples / recipe.rate_hz, recipe.smoothing
+        self._near_weight = 1.0 if recipe.gesture else NEAR_WEIGHT
         self.reset()
 
     def reset(self) -> None:
@@ -51,7 +54,8 @@ class Smoother:
             self._challenger, self._for = top, 0.0
         lead = (shares.get(self._challenger, 0.0) - sureness) / (1 - sureness)
         self._for = max(0.0, self._for + self._hop_s * lead)
-        self._against = max(0.0, self._against + self._hop_s * (1 - 2 * share))
+        weight = self._near_weight if top == self._label and 1 < novelty < NEAR_NOVELTY and not self._posture else 1.0
+        self._against = max(0.0, self._against + self._hop_s * weight * (1 - 2 * share))
         if self._for > (settings.linger_s if self._unmoved else settings.hold_s):
             return self._settle(self._challenger, moving)
         if self._against > (settings.linger_s if self._posture and novelty < FIDGET_NOVELTY else settings.hold_s):

@@ -1,4 +1,4 @@
-"""A letter is a window: (w)alking, (r)unning, (s)itting, s(t)anding, ? a bit odd, ! a strange movement."""
+"""A letter is a window: (w)alking, (r)unning, (s)itting, s(t)anding, ~ nearly walking, ? a bit odd, ! a strange movement."""
 
 import msgspec
 import pytest
@@ -15,9 +15,9 @@ def smoothed(windows, share=0.99):
     for shown in windows:
         top = shown if shown in "wrst" else "w"
         probabilities = {label: share if label == top else (1 - share) / 3 for label in "wrst"}
-        labels += smoother.update(probabilities, top, {"?": 2, "!": 50}.get(shown, 0.2), shown not in "st").replace(
-            "unknown", "?"
-        )
+        labels += smoother.update(
+            probabilities, top, {"~": 1.5, "?": 2, "!": 50}.get(shown, 0.2), shown not in "st"
+        ).replace("unknown", "?")
     return labels
 
 
@@ -27,6 +27,8 @@ def smoothed(windows, share=0.99):
         ("a label needs its evidence", "wwwwrrrr", "??wwwwrr"),
         ("a blip changes nothing", "wwwrrw??ww", "??wwwwwwww"),
         ("a movement ends promptly", "www????", "??www??"),
+        ("a few odd steps do not end a walk", "www~~~~~w", "??wwwwwww"),
+        ("but a similar movement does", "www~~~~~~~~", "??wwwwwww??"),
         ("a posture outlasts a fidget", "sss??????s", "??ssssssss"),
         ("but not a long one", "sss???????", "??sssssss?"),
         ("nor a real movement", "sss!!!!", "??sss??"),
