@@ -7,7 +7,10 @@ _CANDIDATES = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "gb18030",
 def charset_of(data: bytes) -> str:
     from charset_normalizer import from_bytes  # Slow to import, and most sensors never need it.
 
-    match = from_bytes(data, cp_isolation=_CANDIDATES, threshold=1).best()
+    # In wide characters, each digit, space and line end has a NUL. Without one, damage could pass for UTF-16.
+    wide = b"\0" in data or data.startswith((b"\xff\xfe", b"\xfe\xff"))
+    candidates = [name for name in _CANDIDATES if wide or not name.startswith(("utf_16", "utf_32"))]
+    match = from_bytes(data, cp_isolation=candidates, threshold=1).best()
     return match.encoding if match else "utf_8"
 
 

@@ -49,6 +49,7 @@ def site(tmp_path, model, sensor):
             eventually(lambda: daemon.client.status().streams["hall"].samples >= before.samples + 50 * seconds - 2)
             return daemon.client.status().streams["hall"].windows - before.windows
 
+        wait_until_open(daemon, board)
         assert windows_from(10) == pytest.approx(11, abs=1)
         yield daemon, board, windows_from
         assert daemon.windows(sensor, "walking", 10)[-1]["label"] == "walking"
@@ -62,13 +63,16 @@ def test_a_changed_packet_length_goes_on_and_a_changed_channel_or_a_replug_start
     board.unplug()
     eventually(lambda: daemon.client.status().streams["hall"].state != "up")
     board.plug_in()
-    eventually(lambda: os.path.realpath(board.link) in open_files(daemon))
-    time.sleep(0.2)  # Opening a port discards what waits in it.
+    wait_until_open(daemon, board)
     assert windows_from(10, channel=11) == pytest.approx(11, abs=1)
 
 
-def open_files(daemon):
-    return [os.path.realpath(entry) for entry in os.scandir(f"/proc/{daemon.process.pid}/fd")]
+def wait_until_open(daemon, board):
+    folder = f"/proc/{daemon.process.pid}/fd"
+    eventually(
+        lambda: any(os.path.realpath(entry) == os.path.realpath(board.link) for entry in list(os.scandir(folder)))
+    )
+    time.sleep(0.2)  # Opening a port discards what waits in it.
 
 
 def test_a_taught_stream_says_when_another_sender_has_taken_over(site):

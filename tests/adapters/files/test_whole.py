@@ -1,6 +1,7 @@
 """What every file that is read whole promises, and the limits on it."""
 
 import gzip
+import io
 import json
 import pickle
 import struct
@@ -188,3 +189,11 @@ def test_rostopic_gives_motion_on_the_sensors_own_clock(load):
     found = load("\n".join([*lines, ""]).encode())
     assert found.channels == GYRO + ACC
     np.testing.assert_allclose(np.diff(found.time), 1 / RATE, atol=1e-5)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_signalling_nan_costs_only_its_row(load):
+    values = VALUES.astype(np.float32)
+    values.view(np.uint32)[20, 1] = 0x7FA00000
+    np.save(file := io.BytesIO(), values)
+    assert len(load(file.getvalue()).values) == len(VALUES) - 1

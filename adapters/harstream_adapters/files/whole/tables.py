@@ -33,7 +33,8 @@ def _rows(block: NDArray[Any]) -> list[bytes]:
         return [",".join(f"({z.real:.8g}{z.imag:+.8g}j)" for z in row).encode() for row in block.tolist()]
     if block.dtype.kind in "UO":
         return [",".join(map(_plain, map(str, row))).encode() for row in block.tolist()]
-    numbers = block.astype(np.float64 if block.dtype.kind == "f" else np.int64)
+    with np.errstate(invalid="ignore", over="ignore"):  # The reader of the text counts such values.
+        numbers = block.astype(np.float64 if block.dtype.kind == "f" else np.int64)
     return msgspec.json.encode(numbers.tolist())[2:-2].replace(b"null", b"NaN").split(b"],[")
 
 

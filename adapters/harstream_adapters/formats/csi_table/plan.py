@@ -26,6 +26,7 @@ from harstream_adapters.settings import SourceSettings
 from harstream_common.axes import words_of
 
 _EDGE_COLUMNS = 4  # A clock, a counter or a label may be among this many at either end of bare numbers.
+_NULL_DB = -300.0
 _RECEIVER = re.compile(r"rx|rec|dst|dest|dmac|node|device|board")
 _LEVEL = re.compile(r"(?:.+_)?rssi?(?:_?d_?bm?)?")
 _FORMS = {
@@ -58,7 +59,7 @@ def plan_for(
 ) -> Plan:
     """Raises ValueError, with the cause, if the records do not show how to read them."""
     names = values.csi_arrays(records[-1], any_name=bool(kind))
-    if not (records := _usual(records, names)):
+    if not (records := _usual(_with_finite_nulls(records, names), names)):
         raise ValueError("its CSI has values that are missing, infinite or absurdly large")
     if "CSI_DATA" in records[0].cells.values() and len(records[0].arrays[names[0]]) == esp32.SPLIT_WORDS:
         raise ValueError(esp32.SPLIT_WORDS_FAULT)
@@ -103,6 +104,15 @@ def _ends_of_bare_numbers(records: list[Record], kind: values.Kind | None) -> tu
     if before + after < spare and not (before and after):  # Such as RSSI, or a label of 0.
         before, after = (before, spare - before) if not table[:, -1].any() else (spare - after, after)
     return (before, after) if width - before - after >= FEWEST_VALUES else (0, 0)
+
+
+def _with_finite_nulls(records: list[Record], names: tuple[str, ...]) -> list[Record]:
+    """In dB, a null subcarrier is minus infinity. It is so in every packet, which damage is not."""
+    name = names[0] if len(names) == 1 else None
+    if name is None or not all(name in one.arrays and (one.arrays[name] == -np.inf).any() for one in records):
+        return records
+    finite = (np.where(one.arrays[name] == -np.inf, _NULL_DB, one.arrays[name]) for one in records)
+    return [Record(one.cells, {name: array}) for one, array in zip(records, finite, strict=True)]
 
 
 def _usual(records: list[Record], names: tuple[str, ...]) -> list[Record]:

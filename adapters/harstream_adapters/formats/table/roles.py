@@ -33,8 +33,8 @@ _CLOCK = re.compile(
     r"time|stamp|clock|epoch|elapsed|millis|micros|nanos|(?:^|_)(?:t|ts|tick|ticks|date|[mun]?secs?)(?:_|$)"
 )
 _BOOKKEEPING = re.compile(
-    r"(?:^|_)(?:labels?|class|activity|action|gesture|exercise|annotation|category|target|truth|subject|subj|user"
-    r"|person|participant|volunteer|patient|trial|session|take|rep|repetition|id|uid|index|idx|seq|sequence|counter"
+    r"(?:^|_)(?:labels?|class|activity|action|gesture|exercise|annotation|category|target|truth|gt|subject|subj"
+    r"|user|person|participant|volunteer|patient|trial|session|take|rep|repetition|id|uid|index|idx|seq|sequence|counter"
     r"|lat|latitude|lon|lng|longitude|gps|gnss|location)\d*(?:_|$)"
 )
 _NAVIGATION = re.compile(
@@ -48,6 +48,7 @@ _BESIDE_AXES = re.compile(
 )
 _MEASURED = re.compile(
     r"temp|press|baro|humid|rssi|heart|light|lux|quat|roll|pitch|yaw|angle|orient|(?:^|_)(?:hr|q[\dwxyz])$"
+    r"|(?:^|_)(?:fsr|flex|force|strain|emg|ecg|ppg|eda|gsr|adc|analog|voltage|altitude|distance|co2)\d*(?:_|$)"
 )
 _NO_MOTION = re.compile(r"pos|orient|euler|angle|quat|attitude|vector|bias|offset|cov|std|mean|var|(?:^|_)q(?:_|$)")
 _NODE = re.compile(
@@ -67,10 +68,9 @@ def is_unnamed(column: Column) -> bool:
 def by_names(plain: tuple[Column, ...]) -> tuple[Column, ...]:
     """The columns, with a role for those whose names are not among the plain ones but hold a telling word."""
     columns = _with_triples(list(plain))
-    if [column.name for column in columns if column.axis] == ["y"] and len(
-        columns
-    ) > 2:  # As scikit-learn names labels.
-        columns = [column._replace(role="bookkeeping") if column.axis else column for column in columns]
+    axes = Counter(column.axis for column in columns)
+    if len(columns) > 2 and axes["y"] > max(axes["x"], axes["z"]):  # A spare y is a label, as in scikit-learn.
+        columns = [c._replace(role="bookkeeping", axis="") if c.name == "y" else c for c in columns]
     motion = any(column.role == "axis" for column in columns)
     words = [words_of(split_unit(column.name)[0]) if column.role == "other" else "" for column in columns]
     navigates = any(map(_POSITION.search, words))
@@ -319,6 +319,9 @@ def _labels_at_the_edges(signal: list[int], numbers: list[list[float]]) -> list[
     inner = [numbers[at] for at in signal if at not in varying and at not in edges]
     if len(signal) >= WIDE and inner and not any(map(any, inner)):
         return [at for at in edges if any(numbers[at])]
+    last = [at for at in edges if at > varying[-1]]
+    if last and len(last) % 3 == len(varying) % 3 == 0 and not any(any(numbers[at]) for at in last):
+        return [at for at in edges if at not in last]  # Three zeros after whole sensors are a gyroscope at rest.
     # Among whole sensors of three axes, only a number that is spelled unlike the others is a label.
     if len(signal) in (3, 6, 9) and len(varying) % 3:
         fractions = all(isinstance(numbers[at][0], float) for at in varying)

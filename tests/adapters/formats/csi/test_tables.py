@@ -108,3 +108,11 @@ def test_a_nexmon_header_of_another_length_is_named(chip):
     capture = simulated.pcap_header() + simulated.pcap_record(usual[:10] + struct.pack("26x") + usual[10:]) * 3
     with pytest.raises(SensorError, match="a header of 44 bytes"):
         signal(capture, chip=chip)
+
+
+def test_null_subcarriers_in_decibels_are_no_damage():
+    with np.errstate(divide="ignore"):
+        rows = [joined(20 * np.log10(abs(packet(n)))) for n in range(24)]
+    assert "-inf" in rows[0]
+    content = lines([joined(f"amp_db_{n}" for n in range(64)), *rows])
+    assert np.abs(signal(content)[1] - from_the_board()[1]).max() < 0.01

@@ -37,6 +37,10 @@ TABLES = {
     "units in the cells": ("t;x;y;z", "{ms} ms;{a[0]}m/s2;{a[1]}m/s2;{a[2]}m/s2", ACC, True),
     "counter, person and label by name": (f"pktNo,userID,{_XYZ},Activity Code", "{n},3,{A},{half}", ACC, False),
     "label with a foreign name": (f"t (s),{_XYZ},Klasse", "{s},{A},{half}", ACC, True),
+    "labels called y and gt": (f"t (s),{_XYZ},y,gt", "{s},{A},{half},{w[0]}", ACC, True),
+    "gyroscope at rest": ("", "{ms},{A},0,0,0.00", bare(2, 3, 4, 5, 6, 7), True),
+    "other sensors at rest or rising": (
+        f"t (s),{_XYZ},fsr,flex1,co2", "{s},{A},0,512,{ms}", (*ACC, "fsr", "flex1", "co2"), True),
     "bare person, label and clock": ("", "33,Jogging,{ms}000000,{A};", bare(4, 5, 6), True),
     "bare labels among nine": ("", "4,{half},2,{A},{W}", bare(4, 5, 6, 7, 8, 9), False),
     "label as numpy writes it": ("", "{A},2.000000e+00", bare(1, 2, 3), False),

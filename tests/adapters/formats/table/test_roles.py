@@ -11,6 +11,7 @@ from harstream_adapters import Reader, SensorError, SourceSettings, read
 from harstream_adapters.diagnostics.surveyor import survey_path
 from harstream_adapters.files.columns import decided
 from harstream_adapters.files.recording import RecordingReader
+from harstream_adapters.formats.table.lines import readable
 
 HEADER = "time (s),acc_x (m/s^2),acc_y (m/s^2),acc_z (m/s^2)"
 
@@ -145,3 +146,9 @@ def test_two_unfamiliar_sensors_of_a_kind_keep_their_places(saved):
     head = ",".join(f"Accel_{axis}_{place} (m/s2)" for place in ("wrist", "hip") for axis in "XYZ")
     channels = read(saved(table(f"{head},Turn X (rad/s),Turn Y (rad/s),Turn Z (rad/s)", "{A},{A},{W}"))).channels
     assert channels == tuple(f"{p}_{c}" for p, own in (("wrist", ACC), ("hip", ACC), ("turn", GYRO)) for c in own)
+
+
+@pytest.mark.parametrize("length", [100, 101])
+def test_junk_in_an_unused_column_does_not_turn_its_line_into_wide_text(length):
+    junk = b"0.04,0.8657,1.3936,10.4402,-0.70" + b"\xc8" * 7 + b"\xac" + b"\xc8" * length + b"18"
+    assert readable(junk).startswith("0.04,0.8657,1.3936,10.4402,")
