@@ -165,7 +165,11 @@ def verdict_on_sources(survey: Survey) -> tuple[bool, str]:
 
 def unit_faults(channels: Sequence[str], values: NDArray[np.float64]) -> tuple[list[str], list[str]]:
     """The faults and the notes on an accelerometer. Gravity is always there, so its size checks the unit."""
-    triad = next((triad for triad in schema_of(tuple(channels)).triads if triad.sensor == "acc"), None)
+    triads = schema_of(tuple(channels)).triads
+    for linear in (one for one in triads if (one.sensor, one.unit) == ("linacc", "m/s^2")):
+        if len(values) >= _ROWS_FOR_GRAVITY and np.linalg.norm(values[:, linear.columns].mean(axis=0)) > GRAVITY / 2:
+            return ["its `linacc` shows gravity; read it as `acc` with `columns`"], []
+    triad = next((triad for triad in triads if triad.sensor == "acc"), None)
     if not triad or not len(values):
         return [], []
     size = float(np.median(np.linalg.norm(values[:, triad.columns], axis=1)))

@@ -152,3 +152,9 @@ def test_two_unfamiliar_sensors_of_a_kind_keep_their_places(saved):
 def test_junk_in_an_unused_column_does_not_turn_its_line_into_wide_text(length):
     junk = b"0.04,0.8657,1.3936,10.4402,-0.70" + b"\xc8" * 7 + b"\xac" + b"\xc8" * length + b"18"
     assert readable(junk).startswith("0.04,0.8657,1.3936,10.4402,")
+
+
+def test_a_weightless_start_is_a_fault_until_the_columns_are_named(saved):
+    path = saved(table(HEADER, "{s},{L}", 64) + table("", "{later},{A}"))
+    assert "`linacc` shows gravity" in survey_path(path).verdict
+    assert survey_path(path, SourceSettings(columns=("t (s)", *ACC))).good
