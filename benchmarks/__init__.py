@@ -1,4 +1,4 @@
-"""Speed and accuracy, measured beside the alternatives in one run. docs/speed.md has the method and the figures."""
+"""Speed and accuracy, measured beside the alternatives in one run. docs/results.md has the figures."""
 
 import os
 

@@ -1,12 +1,20 @@
-"""What the benchmarks run on. The data folder holds public recordings, which are not part of the project:
+"""What the benchmarks run on. The data folder holds public recordings, which are not part of the project.
 
-wiar/height90.tar.xz  Intel 5300 dumps csi_a<activity>_<take>.dat. Linlin Guo and colleagues, github.com/linteresa/WiAR
-esp32/JJ-1.csv.bz2    ESP32-CSI-Tool logs <activity>-<take>.csv.bz2, from github.com/thu4n/ESP32-WiFi-Sensing
-hapt/subjectNN.npz    Reyes-Ortiz, Anguita, Oneto and Parra's HAPT (UCI): `signal`, `label` and `recording`, a row each
-usc_had/, dsads/      Zhang and Sawchuk's, and Barshan and Altun's, likewise. Each dataset.json names channels and rate
-weda/                 Marques and Moreno's WEDA-FALL, likewise
-nexmon/person1.npz    Amplitudes [packets, 52] named <movement>-<take>, by Parisa Fard Moshiri and colleagues
-captures/             Sample captures, most from github.com/Gi-z/CSIKit and github.com/citysu/csiread
+docs/results.md says whose they are, and where to get them.
+
+wiar/height90.tar.xz  Intel 5300 dumps csi_a<activity>_<take>.dat, and height60.tar.xz likewise
+esp32/JJ-1.csv.bz2    ESP32-CSI-Tool logs <activity>-<take>.csv.bz2. Takes 1-3 are one day, and 4-6 the other
+nexmon/person1.npz    Amplitudes [packets, 52] named <movement>-<take>: every second packet, scaled to 7 bits
+captures/             The samples that decoding.py names, most from github.com/Gi-z/CSIKit and github.com/citysu/csiread
+
+Each set of worn sensors has a dataset.json with `classes`, `rate_hz`, and `channels` of a `name` and a `unit`. Each
+person has a subjectNN.npz with `signal` [rows, channels], and for each row its `label` (an index of `classes`, or -1)
+and the number of its `recording`. That number is:
+
+hapt/                 The experiment's
+usc_had/              5 * label + the trial, from 0
+dsads/                100 * label + the run's first segment, from 0. Segments are joined unless the magnetometers jump
+weda/                 100 * trial + the movement, with the falls as 21-28 and all in the class `fall`
 """
 
 import bz2

@@ -1,4 +1,4 @@
-"""The figures of docs/transfer.md and docs/replay.md: `python -m benchmarks.transfer DATA affar|days|cosmo|replay`."""
+"""What AFFAR, Cosmo and replay gain: `python -m benchmarks.transfer DATA affar|days|cosmo|replay`."""
 
 import argparse
 import time

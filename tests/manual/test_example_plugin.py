@@ -1,4 +1,4 @@
-"""The package in examples/plugin, installed by pip and used as docs/extending.md says. The wearer is simulated."""
+"""The package in examples/plugin, installed by pip and used as the manual says. The wearer is simulated."""
 
 import json
 import os
@@ -18,9 +18,8 @@ from harstream.demo.wearer import Wearer
 from models.rig import stored
 
 ROOT = Path(__file__).parents[2]
-RECIPE, CONFIG = re.findall(r"^```toml\n(.*?)^```", (ROOT / "docs/extending.md").read_text(), re.DOTALL | re.MULTILINE)[
-    1:
-]
+PAGE = (ROOT / "docs/how-it-works/extending.md").read_text()
+RECIPE, CONFIG = re.findall(r"^```toml\n(.*?)^```", PAGE, re.DOTALL | re.MULTILINE)
 QUICK = "[replay]\nfirst_steps = 5\n"
 
 
