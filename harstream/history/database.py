@@ -1,4 +1,4 @@
-"""The history's file, and every change to it. All of this blocks. docs/history.md describes the format.
+"""The history's file, and every change to it. All of this blocks. docs/reference/storage.md has the format.
 
 It uses a rollback journal. A write-ahead log would keep forgotten rows, and cannot be read on a read-only disk.
 """

@@ -1,4 +1,4 @@
-"""A cluster of unknown movement as bytes, for the history's file and for the worker. docs/history.md describes them."""
+"""A cluster of unknown movement as bytes, for the history's file and for the worker. See docs/reference/storage.md."""
 
 from typing import Annotated
 

@@ -3,15 +3,16 @@ from pathlib import Path
 
 from adapters.simulated_streams import STREAMS
 
-DOCS = Path(__file__).parents[2] / "docs"
+PAGE = Path(__file__).parents[2] / "docs/reference/python.md"
 
 
-def test_the_python_examples_run(tmp_path, monkeypatch, capsys):
+def test_the_readers_example_runs(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     Path("take.csv").write_bytes(STREAMS["text-csv"].content)
     Path("capture.dat").write_bytes(STREAMS["intel5300"].content)
-    for example in re.findall(r"```python\n(.*?)```", (DOCS / "python.md").read_text(encoding="utf-8"), re.DOTALL):
-        exec(example, {})
-        printed = capsys.readouterr().out
-        assert printed
-        assert "nan" not in printed
+    readers = PAGE.read_text(encoding="utf-8").partition("## Readers")[2]
+    (example,) = re.findall(r"```python\n(.*?)```", readers, re.DOTALL)
+    exec(example, {})
+    printed = capsys.readouterr().out
+    assert len(printed.splitlines()) >= example.count("print(")
+    assert "nan" not in printed

@@ -67,5 +67,5 @@ def test_every_key_is_documented(name):
         for key, value in structs.asdict(section).items():
             yield from keys(value) if isinstance(value, Section) else [key]
 
-    page = (Path(__file__).parents[2] / "docs" / "recipes.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs/reference/recipes.md").read_text(encoding="utf-8")
     assert [key for key in keys(load_recipe(name)) if f"`{key}`" not in page] == []

@@ -64,7 +64,8 @@ def test_users_words_stay_text_and_go_when_forgotten(tmp_path, model, sensor):
         assert "招手" not in daemon.get()
         assert values(daemon, "jobs_total", "outcome") == {"done": 2, "rejected": 0, "failed": 0, "cancelled": 0}
         assert values(daemon, "job_duration_seconds_count") == {None: 2}
-    documented = set(re.findall(r"^\| `(harstream_\w+)`", (ROOT / "docs/metrics.md").read_text(), re.MULTILINE))
+    manual = (ROOT / "docs/reference/metrics.md").read_text()
+    documented = set(re.findall(r"^\| `(harstream_\w+)`", manual, re.MULTILINE))
     assert documented == set(re.findall(r"^# TYPE (harstream_\w+)", page, re.MULTILINE))
     promtool("check", "metrics", input=page)
 

@@ -1,4 +1,4 @@
-"""The `harstream` recording format (.hsr), which stores `Samples` exactly. docs/recordings.md gives the layout.
+"""The `harstream` recording format (.hsr), which stores `Samples` exactly. See docs/reference/storage.md.
 
 A file is a row of blocks that each carry their own checksums, so it reads up to a cut and resumes after damage.
 """

@@ -1,4 +1,4 @@
-"""One stream from several sources, each with its own format, clock and rate. docs/fusion.md explains it.
+"""One stream from several sources, each with its own format, clock and rate. See docs/reference/configuration.md.
 
 Samples of each source -> Track (onto the host's clock, by a ClockEstimate) -> Fuser (onto one grid) -> Samples
 """
