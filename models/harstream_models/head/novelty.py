@@ -17,9 +17,9 @@ TAKES, SHARE_OF_MANY = (1, 5, 20), (0, 0.5, 1)  # How a label's edge goes from t
 # The typical variances may not suit a sensor. A label whose own variances come to more novelty than this, which is
 # about 1 without the recipe's `caution`, gets a wider edge.
 MOST_USUAL = 2.0
-# An untaught movement often lies between two taught ones. Another sitting of a taught one goes about this share of the
-# way towards even odds with its nearest neighbour, and the edge makes room for that.
-MOVEMENT_BLENDING, USUAL_WAY = 1.1, 0.3
+# An untaught movement often lies between two taught ones. Another sitting of a taught one may go this share of the way
+# towards even odds with its nearest neighbour, and the edge makes room for that.
+MOVEMENT_BLENDING, USUAL_WAY = 1.1, 0.47
 # Angles between directions of gravity are squared chords: 0.03 is 10 degrees, and 2 is a right angle.
 NO_OTHER = 0.2  # The angle that is assumed where there is no other label to measure to.
 LEAST_APART, LEAST_LEAN = 0.1, 0.03
