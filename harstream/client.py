@@ -1,5 +1,6 @@
 """Talks to a running daemon."""
 
+import math
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -303,6 +304,9 @@ class Client:
     def _exchange(self, request: requests.Request, frames: Sequence[bytes] = ()) -> list[bytes]:
         if sum(map(len, frames)) > limits.PAYLOAD_BYTES:  # ZeroMQ would drop the connection without a word.
             raise HarstreamError("limit", f"a request carries at most {limits.PAYLOAD_BYTES >> 20} MB")
+        for name, value in msgspec.structs.asdict(request).items():
+            if isinstance(value, float) and not math.isfinite(value):  # JSON would make it null, which means not given.
+                raise HarstreamError("bad_request", f"`{name}` must be a finite number, not {value}")
         # A REQ socket is stuck after a lost reply or a Ctrl-C, so it is kept only once its exchange is complete.
         socket, self._socket = self._socket or self._connect(zmq.REQ, self.address), None
         try:
