@@ -88,7 +88,9 @@ class Learner:
         slot = job.slot
         if renamed := await self._only_in_lessons(job):
             if job.open:
-                job.renamed, job.version = renamed, slot.current.number
+                job.committing = True
+                async with self._storing(job):
+                    job.renamed, job.version = renamed, slot.current.number
             return "done"
         worker = await self._start_worker()
         if not job.open:

@@ -26,10 +26,11 @@ def summary(manifest: Manifest, parent: Manifest | None) -> str:
         return f"began with {_listed(labels)}"
     if manifest.change == "adapt" and taught:
         return f"adapted {_listed(taught)}"
+    answer = _listed(taught) if taught else "(forgotten)"
     if manifest.change == "correct":
-        return f"corrected a mistake to {_listed(taught or [UNKNOWN])}"
+        return f"corrected a mistake to {answer if manifest.taught else _listed([UNKNOWN])}"
     if manifest.change == "suggestion":
-        return f"named a suggestion {_listed(taught)}" if taught else "dismissed a suggestion"
+        return f"named a suggestion {answer}" if manifest.taught else "dismissed a suggestion"
     if parent is None:
         return f"taught {_listed(taught)}" if taught else manifest.change
     kept = later_names(parent, manifest)
