@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 
 from harstream import limits
 from harstream.errors import HarstreamError
-from harstream_models import UNKNOWN
+from harstream_models import NO_LABEL_YET, UNKNOWN
 
 _REORDERING = frozenset({"LRE", "RLE", "LRO", "RLO", "PDF", "LRI", "RLI", "FSI", "PDI"})
 
@@ -45,6 +45,14 @@ def known_label(text: str, known: Iterable[str]) -> str:
     if (found := label(text, known)) not in known:
         raise HarstreamError("not_found", f"the model has no label {text!r}; it knows: {', '.join(known) or 'none'}")
     return found
+
+
+def check_lesson(labels: Collection[str], known: Collection[str]) -> None:
+    """Raises unless a model with the `known` labels can be taught these."""
+    if set(labels) == {UNKNOWN} and not known:
+        raise HarstreamError("bad_input", NO_LABEL_YET)
+    if len({*labels, *known} - {UNKNOWN}) > limits.LABELS:
+        raise HarstreamError("limit", f"a model holds at most {limits.LABELS} labels")
 
 
 def events(marked: Collection[str], activities: Collection[str], known: Iterable[str]) -> list[str]:

@@ -1,6 +1,6 @@
 """Recordings in, the files of a new version out. It is the one way in which a model learns, or is tuned."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Literal, NamedTuple
 
@@ -52,7 +52,9 @@ def teach(
     lesson, notes = read_lesson(
         [*recordings, *unlabelled], start.metadata if start else recipe, settings, reading, senders.append
     )
-    if model is None:
+    if model is None and correction:
+        outcome = correcting.begin(recipe, lesson)
+    elif model is None:
         method = methods.for_first_lesson(method) if command == "learn" else method
         outcome = teaching.train(lesson, recipe, method=method, pretrained=pretrained, progress=training)
     elif correction:
@@ -70,8 +72,7 @@ def teach(
     bundle = new_version(model, command, base.manifest.lineage if isinstance(base, Bundle) else {})
     shown = {one.label for one in report.estimates if one.taught} | {one.label for one in report.events}
     shown |= {*lesson.labels} if correction else set()
-    taught = tuple(origin for label, origin in bundle.manifest.lineage.items() if label in shown)
-    return Taught(Bundle(structs.replace(bundle.manifest, taught=taught), bundle.files), report, notes)
+    return Taught(_with_taught(bundle, shown), report, notes)
 
 
 def named(base: Bundle, cluster: Cluster, label: str, *, force: bool = False) -> Taught:
@@ -81,8 +82,7 @@ def named(base: Bundle, cluster: Cluster, label: str, *, force: bool = False) ->
     if not (outcome.model and (outcome.report.accepted or force)):
         return Taught(None, outcome.report, [])
     bundle = new_version(outcome.model, "suggestion", base.manifest.lineage)
-    taught = tuple(origin for name, origin in bundle.manifest.lineage.items() if name == label)
-    return Taught(Bundle(structs.replace(bundle.manifest, taught=taught), bundle.files), outcome.report, [])
+    return Taught(_with_taught(bundle, [label]), outcome.report, [])
 
 
 def tuned(base: Bundle, label: str, sensitivity: int | None, cooldown_s: float | None, least_s: float | None) -> Bundle:
@@ -90,3 +90,8 @@ def tuned(base: Bundle, label: str, sensitivity: int | None, cooldown_s: float |
     label = names.known_label(label, base.manifest.metadata.all_labels)
     model = teaching.tune(base.version(), label, sensitivity=sensitivity, cooldown_s=cooldown_s, least_s=least_s)
     return new_version(model, "knobs", base.manifest.lineage)
+
+
+def _with_taught(bundle: Bundle, labels: Collection[str]) -> Bundle:
+    taught = tuple(origin for label, origin in bundle.manifest.lineage.items() if label in labels)
+    return Bundle(structs.replace(bundle.manifest, taught=taught), bundle.files)

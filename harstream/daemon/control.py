@@ -27,7 +27,6 @@ from harstream.store.archive import to_archive
 from harstream.streams.slot import Slot
 from harstream.streams.stream import Stream
 from harstream_models import UNKNOWN, ModelError, methods
-from harstream_models.model import NO_LABEL_YET
 
 T = TypeVar("T")
 Reply = tuple[msgspec.Struct | dict[str, Any], Frame | None]
@@ -145,9 +144,8 @@ class Commands:
         if len(labels) != 1 or request.recordings or request.event or request.times or request.method:
             raise HarstreamError("bad_request", "a suggestion takes one label, and no recordings, event or method")
         slots, jobs = self._slots(request), self._runtime.jobs
-        return {
-            "job": suggestions.answer(self._suggestions(), jobs, slots, id, labels[0], force=request.force).id
-        }, None
+        job = suggestions.answer(self._suggestions(), jobs, slots, id, labels[0], force=request.force)
+        return {"job": job.id}, None
 
     async def _tune(self, request: requests.Tune) -> Occupancy:
         stream, given = self._stream(request.stream), msgspec.structs.asdict(request)
@@ -243,10 +241,7 @@ def _labels_to_capture(request: requests.Teach, known: Sequence[str]) -> list[st
         )
     check = names.answer if isinstance(request, requests.Learn) else names.known_label
     labels = [check(label, known) for label in shown]
-    if set(labels) == {UNKNOWN} and not known:
-        raise HarstreamError("bad_input", NO_LABEL_YET)
-    if len({*labels, *known} - {UNKNOWN}) > limits.LABELS:
-        raise HarstreamError("limit", f"a model holds at most {limits.LABELS} labels")
+    names.check_lesson(labels, known)
     return labels
 
 

@@ -1,6 +1,6 @@
 """Turns the answer to a suggestion into a job, and knows a repeated answer."""
 
-from harstream import limits, names
+from harstream import names
 from harstream.errors import HarstreamError
 from harstream.history.suggestions import Suggestions
 from harstream.jobs.job import Job, label_key
@@ -9,7 +9,6 @@ from harstream.protocol import requests
 from harstream.protocol.history import Suggestion
 from harstream.store import clusters
 from harstream.streams.slot import Slot
-from harstream_models import UNKNOWN
 
 
 def listed(suggestions: Suggestions, slots: list[Slot]) -> list[Suggestion]:
@@ -34,8 +33,7 @@ def answer(suggestions: Suggestions, jobs: JobQueue, slots: list[Slot], id: str,
     if not pair:
         raise HarstreamError("not_found", f"there is no suggestion {id!r}; `suggestions` lists them")
     (slot, cluster), known = pair, pair[0].current.all_labels
-    if len({label := names.answer(label, known), *known} - {UNKNOWN}) > limits.LABELS:
-        raise HarstreamError("limit", f"a model holds at most {limits.LABELS} labels")
+    names.check_lesson([label := names.answer(label, known)], known)
     naming = requests.Naming(suggestion=id, recordings=(requests.Attachment(label=label),), force=force)
     jobs.submit(job := Job(naming, slot, [clusters.encode(cluster)], set()))
     return job

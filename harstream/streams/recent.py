@@ -8,6 +8,7 @@ import math
 import time
 from collections import deque
 from collections.abc import Mapping
+from itertools import chain
 from typing import NamedTuple
 
 from harstream import limits
@@ -22,6 +23,7 @@ from harstream_models.recipe import Recipe
 EVENT_S = 10  # All that a detector reads before it fires.
 EVENTS_SHARE = 0.4  # Of the bytes.
 PIECE_BYTES = 330  # What Python needs for a piece, beside its values.
+FIRINGS = 100  # So many events can be found in the last minutes, beside those whose signal is set aside.
 SAME_TIME_S = 0.002  # The history rounds times to milliseconds.
 
 
@@ -54,6 +56,7 @@ class RecentSignal:
         self._settings, self._keep_s = settings, 60 * settings.keep_minutes
         self._event_bytes = EVENTS_SHARE * settings.max_mb * limits.MEGABYTE if settings.keep_events else 0
         self._pieces, self._moments = deque[Piece](), deque[Moment](maxlen=settings.keep_events)
+        self._fired = deque[tuple[float, float]](maxlen=FIRINGS)  # Each message's time, and the sensor's.
         self._zero = self.now = 0.0
         self._added_at = time.monotonic()
         self._episode: tuple[float, float] | None = None  # The times of its `start` and `end`.
@@ -69,6 +72,7 @@ class RecentSignal:
     def clear(self) -> None:
         self._pieces.clear()
         self._moments.clear()
+        self._fired.clear()
         self._episode, self._room = None, self._settings.max_mb * limits.MEGABYTE - self._event_bytes
 
     def add(self, step: Start | Block, arrival: float, rotations: Mapping[str, Floats]) -> None:
@@ -87,6 +91,7 @@ class RecentSignal:
         elif event.kind == "end":
             self._episode = self._episode and (self._episode[0], event.time)
         elif pieces := self._between(self.now - EVENT_S, self.now):
+            self._fired.append((event.time, self.now))
             self._moments.append(Moment(event.time, pieces, time.monotonic()))
             while sum(piece.size for moment in self._moments for piece in moment.pieces) > self._event_bytes:
                 self._moments.popleft()
@@ -107,27 +112,40 @@ class RecentSignal:
             end = self.now - request.ago
             found = Excerpt(self._between(end - request.seconds, end), "span")
         elif request.at:
-            moments = (one for one in self._moments if abs(one.time - request.at) < SAME_TIME_S)
-            found = Excerpt(next((one.pieces for one in moments), []), "event")
+            found = self._of_event(request.at)
         elif request.since:
             found = self._of_episode(request.since, request.until or math.inf)
         else:
             found = self._latest()
         if not found.pieces:
-            held = f"the last {self.now - self._pieces[0].end:.0f} {self.recipe.sensor.unit}" if self._pieces else ""
-            kept = f"{held or 'no recent signal'} and {len(self._moments)} events"
-            fix = "correct it sooner next time, or show it again with `learn`"
-            raise HarstreamError("not_found", f"that is no longer in memory, which holds {kept}; {fix}")
+            raise HarstreamError("not_found", f"that is not in memory, which holds {self._held()}; `learn` it instead")
         return found
+
+    def start_of(self, piece: Piece) -> float:
+        return piece.end - len(piece.values) / self.recipe.rate_hz
+
+    def _held(self) -> str:
+        signal = "no recent signal"
+        if self._pieces:
+            signal = f"the last {self.now - self.start_of(self._pieces[0]):.0f} {self.recipe.sensor.unit}"
+        return f"{signal} and {len(self._moments)} {'event' if len(self._moments) == 1 else 'events'}"
 
     def _latest(self) -> Excerpt:
         """An episode that begins as an event ends, such as lying after a fall, does not hide the event."""
-        if self._moments and not (self._episode and self._episode[0] > self._moments[-1].time + EVENT_S / 2):
-            return Excerpt(self._moments[-1].pieces, "event")
+        if self._fired and not (self._episode and self._episode[0] > self._fired[-1][0] + EVENT_S / 2):
+            return self._of_event(self._fired[-1][0])
         if not self._episode:
             fix = "say which time you mean, as with --seconds 10 --ago 5"
             raise HarstreamError("not_found", f"no episode or event is in memory; {fix}")
         return self._of_episode(*self._episode)
+
+    def _of_event(self, at: float) -> Excerpt:
+        """Its signal has been set aside, or else may still be among the last minutes."""
+        kept = (one.pieces for one in reversed(self._moments) if abs(one.time - at) < SAME_TIME_S)
+        recent = (
+            self._between(end - EVENT_S, end) for own, end in reversed(self._fired) if abs(own - at) < SAME_TIME_S
+        )
+        return Excerpt(next(chain(kept, recent), []), "event")
 
     def _of_episode(self, since: float, until: float) -> Excerpt:
         """The windows that gave a label, which follows them by the smoother's hold."""
@@ -142,7 +160,8 @@ class RecentSignal:
     def _between(self, start: float, end: float) -> list[Piece]:
         rate_hz, pieces = self.recipe.rate_hz, []
         for piece in self._pieces:
-            if piece.end > start and piece.end - (rows := len(piece.values)) / rate_hz < end:
+            if piece.end > start and self.start_of(piece) < end:
+                rows = len(piece.values)
                 first = max(0, rows - round(min(rows, (piece.end - start) * rate_hz)))
                 after = max(0, round((piece.end - end) * rate_hz))
                 if len(values := piece.values[first : rows - after]):

@@ -9,6 +9,7 @@ import os
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 UNKNOWN = "unknown"
+NO_LABEL_YET = "the model has no label yet, so all is `unknown` already; teach an activity first"
 
 
 class ModelError(ValueError):

@@ -19,6 +19,7 @@ from harstream_models.head.statistics import ClassStatistics
 from harstream_models.model import Floats, Model
 from harstream_models.orientation import rotated
 from harstream_models.plugins import CLOSED_FORM
+from harstream_models.recipe import Recipe
 from harstream_models.report import Outcome, Report
 from harstream_models.training import corrections, gate
 from harstream_models.training.dataset import Lesson, choose
@@ -36,8 +37,7 @@ def correct(base: Model, lesson: Lesson, subject: str, rotations: Mapping[str, F
     """
     labels = (*lesson.events, *lesson.labels)
     if not labels:
-        least = f"{base.metadata.recipe.window_s / 2:g} {base.metadata.recipe.sensor.unit}"
-        return _outcome(None, [f"that time holds no unbroken {least} of signal; correct a longer one"])
+        return _too_short(base.metadata.recipe)
     # An event may have fired under an earlier version, and only nearly do so now. It is evidence all the same.
     label, found = labels[0], _fired(base, lesson, subject, nearly=subject == "event")
     if lesson.events:
@@ -60,6 +60,23 @@ def correct(base: Model, lesson: Lesson, subject: str, rotations: Mapping[str, F
         metadata = structs.replace(outcome.model.metadata, counter_examples=True)
         outcome = replace(outcome, model=replace(outcome.model, metadata=metadata))
     return outcome
+
+
+def begin(recipe: Recipe, lesson: Lesson) -> Outcome:
+    """The first version of a model that has not been taught yet."""
+    if not (lesson.events or lesson.labels):
+        return _too_short(recipe)
+    outcome = teaching.train(lesson, recipe, method=CLOSED_FORM)
+    if lesson.events:
+        return outcome
+    if faults := gate.faults(choose(lesson, recipe), 0):
+        return _outcome(None, [fault.reason for fault in faults])
+    return _outcome(outcome.model, notes=[_new(lesson.labels[0])])
+
+
+def _too_short(recipe: Recipe) -> Outcome:
+    least = f"{recipe.window_s / 2:g} {recipe.sensor.unit}"
+    return _outcome(None, [f"that time holds no unbroken {least} of signal; correct a longer one"])
 
 
 def _outcome(model: Model | None, reasons: list[str] | None = None, notes: list[str] | None = None) -> Outcome:
@@ -109,8 +126,7 @@ def _with_activity(base: Model, lesson: Lesson, label: str) -> Outcome:
         assert model
         head = ClassStatistics.from_parts(model.arrays).head(recipe)
         harmed = corrections.HarmCheck(old, recipe).harmed(head, taken=head.means[-1])
-        advice = f"'{label}' is new, and one moment teaches little of it; correct it again, or `learn` it."
-        return _outcome(model, [] if harmed is None else [_harm(metadata.labels[harmed])], [advice])
+        return _outcome(model, [] if harmed is None else [_harm(metadata.labels[harmed])], [_new(label)])
     features = FeatureSet.of(examples, GraphRunner(base.graph))
     if label == UNKNOWN:
         amendment = corrections.as_nothing(old, features)
@@ -123,6 +139,10 @@ def _with_activity(base: Model, lesson: Lesson, label: str) -> Outcome:
     if harmed is not None:
         return _outcome(model, [_harm(metadata.labels[harmed])])
     return _outcome(model, notes=[f"{right:.0%} of that signal is now answered as '{label}'."])
+
+
+def _new(label: str) -> str:
+    return f"'{label}' is new, and one moment teaches little of it; correct it again, or `learn` it."
 
 
 def _harm(label: str) -> str:

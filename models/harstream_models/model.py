@@ -21,7 +21,6 @@ Arrays = dict[str, NDArray[Any]]
 INPUT, OUTPUT = "windows", "features"  # The two ends of a model's graph.
 EVENTS, DETECTORS = "events", "detectors"  # The parts of a model with events. Serving reads the second.
 PRETRAINED = "pretrain"  # Stands for the method in the result of Cosmo's unlabelled stage.
-NO_LABEL_YET = "the model has no label yet, so all is `unknown` already; teach an activity first"
 
 
 class ModelMetadata(msgspec.Struct, frozen=True, kw_only=True):

@@ -9,13 +9,13 @@ import msgspec
 import numpy as np
 
 from harstream_common.schema import schema_of
-from harstream_models import UNKNOWN, ModelError, methods
+from harstream_models import NO_LABEL_YET, UNKNOWN, ModelError, methods
 from harstream_models.classifier import GraphRunner
 from harstream_models.drift import room_after
 from harstream_models.events import lessons as events
 from harstream_models.head.statistics import ClassStatistics
 from harstream_models.methods import Step
-from harstream_models.model import NO_LABEL_YET, Arrays, Model, ModelMetadata, check_label, position_of
+from harstream_models.model import Arrays, Model, ModelMetadata, check_label, position_of
 from harstream_models.plugins import CLOSED_FORM, METHODS, has_torch
 from harstream_models.recipe import WINDOWS_TO_ADAPT, WINDOWS_TO_LEARN, Recipe
 from harstream_models.report import Outcome, Progress, Report, stage

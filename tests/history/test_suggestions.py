@@ -32,7 +32,8 @@ from harstream.store.writer import writing
 from harstream.teacher import named
 from harstream_adapters import Samples
 from harstream_models import ModelError, teaching
-from harstream_models.recurring import MOST_CLUSTERS, MOST_TIMES, Summary
+from harstream_models.recipe import load_recipe
+from harstream_models.recurring import MOST_CLUSTERS, MOST_TIMES, Episode, Summary
 from models.rooms import ACTIVITIES, RATE_HZ, Room
 
 TWICE = [("resting", 6), ("waving", 12), ("walking", 9), ("waving", 12), ("resting", 6)]
@@ -112,6 +113,14 @@ def test_stillness_a_stuck_sensor_and_transitions_are_nothing(bundle):
     values = np.concatenate([lying, walk, stuck, acted([("running", 6), ("walking", 6), ("resting", 6)])] * 3)
     assert np.mean([one.novelty > 1 for one in streamed(bundle, lying)]) == 1
     assert not watched(bundle, values).clusters
+
+
+@pytest.mark.parametrize("hop", [0.5, 2.56])
+def test_one_or_two_windows_are_never_kept(bundle, waving, hop):
+    episode = Episode(loaded(bundle).classifier.space, load_recipe("imu", hop_s=hop), waving.summary.mean)
+    assert episode.summary() is None
+    assert episode.takes(waving.summary.mean, unknown=True)
+    assert episode.summary() is None
 
 
 def test_a_known_event_is_nothing(bundle):

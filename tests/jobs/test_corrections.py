@@ -3,6 +3,7 @@
 import os
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ from harstream import HarstreamError, Recognizer
 from harstream.config.tables import Corrections
 from harstream.datasets.recordings import Recording
 from harstream.demo.wearer import COLUMNS, HEADER, Wearer
+from harstream.jobs.corrections import Corrector
 from harstream.pipeline.resampler import Block, Start
 from harstream.protocol.messages import Event
 from harstream.protocol.requests import Attachment, Correct, Correction
@@ -59,7 +61,7 @@ def test_the_memory_gives_the_time_that_is_meant():
     assert feeder.span() == feeder.span(at=60) == (50.5, 60)
     assert feeder.span(seconds=1000) == (pytest.approx(80, abs=0.5), 260)
     for gone in ({"since": 20, "until": 40}, {"seconds": 10, "ago": 200}, {"at": 61}):
-        with pytest.raises(HarstreamError, match="no longer in memory, which holds the last 180 s and 1 event"):
+        with pytest.raises(HarstreamError, match="not in memory, which holds the last 180 s and 1 event;"):
             feeder.span(**gone)
 
 
@@ -73,8 +75,50 @@ def test_a_wide_stream_keeps_less_time_and_fewer_events():
         *feeder.recent.excerpt(Correct(label="other")).pieces,
     ]
     assert 1.5 * 2**20 < sum(piece.values.nbytes for piece in kept) < 2 * 2**20
-    with pytest.raises(HarstreamError, match="no longer"):
-        feeder.span(at=220)
+    with pytest.raises(HarstreamError, match="not in memory"):
+        feeder.span(at=200)
+
+
+@pytest.mark.parametrize("settings", [{"keep_events": 0}, {"max_mb": 0.03}])
+def test_an_event_that_is_not_set_aside_is_never_taken_for_the_episode(settings):
+    feeder = Feeder(**settings)
+    feeder.happen("start")
+    feeder.feed(20)
+    feeder.happen("once")
+    feeder.feed(2)
+    assert feeder.span()[1] == feeder.span(at=20)[1] == 20
+    feeder.feed(200)
+    with pytest.raises(HarstreamError, match="not in memory"):
+        feeder.span()
+
+
+def jobs_on(feeder):
+    """Gives the job for each correction, as a daemon would. They all stay open."""
+    model = SimpleNamespace(all_labels=("walking",), recipe=feeder.recent.recipe)
+    stream = SimpleNamespace(name="wrist", slot=SimpleNamespace(current=model), recent=feeder.recent)
+    feeder.recent.channels, corrector = tuple("abcdef"), Corrector()
+    return lambda **fields: corrector.job(Correct(label="unknown", **fields), stream)[0]
+
+
+def test_only_a_second_tap_on_the_same_moment_gets_the_same_job():
+    job = jobs_on(feeder := Feeder())
+    feeder.happen("start")
+    feeder.feed(20)
+    episode = job()
+    feeder.feed(1)
+    assert job() is episode
+    for _ in range(2):
+        feeder.feed(2)
+        feeder.happen("once")
+    jobs = [episode, job(at=23), job(at=25), job(seconds=20), job(seconds=3)]
+    assert len(set(jobs)) == len(jobs)
+
+
+def test_a_time_in_which_a_source_was_absent_is_refused():
+    job = jobs_on(feeder := Feeder())
+    feeder.recent.add(Block(np.full((250, 6), np.nan, np.float32), 250, True), 5, {})
+    with pytest.raises(HarstreamError, match="source was absent"):
+        job(seconds=5)
 
 
 def test_the_signal_of_a_silent_sensor_expires(monkeypatch):
@@ -85,7 +129,7 @@ def test_the_signal_of_a_silent_sensor_expires(monkeypatch):
         assert feeder.span(**gone)
         monkeypatch.setattr(time, "monotonic", lambda later=now + 3600 * hours: later)
         feeder.recent.expire()
-        with pytest.raises(HarstreamError, match="no longer"):
+        with pytest.raises(HarstreamError, match="not in memory"):
             feeder.span(**gone)
 
 
@@ -148,6 +192,16 @@ def test_three_seconds_make_a_new_label(base):
     assert [answer(bundle, shown(one, seed=8)) for one in ("waving", "walking")] == ["waving", "walking"]
 
 
+def test_an_empty_model_takes_a_short_correction_but_not_a_stuck_one():
+    recipe = load_recipe("imu")
+    bundle = corrected(recipe, "waving", shown("waving", 4)).bundle
+    assert [answer(bundle, shown(one, seed=8)) for one in ("waving", "walking")] == ["waving", "unknown"]
+    for rows, reason in ((shown("waving", size=0), "do not change"), (shown("waving", 1), "correct a longer one")):
+        bundle, report, _ = corrected(recipe, "waving", rows)
+        assert bundle is None
+        assert reason in report.reasons[0]
+
+
 def flick(seed, size=1.0):
     wearer = Wearer(seed)
     rows = np.vstack([wearer.signal("resting", 4), wearer.signal("flick", 4)])
@@ -201,6 +255,19 @@ def test_a_daemon_is_corrected_once_without_torch_and_keeps_the_signal_off_the_d
 
         with pytest.raises(HarstreamError, match="`ago` needs `seconds`"):
             client.correct("walking", ago=5)
-        client.clear_history()
-        with pytest.raises(HarstreamError, match="no longer in memory"):
-            client.correct("walking", seconds=5)
+        for absurd in ("nan", "inf"):
+            with pytest.raises(HarstreamError, match="finite number"):
+                client.correct("walking", seconds=float(absurd))
+
+        def forget_a_lesson():
+            client.learn("sawing")
+            assert client.wait(client.forget("sawing")).state == "done"
+
+        for drop in (client.clear_history, forget_a_lesson, lambda: client.wait(client.forget("waving"))):
+            daemon.windows(sensor, "walking", 6)
+            drop()
+            with pytest.raises(HarstreamError, match="holds no recent signal"):
+                client.correct("walking", seconds=5)
+        assert client.versions()[1].summary == "corrected a mistake to (forgotten)"
+        files = [path for path in tmp_path.rglob("*") if path.is_file()]
+        assert not [path for path in files if b"waving" in path.read_bytes()]

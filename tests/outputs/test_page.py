@@ -105,7 +105,7 @@ def test_a_tap_on_the_timeline_corrects_once(page, daemon, sensor):
     page.evaluate("pass(1000)")
     page.locator("#recent button", has_text="walking").click()
     click(page, "That was nothing")
-    expect(page.locator("dialog .error")).to_contain_text("That is no longer in memory")
+    expect(page.locator("dialog .error")).to_contain_text("That is not in memory")
 
 
 def test_a_suggestion_is_named_or_dismissed_once(page, daemon, sensor):
