@@ -1,4 +1,4 @@
-# A starting point for one box. docs/fleet.md shows many.
+# A starting point for one box. docs/guides/service.md shows many.
 global:
   scrape_interval: 15s
   evaluation_interval: 15s

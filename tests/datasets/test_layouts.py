@@ -20,7 +20,7 @@ ACC, GYRO = (
     tuple(f"{sensor}_{axis} ({unit})" for axis in "xyz") for sensor, unit in (("acc", "m/s^2"), ("gyro", "rad/s"))
 )
 HEADER = "time (s)," + ",".join(ACC)
-PAGE = (Path(__file__).parents[2] / "docs/recordings.md").read_text().replace("\\\n", "")
+PAGE = (Path(__file__).parents[2] / "docs/guides/datasets.md").read_text().replace("\\\n", "")
 
 
 def movement(kind, seconds, rate, seed=0):

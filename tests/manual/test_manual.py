@@ -2,6 +2,7 @@
 
 import os
 import re
+import runpy
 import shlex
 import subprocess
 import sys
@@ -11,16 +12,17 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from harness import Daemon, eventually, write_recordings
+from harness import Daemon, eventually, harstream
 from harstream.cli.program import app
 from harstream.config.tables import Config, Learning, Security, StreamConfig
-from harstream.demo.wearer import HEADER, MOVEMENTS, Movement, Wearer
+from harstream.demo.wearer import MOVEMENTS
 from harstream.protocol import messages, requests
 from harstream.store.folder import KEPT_VERSIONS
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+GUIDES = ROOT / "docs/guides"
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 
 
 def blocks(page, language):
@@ -53,7 +55,7 @@ def test_links_lead_somewhere(page):
 
 
 def test_every_page_field_and_key_is_in_the_manual():
-    assert all(f"docs/{page.name}" in PAGES[0].read_text() for page in PAGES[1:])
+    assert all(f"({page.relative_to(ROOT)})" in PAGES[0].read_text() for page in PAGES[1:])
     text = "".join(page.read_text() for page in PAGES)
     kinds = (*messages.Message.__args__, messages.JobStatus, messages.StreamStatus, StreamConfig, Learning, Security)
     for name in (*requests.COMMANDS, *(field for kind in kinds for field in kind.__struct_fields__)):
@@ -85,27 +87,55 @@ def pause(process):
         return
 
 
-def test_the_teaching_page_runs_from_top_to_bottom(daemon, sensor, tmp_path, monkeypatch):
-    monkeypatch.setitem(MOVEMENTS, "unknown", Movement((0, -0.6, -0.8), 4.5, (0.6, 0.1, 0.8, 3, 0.3, 0.3)))
-    write_recordings(tmp_path / "data", ["walking", "resting"])
-    write_recordings(tmp_path / "more", ["running"])
-    for command in commands(ROOT / "docs/teaching.md"):
-        hurried = ["--delay=0"] * ("--seconds" in command)
-        run_beside(daemon, sensor, [sys.executable, "-m", "harstream", *command, *hurried], cwd=tmp_path)
-    assert sorted(daemon.client.status().models["wrist"].labels) == ["resting", "running", "stirring", "walking"]
+@pytest.fixture
+def simulated(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(ROOT / "examples/simulate.py")
+
+
+def test_the_wearable_guide_runs_from_top_to_bottom(daemon, sensor, tmp_path, monkeypatch):
+    monkeypatch.setitem(MOVEMENTS, "unknown", MOVEMENTS["stirring"])
+    for command in commands(GUIDES / "wearable.md"):
+        if command[0] not in ("init", "run"):  # The fixture has started the daemon.
+            hurried = ["--delay=0"] * ("--seconds" in command)
+            run_beside(daemon, sensor, [sys.executable, "-m", "harstream", *command, *hurried], cwd=tmp_path)
+    model = daemon.client.status().models["wrist"]
+    assert (sorted(model.labels), model.counter_examples) == (["resting", "running", "walking"], True)
+
+
+def test_the_data_set_guide_runs_from_top_to_bottom(simulated, capsys):
+    for command in commands(GUIDES / "datasets.md"):
+        if "simulated/" in " ".join(command):  # tests/datasets runs the commands for the public data sets.
+            assert not app(command, exit_on_error=False, result_action="return_value")
+    assert "waving" in capsys.readouterr().out
+    (snippet,) = blocks(GUIDES / "datasets.md", "python")
+    exec(snippet, {})
+    assert capsys.readouterr().out == "1.0\n"
 
 
 @pytest.mark.on_demand
-def test_the_events_page_runs_from_top_to_bottom(tmp_path, sensor, monkeypatch):
+def test_the_events_guide_runs_from_top_to_bottom(simulated, tmp_path, sensor, monkeypatch):
     monkeypatch.setitem(MOVEMENTS, "unknown", MOVEMENTS["stirring"])
-    (tmp_path / "data/flick").mkdir(parents=True)
-    for take in range(3):
-        clip = (wearer := Wearer(take)).lines("resting", 3) + wearer.lines("flick", 4)
-        (tmp_path / f"data/flick/{take}.csv").write_bytes(HEADER + clip)
     with Daemon(tmp_path, {"wrist": sensor.stream("wrist")}) as daemon:
-        for command in commands(ROOT / "docs/events.md"):
-            said = run_beside(daemon, sensor, [sys.executable, "-m", "harstream", *command], cwd=tmp_path)
+        for command in commands(GUIDES / "events.md"):
+            said = run_beside(daemon, sensor, [sys.executable, "-m", "harstream", *command])
     assert said.count("flick happens") == 3
+
+
+@pytest.mark.on_demand
+def test_the_room_guides_recording_is_taught_and_recognised(simulated, tmp_path):
+    harstream("init", "simulated/room.csv", "--name=hall")
+    stream = tomllib.loads(Path("harstream.toml").read_text())["streams"]["hall"] | {"loop": True, "speed": 10}
+    with Daemon(tmp_path, {"hall": stream}) as daemon:
+        daemon.cli("tune", "--sensitivity=60", "--hold=30")
+        daemon.cli("learn", "--from=simulated/room")
+
+        def state():
+            hall = daemon.client.status().streams["hall"]
+            return hall.label, hall.occupied
+
+        eventually(lambda: state() == ("walking", True))
+        eventually(lambda: state() == ("empty", False))
 
 
 def test_the_examples_run(daemon, sensor):
@@ -118,7 +148,7 @@ def test_the_examples_run(daemon, sensor):
             assert taught.splitlines()[-1] == "done"
             recognised = run_beside(daemon, sensor, example("with_client.py", "wrist", "waving"), shown="waving")
             assert "Version 3 recognises waving" in recognised
-            (snippet,) = blocks(ROOT / "docs/control.md", "python")
+            snippet = blocks(ROOT / "docs/reference/python.md", "python")[0]
             assert run_beside(daemon, sensor, [sys.executable, "-c", snippet], shown="waving") == "wrist up waving\n"
         finally:
             subscriber.terminate()

@@ -1,4 +1,4 @@
-"""docs/fleet.md, run as it is written, but on loopback."""
+"""The several boxes of docs/guides/service.md, run as they are written, but on loopback."""
 
 import json
 import re
@@ -13,7 +13,8 @@ BOXES = ("kitchen", "hall", "garage")
 
 
 def blocks(language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs/fleet.md").read_text(), re.DOTALL)
+    section = (ROOT / "docs/guides/service.md").read_text().partition("Several boxes")[2]
+    return re.findall(rf"```{language}\n(.*?)```", section, re.DOTALL)
 
 
 def test_a_model_taught_on_one_box_serves_on_three(tmp_path, model):
@@ -38,7 +39,7 @@ def test_a_model_taught_on_one_box_serves_on_three(tmp_path, model):
         ask = stack.enter_context(prometheus(tmp_path, config))
 
         quick_lesson(daemons["kitchen"], "waving")
-        export, import_ = (block.split()[1:] for block in blocks("sh"))
+        export, import_ = (line.split()[1:] for line in blocks("sh")[0].splitlines())
         daemons["kitchen"].cli(*export, cwd=tmp_path, stdin=subprocess.DEVNULL)
         for box in BOXES[1:]:
             daemons[box].cli(*import_, cwd=tmp_path, stdin=subprocess.DEVNULL)

@@ -1,4 +1,4 @@
-"""Against Home Assistant itself. docs/home-assistant.md says how to run it."""
+"""Against Home Assistant itself. docs/how-it-works/extending.md says how to run it."""
 
 import json
 import os
@@ -24,7 +24,7 @@ SET_SENSITIVITY = f"""
 def test_home_assistant_follows_a_stream_through_its_life(tmp_path, model, sensor):
     python = os.environ.get("HASS_PYTHON") or pytest.skip("HASS_PYTHON names no Python that has Home Assistant")
     broker, log, port = Mosquitto(tmp_path), tmp_path / "hass.log", free_port()
-    example = re.search(r"```yaml\n(.*?)```", (ROOT / "docs/home-assistant.md").read_text(), re.DOTALL)[1]
+    example = re.search(r"```yaml\n(.*?)```", (ROOT / "docs/guides/events.md").read_text(), re.DOTALL)[1]
     (tmp_path / "automations.yaml").write_text(example + SET_SENSITIVITY)
     (tmp_path / "configuration.yaml").touch()
     command = [python, Path(__file__).with_name("home_assistant.py"), tmp_path, str(broker.port), str(port)]
