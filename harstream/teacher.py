@@ -52,6 +52,8 @@ def teach(
     lesson, notes = read_lesson(
         [*recordings, *unlabelled], start.metadata if start else recipe, settings, reading, senders.append
     )
+    if correction:  # The reader's advice is about files and window lengths, neither of which a correction chooses.
+        notes = []
     if model is None and correction:
         outcome = correcting.begin(recipe, lesson)
     elif model is None:

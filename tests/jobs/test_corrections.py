@@ -177,6 +177,7 @@ def test_a_ruinous_correction_is_rejected(base, label, rows, reason):
     bundle, report, _ = corrected(base, label, rows)
     assert bundle is None
     assert reason in report.reasons[0]
+    assert "shorter window" not in " ".join(report.notes)
 
 
 def test_a_lookalike_is_refused_until_a_later_correction_says_otherwise(base):
