@@ -31,9 +31,24 @@ class SourceSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_f
     transport_settings: dict[str, Any] = {}  # The same, for the plug-in that `source` names.
     sources: "dict[str, SourceSettings]" = {}  # Instead of `source`: those that a fused stream is made of, by name.
 
+    @property
+    def taught(self) -> tuple[str, ...]:
+        """The channels of the model that the samples are for. No user says this, so only `ForModel` has any."""
+        return ()
+
+    def for_model(self, channels: tuple[str, ...]) -> "SourceSettings":
+        """Settings under which a table's first values cannot take these channels away. `signal` overrules them."""
+        if self.signal or not channels:
+            return self
+        return ForModel(**{key: getattr(self, key) for key in SourceSettings.__struct_fields__}, taught=channels)
+
     def singles(self, place: str = "") -> "dict[str, SourceSettings]":
         """The sources that this one is fused from, or else itself, by their tables' names if its own is `place`."""
         return {f"{place}.sources.{name}": one for name, one in self.sources.items()} or {place: self}
+
+
+class ForModel(SourceSettings, frozen=True, kw_only=True):
+    taught: tuple[str, ...] = ()
 
 
 def own_settings(plugin: object, name: str, key: str, table: dict[str, Any]) -> Any:

@@ -22,6 +22,8 @@ from harstream_adapters.transports.pool import ConnectionPool, conflict
 LIVE_STRIDE_S = 0.02
 _NAME = re.compile(r"[^\W_]\w{0,39}")
 
+Taught = Callable[[], tuple[str, ...]]  # Gives the channels of the model that is being served.
+
 
 def check_source(settings: SourceSettings, base: Path) -> SourceSettings:
     """Validate without opening any device, and make paths absolute from `base`."""
@@ -29,10 +31,16 @@ def check_source(settings: SourceSettings, base: Path) -> SourceSettings:
 
 
 def open_source(
-    settings: SourceSettings, on_samples: Consumer, pool: ConnectionPool | None = None
+    settings: SourceSettings, on_samples: Consumer, pool: ConnectionPool | None = None, taught: Taught = tuple
 ) -> "Source | FusedSource":
     """Sources that are given the same pool share their serial devices and ports."""
-    return (FusedSource if settings.sources else Source)(settings, on_samples, pool)
+    if settings.sources:
+        return FusedSource(settings, on_samples, pool, taught=taught)
+    return Source(settings, on_samples, pool, reader=partial(_reader_for, taught, ""))
+
+
+def _reader_for(taught: Taught, prefix: str, settings: SourceSettings) -> Reader:
+    return Reader(settings.for_model(tuple(name.removeprefix(prefix) for name in taught() if name.startswith(prefix))))
 
 
 def _check_single(settings: SourceSettings, base: Path) -> SourceSettings:
@@ -161,11 +169,15 @@ class FusedSource:
         pool: ConnectionPool | None = None,
         *,
         on_source_samples: SourceObserver | None = None,
+        taught: Taught = tuple,
     ) -> None:
         pool = pool or ConnectionPool()
         self.settings = settings
         self.fuser = Fuser(settings.sources, settings.rate, LIVE_STRIDE_S, on_source_samples)
-        self.sources = {name: Source(one, partial(self._fuse, name), pool) for name, one in settings.sources.items()}
+        self.sources = {
+            name: Source(one, partial(self._fuse, name), pool, reader=partial(_reader_for, taught, f"{name}_"))
+            for name, one in settings.sources.items()
+        }
         self._on_samples = on_samples
         self._failures: dict[str, str] = {}
 

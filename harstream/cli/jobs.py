@@ -43,7 +43,7 @@ def change(
     else:
         request.stream = target.stream
         with target.client() as client, progress_bar() as advance:
-            job = _follow(client, client.submit(request, _frames(request, files, sensor, advance)), advance)
+            job = _follow(client, client.submit(request, _frames(client, request, files, sensor, advance)), advance)
     status = conclude(job, json=json)
     if isinstance(request, requests.Learn) and not (files or json) and (second := _second_take(request, job)):
         return change(second, target, json=json)
@@ -122,17 +122,35 @@ def conclude(job: JobStatus, *, json: bool) -> int:
     return EXIT_STATUS.get(job.state, 1)
 
 
-def _frames(request: requests.Change, files: Sequence["Content"], sensor: Sensor, advance: Advance) -> list[bytes]:
+def served_channels(client: Client, stream: str | None) -> tuple[str, ...]:
+    """Those of the daemon's model, which has none before its first lesson."""
+    from harstream.store.archive import from_archive
+
+    try:
+        return from_archive(client.export_model(stream=stream)).manifest.metadata.channels
+    except HarstreamError as error:
+        if error.code != "not_found":
+            raise
+        return ()
+
+
+def _frames(
+    client: Client, request: requests.Change, files: Sequence["Content"], sensor: Sensor, advance: Advance
+) -> list[bytes]:
     """Recordings are decoded here, where the sensor's options are known and an error can name the file.
 
     The .hsr format that they are sent in names no CSI sender, so their senders are added to the request.
     """
     if not isinstance(request, requests.Teach) or not files:
         return [content for content in files if isinstance(content, bytes)]
-    from harstream.datasets.recordings import csi_senders, samples_of, with_columns_decided
+    from harstream.datasets.recordings import csi_senders, for_channels, samples_of, with_columns_decided
     from harstream_adapters.formats.hsr import Encoder
 
-    frames, size, settings = list[bytes](), 0, with_columns_decided(files, sensor.settings())
+    frames, size, settings = list[bytes](), 0, sensor.settings()
+    if channels := served_channels(client, request.stream):
+        settings = for_channels(channels, settings)
+    else:
+        settings = with_columns_decided(files, settings, lambda note: complain(f"note: {note}"))
     for number, content in enumerate(files):
         advance("reading", len(frames) / len(files))
         frame, senders = bytearray(), list[str]()

@@ -12,7 +12,7 @@ from cyclopts import Parameter
 from harstream import limits
 from harstream.cli.datasets import LABELLING, TAG_COLUMNS, Labelling, TagColumns
 from harstream.cli.display import progress_bar, say, say_json
-from harstream.cli.jobs import change, conclude, current, on_folder, serving
+from harstream.cli.jobs import change, conclude, current, on_folder, served_channels, serving
 from harstream.cli.options import (
     DAEMON,
     LAYOUT,
@@ -78,6 +78,7 @@ def train(
         pretrained: A file that `pretrain` wrote, instead of --unlabelled.
     """
     from harstream.datasets.lessons import with_events
+    from harstream.datasets.recordings import for_channels
     from harstream_models import methods
     from harstream_models.recipe import load_recipe
 
@@ -95,7 +96,7 @@ def train(
     # A wrong method or plug-in setting is refused before the long read.
     methods.load(name or methods.default_to_train(chosen, unlabelled=bool(unlabelled))[0], "train")
     chosen.check_plugins()
-    settings = layout.settings(rate=source_rate or rate)
+    settings = for_channels(start.metadata.channels if start else (), layout.settings(rate=source_rate or rate))
     spare = source.unlabelled(unlabelled, settings) if unlabelled else []
     recordings = with_events(source.labelled(settings, clocked=chosen.sensor.clocked, besides=unlabelled), events)
     job = on_folder("train", model, lambda editor: editor.train(recordings, name, spare, start), settings, chosen)
@@ -307,11 +308,16 @@ def _teach(
 
 def _labelled(source: "DataSet", target: Target, sensor: Sensor) -> list["Recording"]:
     """A daemon does not say whether its model counts seconds or rows. Runs that are cut apart suit both."""
+    from harstream.datasets.recordings import for_channels
     from harstream.store.folder import ModelFolder
 
     if target.model and target.model.is_dir() and (source.label_column or source.domain_column):
         return source.for_model(current(ModelFolder(target.model)).bundle.manifest.metadata, sensor.settings())
-    return source.labelled(sensor.settings(), clocked=False)
+    settings = sensor.settings()
+    if not target.model and (source.label_column or source.domain_column):  # Such tables are read here and now.
+        with target.client() as client:
+            settings = for_channels(served_channels(client, target.stream), settings)
+    return source.labelled(settings, clocked=False)
 
 
 def _say_job(job: JobStatus, *, json: bool) -> None:

@@ -1,16 +1,18 @@
 """A data set's recordings, wherever it keeps their labels and people: in folders, in paths or in columns."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from harstream import limits, names
 from harstream.datasets import columns, folders, patterns
-from harstream.datasets.recordings import Recording, for_channels, naming, with_columns_decided
+from harstream.datasets.recordings import Decoded, Recording, for_channels, naming, with_columns_decided
 from harstream.errors import HarstreamError
-from harstream_adapters import SourceSettings
+from harstream_adapters import Reader, SourceSettings
+from harstream_adapters.files.columns import decided
 from harstream_adapters.files.tagged import Stretch, stretches
 from harstream_models import UNKNOWN
 from harstream_models.model import ModelMetadata
@@ -35,7 +37,9 @@ class DataSet:
             raise HarstreamError("bad_request", "give a label or a domain by its column or by the pattern, not both")
         found = self._files(besides)
         if self.label_column or self.domain_column:
-            found = list(self._divided(found, settings, clocked))
+            files, found = found, list(self._divided(found, settings, clocked))
+            if found and isinstance(first := found[0].content, Decoded):
+                self._note_columns(files, settings, first.notes.append)
         else:
             found = [one for one in map(self._relabelled, found) if one.about.label or one.about.spans]
         if not found:
@@ -97,6 +101,11 @@ class DataSet:
                 held = f"data with a label or domain column is held in memory, up to {limits.TABLE_BYTES >> 20} MB"
                 raise HarstreamError("limit", f'{held}; give fewer files, or skip columns with "-" in --columns')
             yield from ((whole, one) for one in found)
+
+    def _note_columns(self, files: list[Recording], settings: SourceSettings, on_note: Callable[[str], None]) -> None:
+        """The label's and the domain's columns are in no doubt, so they are set aside."""
+        reader = partial(Reader, tags=tuple(filter(None, (self.label_column, self.domain_column))))
+        decided((one.content for one in files if isinstance(one.content, Path)), settings, reader, on_note)
 
     def _relabelled(self, recording: Recording) -> Recording:
         about = recording.about

@@ -9,6 +9,7 @@ from msgspec import structs
 
 from harstream import limits, names
 from harstream.datasets.recordings import (
+    Decoded,
     OnSender,
     Recording,
     channels_of,
@@ -51,8 +52,9 @@ def read_lesson(
     recipe, channels, known = (
         (model.recipe, model.channels, model.all_labels) if isinstance(model, ModelMetadata) else (model, (), ())
     )
-    contents = (one.content for one in recordings)
-    settings = for_channels(channels, settings) if channels else with_columns_decided(contents, settings)
+    contents = [one.content for one in recordings]
+    notes = list(dict.fromkeys(note for one in contents if isinstance(one, Decoded) for note in one.notes))
+    settings = for_channels(channels, settings) if channels else with_columns_decided(contents, settings, notes.append)
     spelling = _spellings(recordings, known)
     events = _events(recordings, spelling, model)
     scenes = SceneCutter(events, recipe, ROOM_BYTES)
@@ -89,10 +91,7 @@ def read_lesson(
             on_sender(sender)
     marked = {mark.label for scene in scenes.scenes for mark in scene.marks}
     unlabelled = [signal for _, signal in spare.drain() if len(signal) >= least]
-    lesson, notes = (
-        Lesson(channels, takes, unlabelled, tuple(one for one in events if one in marked), scenes.scenes),
-        [],
-    )
+    lesson = Lesson(channels, takes, unlabelled, tuple(one for one in events if one in marked), scenes.scenes)
     if skipped:
         notes.append(
             f"skipped {len(skipped)} of {len(recordings)} recordings, "

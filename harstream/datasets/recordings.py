@@ -25,6 +25,7 @@ class Decoded:
     """A recording in memory. It keeps its resampled form, for those who teach from it more than once."""
 
     samples: list[Samples]
+    notes: list[str] = field(default_factory=list)  # On how its table's columns were read.
     resampled: dict[tuple[Recipe, tuple[str, ...]], list[Start | Block]] = field(default_factory=dict)
 
 
@@ -37,15 +38,21 @@ class Recording(NamedTuple):
     domain: str = ""
 
 
-def with_columns_decided(contents: Iterable[Content], settings: SourceSettings) -> SourceSettings:
+def with_columns_decided(
+    contents: Iterable[Content], settings: SourceSettings, on_note: Callable[[str], None] | None = None
+) -> SourceSettings:
     """Settings under which all of a data set's tables give the same channels, whatever one file's values suggest."""
-    return decided((one for one in contents if not isinstance(one, Decoded | tuple)), settings)
+    return decided((one for one in contents if not isinstance(one, Decoded | tuple)), settings, on_note=on_note)
 
 
 def for_channels(channels: tuple[str, ...], settings: SourceSettings) -> SourceSettings:
-    """Settings under which a table gives a model the columns that it was taught. Motion and CSI go by their names."""
-    schema = schema_of(channels)
-    return settings if settings.signal or schema.triads or schema.receivers else replace(settings, signal=channels)
+    """Settings under which a table gives a model the columns that it was taught.
+
+    Motion and CSI keep their other channels too, from which some of the model's may have to be derived.
+    """
+    schema, settings = schema_of(channels), settings.for_model(channels)
+    is_table = settings.taught and not (schema.triads or schema.receivers)
+    return replace(settings, signal=channels) if is_table else settings
 
 
 def samples_of(content: Content, settings: SourceSettings, on_sender: OnSender = lambda _: None) -> Iterator[Samples]:

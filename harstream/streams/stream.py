@@ -258,11 +258,15 @@ class Stream(Observer):
             pipeline.interrupt()
 
     def _open_source(self) -> Source | FusedSource:
-        source = open_source(self.config, self.push, self._pool)
+        source = open_source(self.config, self.push, self._pool, self._taught)
         if self.slot.current.recipe.sensor.clocked or self.config.rate or source.live:
             return source
         # A table's rows have no clock, so their replay needs a pace.
-        return open_source(msgspec.structs.replace(self.config, rate=1), self.push, self._pool)
+        return open_source(msgspec.structs.replace(self.config, rate=1), self.push, self._pool, self._taught)
+
+    def _taught(self) -> tuple[str, ...]:
+        metadata = self.slot.current.metadata
+        return metadata.channels if metadata else ()
 
     async def _serve(self) -> None:
         while True:

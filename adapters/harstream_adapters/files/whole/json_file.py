@@ -26,13 +26,13 @@ _BETWEEN_DOCUMENTS = re.compile(rf"[\s,]*{ABOVE_JSON}")
 _MOVESENSE = {"ArrayAcc": "acc_{} (m/s^2)", "ArrayGyro": "gyro_{} (deg/s)", "ArrayMagn": "mag_{} (uT)"}
 # The app's CSV states these units in its header, and its JSON leaves them out.
 _SENSORLOG = {
-    "accelerometerAcceleration": "acc_{} (g)",
-    "motionUserAcceleration": "linacc_{} (g)",
-    "motionGravity": "gravity_{} (g)",
-    "motionRotationRate": "gyro_{} (rad/s)",
-    "gyroRotation": "gyro_{} (rad/s)",
-    "motionMagneticField": "mag_{} (uT)",
-    "magnetometer": "mag_{} (uT)",
+    "accelerometerAcceleration": "G",
+    "gyroRotation": "rad/s",
+    "magnetometer": "uT",
+    "motionRotationRate": "rad/s",
+    "motionUserAcceleration": "G",
+    "motionGravity": "G",
+    "motionMagneticField": "uT",
 }
 _SENSORLOG_CLOCKS = [f"{sensor}Timestamp_sinceReboot" for sensor in ("accelerometer", "motion", "gyro", "magnetometer")]
 
@@ -171,11 +171,11 @@ def _movesense(batches: list[Record], settings: SourceSettings) -> list[Content]
 
 
 def _sensorlog(name: str, records: list[Record]) -> Content:
-    """Its position, battery and the like are no signal. Where two sensors measure the same, the raw one is taken."""
+    """Its position, battery and the like are no signal. The rest get the names that they have in the app's CSV."""
     last = records[-1]  # A sensor may be missing from the first records.
     keys = {"time (s)": next(clock for clock in _SENSORLOG_CLOCKS if clock in records[0])}
-    for prefix, heading in _SENSORLOG.items():
-        keys |= {heading.format(axis.lower()): prefix + axis for axis in "XYZ" if prefix + axis in last}
+    for prefix, unit in _SENSORLOG.items():
+        keys |= {f"{prefix}{axis}({unit})": prefix + axis for axis in "XYZ" if prefix + axis in last}
     keys |= {key: key for key in ("label", "activity") if key in last}
     cells = np.array([[record.get(key, "") for record in records] for key in keys.values()], object).T
     if cells.ndim != 2:

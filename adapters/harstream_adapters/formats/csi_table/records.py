@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -169,7 +168,7 @@ def _from_row(row: list[str], held: list[str], columns: _Columns) -> Record:
 
 def _from_json(text: str) -> list[Record]:
     try:
-        fields = dict(_flatten("", msgspec.json.decode(text), 0))
+        fields = dict(_flatten("", cells.from_json(text), 0))
         for name, value in fields.items():
             # A message may list several nodes, each with its own array.
             if isinstance(value, list) and value and all(map(_holds_array, value)):
@@ -210,7 +209,8 @@ def _flatten(name: str, value: object, depth: int) -> Iterator[tuple[str, object
 
 def _listed(values: list[Any]) -> Array:
     if values and isinstance(values[0], str):
-        return numbers_in(values) if all(map(_is_value, values)) else np.empty(0)
+        texts = list(map(str, values))
+        return numbers_in(texts) if all(map(_is_value, texts)) else np.empty(0)
     return np.array(values, np.float64).ravel()
 
 

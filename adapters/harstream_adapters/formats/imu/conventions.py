@@ -13,6 +13,7 @@ _BESIDE_AXES = re.compile(
     r"(?i)status|accuracy|n|tgf|gftotal|absolute (?:acceleration|field)? ?\(.*|year|month|day|utc_\w+|battery.*"
 )
 _SENSOR_LOGGER = {"accelerometer": "linacc", "totalacceleration": "acc", "accelerometeruncalibrated": "acc"}
+_SENSORLOG = ("accelerometeracceleration", "motionuseracceleration", "motionrotationrate", "motiongravity")
 
 
 def names_from_tag(row: Sequence[str]) -> list[str]:
@@ -48,6 +49,8 @@ def apply_conventions(columns: list[Column], preamble: Sequence[str], settings: 
         columns = [_ros(column) for column in columns]
     elif "gfx" in names:
         columns = [_physics_toolbox(column) for column in columns]
+    elif any(name.startswith(_SENSORLOG) for name in names):
+        columns = _sensorlog(columns, settings)
     elif is_sensor_logger(columns):
         columns = [_sensor_logger(column, settings.platform) for column in columns]
     if any(column.role == "axis" and not column.sensor for column in columns):
@@ -93,6 +96,30 @@ def _physics_toolbox(column: Column) -> Column:
     if column.role != "axis" or not (kind := kinds.get(column.name.casefold().partition(column.axis)[0])):
         return column
     return column._replace(sensor=kind[0], unit=column.unit or kind[1])
+
+
+def is_unturned_sensorlog(columns: Sequence[Column]) -> bool:
+    return any(column.name.casefold().startswith(_SENSORLOG) and _is_in_g(column) for column in columns)
+
+
+def _is_in_g(column: Column) -> bool:
+    return column.sensor != "mag" and column.unit in ("g", "G")
+
+
+def _sensorlog(columns: list[Column], settings: SourceSettings) -> list[Column]:
+    """SensorLog puts "motion" before the sensors that iOS has filtered, which matters only beside the raw one.
+
+    A model or `signal` may ask for that name. The signs are the iPhone's, unless `platform` asks for the usual ones.
+    """
+    raw, wanted = {column.sensor for column in columns if not column.place}, settings.signal or settings.taught
+
+    def plain(column: Column) -> Column:
+        asked = any(name.startswith(f"motion_{column.sensor}_") for name in wanted)
+        if column.place == "motion" and column.sensor not in raw and not asked:
+            column = column._replace(place="")
+        return column._replace(unit="-g") if settings.platform == "ios" and _is_in_g(column) else column
+
+    return [plain(column) if column.role == "axis" else column for column in columns]
 
 
 def _sensor_logger(column: Column, platform: str | None) -> Column:

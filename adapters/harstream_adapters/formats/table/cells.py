@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from itertools import chain
 
+import msgspec
+
 from harstream_adapters.formats.imu.units import is_unit, size_of
 
 Cell = float | str  # A number, or the text that is none. A number written with no fraction is an int.
@@ -24,6 +26,7 @@ _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([., '])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\
 _TIME_OF_DAY = re.compile(r"(?:\S+(?: \w+ \d{4})?,?[ T_])?(\d\d?):(\d\d)(?::(\d\d)(?:[.,:](\d{1,9}))?)? ?([AaPp][Mm])?")
 _MINUTES = re.compile(r"(\d\d?):(\d\d[.,]\d{1,9})")  # As a spreadsheet shows a time with a fraction.
 _WITH_UNIT = re.compile(r"[-+]?\d[\d.,]*+(?:[eE][-+]?\d+)? ?([^\d\s.,:][^\s,:]{0,11})")
+_NOT_FINITE = re.compile(r"(?<=[\[,: ])(?:-?(?:Infinity|inf)|NaN|nan)(?= ?[,\]}])")
 _ISO = re.compile(r"\d{4}([-/])\d\d\1\d\d[ T]\d")
 
 
@@ -131,3 +134,11 @@ def moment(cell: str) -> tuple[float, float | None] | None:
 
 def seconds(cell: str) -> float:
     return found[0] if (found := moment(cell)) else math.nan
+
+
+def from_json(text: str) -> object:
+    """Python writes NaN and Infinity, which JSON lacks. They are given as the texts that `float` reads."""
+    try:
+        return msgspec.json.decode(text)
+    except msgspec.DecodeError:
+        return msgspec.json.decode(_NOT_FINITE.sub(lambda found: f'"{float(found[0])}"', text))

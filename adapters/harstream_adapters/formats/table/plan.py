@@ -2,12 +2,14 @@
 
 import math
 import re
+import shlex
 from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from harstream_adapters.formats.imu import conventions, units
@@ -19,6 +21,7 @@ from harstream_adapters.formats.table.clocks import MAX_STAMP, TIME_UNITS, Clock
 from harstream_adapters.formats.table.tags import Tags
 from harstream_adapters.samples import DecodeStats, Rows
 from harstream_adapters.settings import SourceSettings
+from harstream_common.schema import schema_of
 
 MAX_VALUE = 1e15  # Squares of such values still add up in float32.
 _UNUSED = "Not used as signal: "
@@ -53,9 +56,12 @@ class ColumnPlan:
             self.tags, self.tagged = tags or Tags((), stats), [*self.tagged, node]
         self._nodes = None if node is None else NodeFilter(settings.node, stats)
         plain = _plain_columns(names, preamble, settings, self.tagged)
-        columns, notes = list(roles.by_names(plain)), list[str]()
-        if judge and len(rows) >= roles.FEWEST_ROWS:
-            columns, notes = roles.by_values(columns, table, settings)
+        columns, notes, doubts = list(roles.by_names(plain)), list[str](), list[str]()
+        taught = _taught_columns(columns, settings, self.tagged) if judge else {}
+        if taught and len(rows) >= roles.FEWEST_ROWS and roles.is_shifted(columns, table, taught):
+            taught, settings = {}, replace(settings, signal=None)
+        if judge and (taught or len(rows) >= roles.FEWEST_ROWS):
+            columns, notes, doubts = roles.by_values(columns, table, settings, taught)
         numeric = tuple(_is_numeric(column, values) for column, values in zip(columns, table, strict=True))
         if judge:
             columns = roles.by_file_name(columns, numeric, settings)
@@ -69,7 +75,13 @@ class ColumnPlan:
                 c._replace(role="other") if at in taken and c.role == "time" else c for at, c in enumerate(columns)
             ]
             remarks = [remark for remark in remarks if not remark.startswith(_UNUSED)]
-        elif judge and (unknown := ", ".join(roles.unknown_triple(columns))):
+        elif doubts:
+            named = shlex.quote(",".join(ranges.abridged([channel.name for channel in channels])))
+            stats.doubt = (
+                f"{'; '.join(doubts)}; say which are signal with `signal` (now --signal {named}), "
+                "or name every column with `columns`"
+            )
+        elif judge and not taught and (unknown := ", ".join(roles.unknown_triple(columns))):
             stats.doubt = (
                 f'nothing says what {unknown} measure; name them with `columns`, as in "acc_x (g)", '
                 "or keep them as plain numbers with `signal`"
@@ -179,7 +191,12 @@ def needs_more_rows(
                 return True
     elif any(not c.unit and len(set(values)) == 1 and not isinstance(values[0], str) for c, values in clocks[:1]):
         return True  # The clock has not ticked yet, so its step is unknown.
-    if not judge or (judged := roles.by_values(columns, table, settings, final=False)[0]) == list(columns):
+    if not judge:
+        return False
+    # A model's columns are in no doubt, but it takes as many rows to tell that bare numbers have not shifted.
+    taught = {} if roles.is_unnamed(columns[0]) else _taught_columns(columns, settings, ())
+    judged, _, doubts = roles.by_values(columns, table, settings, taught, final=False)
+    if judged == list(columns) and not doubts:
         return False
     # A count before whole sensors of three axes is so usual that fewer rows are enough to show it.
     usual = len(names) in (4, 7, 10) and roles.is_unnamed(judged[0]) and judged[0].guessed
@@ -218,6 +235,8 @@ def _choose_channels(
     uses = Counter(channel.name for channel in channels)
     channels = [c if uses[c.name] == 1 else c._replace(name=f"{c.name} #{c.column + 1}") for c in channels]
     notes = [_unit_note(sensor, columns) for sensor in dict.fromkeys(unitless)]
+    if conventions.is_unturned_sensorlog(columns):
+        notes.append('Accelerations have the iPhone\'s sign. Set `platform` to "ios" to share a model with Android.')
     if ignored:
         notes.append(f"{_UNUSED}{', '.join(ignored)}.")
     return channels, notes
@@ -227,16 +246,41 @@ def _wanted_channels(
     settings: SourceSettings, columns: Sequence[Column], usual: list[_Channel], tagged: list[int]
 ) -> tuple[list[_Channel], list[str]]:
     """The channels that `signal` names, each from the column that can be read as it, and a note on any other."""
-    offered = [*usual, *(_Channel(at, name) for at, c in enumerate(columns) for name in (c.name, f"column_{at + 1}"))]
-    for at, column in enumerate(columns):
-        if column.axis and column.sensor in ("", "acc"):  # Only the values tell these apart.
-            offered += [_axis_channel(at, column._replace(sensor=one), settings.units)[0] for one in ("acc", "linacc")]
-    found = {one.name.casefold(): one for one in reversed(offered) if one.column not in tagged}
+    found = _offered_channels(settings, columns, usual, tagged)
     found = {re.sub(r" \(.*\)$", "", name): one for name, one in found.items()} | found
     wanted = dict.fromkeys(ranges.expanded(settings.signal or ()))
     missing = [name for name in wanted if name.casefold() not in found]
     notes = [f"No column gives these channels of `signal`: {', '.join(missing)[:200]}."] if missing else []
     return list(dict.fromkeys(found[name.casefold()] for name in wanted if name not in missing)), notes
+
+
+def _taught_columns(columns: Sequence[Column], settings: SourceSettings, tagged: Sequence[int]) -> dict[int, str]:
+    """The columns that can be read as a model's channels, each with the sensor that the model knows it as."""
+    if not settings.taught:
+        return {}
+    usual = _choose_channels(tuple(columns), (True,) * len(columns), tuple(settings.units.items()))[0]
+    found = _offered_channels(settings, columns, usual, tagged)
+    sensors = {settings.taught[at]: one.sensor for one in schema_of(settings.taught).triads for at in one.columns}
+    taught: dict[int, str] = {}
+    for name in settings.taught:
+        if channel := found.get(name.casefold()):
+            column = columns[channel.column]
+            # An `acc` beside gravity gives `linacc` by subtraction, and is not one itself.
+            derived = any(other.sensor == "gravity" and other.place == column.place for other in columns)
+            keeps = channel.column in taught or (derived and column.sensor)
+            taught[channel.column] = column.sensor if keeps else sensors.get(name, column.sensor)
+    return taught
+
+
+def _offered_channels(
+    settings: SourceSettings, columns: Sequence[Column], usual: list[_Channel], tagged: Sequence[int]
+) -> dict[str, _Channel]:
+    """Every channel that a column can be read as, by its name in lower case."""
+    offered = [*usual, *(_Channel(at, name) for at, c in enumerate(columns) for name in (c.name, f"column_{at + 1}"))]
+    for at, column in enumerate(columns):
+        if column.axis and column.sensor in ("", "acc"):  # Only the values tell these apart.
+            offered += [_axis_channel(at, column._replace(sensor=one), settings.units)[0] for one in ("acc", "linacc")]
+    return {one.name.casefold(): one for one in reversed(offered) if one.column not in tagged}
 
 
 def _as_setting(columns: list[Column], channels: list[_Channel], clock: ClockColumn | None) -> tuple[str, ...]:

@@ -7,10 +7,11 @@ import math
 import re
 import statistics
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from itertools import pairwise
 from pathlib import PurePath
+from typing import NamedTuple
 
 from harstream_adapters.formats.imu import units
 from harstream_adapters.formats.imu.names import Column, sensor_named, split_unit
@@ -26,17 +27,26 @@ FEWEST_ROWS = 16  # Fewer values show nothing.
 ENOUGH_ROWS = 64  # A signal may rise or stand still by chance, but seldom for this long.
 _NO_GRAVITY = 0.4  # In any usual unit, gravity is 1 or more.
 _LARGE_STAMP = 1e5  # Values this large that only rise are a clock, however uneven their steps.
+_AIR_PRESSURES = ((950, 1060), (95_000, 106_000))  # In hPa and in Pa.
+LEFT_OUT = "Left out as"
 WIDE = 30  # A table of this many bare numbers may be CSI.
 
 _UNNAMED = re.compile(r"column_\d+")
 _CLOCK = re.compile(
-    r"time|stamp|clock|epoch|elapsed|millis|micros|nanos|(?:^|_)(?:t|ts|tick|ticks|date|[mun]?secs?)(?:_|$)"
+    r"time|stamp|clock|epoch|elapsed|millis|micros|nanos|zeit|tijd|tiempo|czas|время|时间|時間"
+    r"|(?:^|_)(?:t|ts|tick|ticks|date|[mun]?secs?)(?:_|$)"
 )
 _BOOKKEEPING = re.compile(
     r"(?:^|_)(?:labels?|class|activity|action|gesture|exercise|annotation|category|target|truth|gt|subject|subj"
     r"|user|person|participant|volunteer|patient|trial|session|take|rep|repetition|id|uid|index|idx|seq|sequence|counter"
     r"|lat|latitude|lon|lng|longitude|gps|gnss|location)\d*(?:_|$)"
 )
+# Among features, "user_load" and "heat_index" are measured, while "user_no" and "room_id" are not.
+_QUALIFIER = re.compile(
+    r"\d+|no|nr|num|number|code|name|type|true|ground|encoded|row|sample|frame|packet|pkt|msg|record|of|the"
+)
+_IDENTIFIES = re.compile(r"(?:^|_)(?:labels?|class|annotation|id|uid|idx|seq|latitude|longitude|lat|lon|lng)\d*$|gps")
+_SYMBOL = re.compile(r"(?:[^\W\d_]|ch|channel|in|input|val|value|sensor)_?\d*")  # Such as "p", "a0" or "ch2".
 _NAVIGATION = re.compile(
     r"(?:^|_)(?:long|alt|altitude|height|speed|velocity|bearing|course|accuracy|satellites|hdop)(?:_|$)"
 )
@@ -60,6 +70,12 @@ _AXIS_WORD = re.compile(r"(?P<before>.*?)(?:(?:^|_)(?P<axis>[xyz])(?:_?axis)?(?P
 Values = Sequence[Cell]
 
 
+class Judgement(NamedTuple):
+    columns: list[Column]
+    notes: list[str]  # One for each change.
+    doubts: list[str]  # What the values cannot settle, and how it is read for now.
+
+
 def is_unnamed(column: Column) -> bool:
     return bool(_UNNAMED.fullmatch(column.name))
 
@@ -81,7 +97,7 @@ def by_names(plain: tuple[Column, ...]) -> tuple[Column, ...]:
         if motion and _CLOCK.search(text) and (not column.unit or units.size_of(column.unit, "time")):
             columns[index] = _as_clock(column)
         elif (
-            _BOOKKEEPING.search(text)
+            (_BOOKKEEPING.search(text) and (motion or _only_identifies(text)))
             or (navigates and _NAVIGATION.search(text))
             or (motion and _BESIDE_AXES.search(text))
         ):
@@ -91,6 +107,11 @@ def by_names(plain: tuple[Column, ...]) -> tuple[Column, ...]:
         for index in map(names.index, ("ax", "ay", "az")):
             columns[index] = columns[index]._replace(sensor="linacc", unit="m/s^2")
     return tuple(columns)
+
+
+def _only_identifies(text: str) -> bool:
+    words = text.split("_")
+    return bool(_IDENTIFIES.search(text)) or all(_BOOKKEEPING.search(w) or _QUALIFIER.fullmatch(w) for w in words)
 
 
 def _as_clock(column: Column) -> Column:
@@ -151,13 +172,22 @@ def _triples(columns: Sequence[Column]) -> list[list[int]]:
 
 
 def by_values(
-    named: Sequence[Column], table: Sequence[Values], settings: SourceSettings, *, final: bool = True
-) -> tuple[list[Column], list[str]]:
-    """The columns, as their values so far suggest, and a note for each change. `table` is [column][row].
+    named: Sequence[Column],
+    table: Sequence[Values],
+    settings: SourceSettings,
+    taught: Mapping[int, str],
+    *,
+    final: bool = True,
+) -> Judgement:
+    """The columns, as their values so far suggest. `table` is [column][row].
 
+    `taught` has the columns that a model takes, each with its sensor, if any. They stay signal whatever their values.
     Unless the values are `final`, a change says only that more of them are needed.
     """
-    columns, notes = list(named), list[str]()
+    columns, notes, doubts = list(named), list[str](), list[str]()
+    for at in taught:
+        if columns[at].role == "bookkeeping" or columns[at].guessed:
+            columns[at] = columns[at]._replace(role="other", guessed=False)
     numbers = [_numbers(values) for values in table]
     whole = [len(found) == len(values) for found, values in zip(numbers, table, strict=True)]
 
@@ -166,10 +196,15 @@ def by_values(
             columns[index] = columns[index]._replace(role="bookkeeping")
         if indices:
             listed = ", ".join(columns[index].name for index in indices)
-            notes.append(f"Left out as {cause}: {listed}. If that is wrong, name the channels with `signal`.")
+            notes.append(f"{LEFT_OUT} {cause}: {listed}. If that is wrong, name the channels with `signal`.")
+
+    def doubt(indices: Sequence[int], question: str) -> None:
+        if indices and not taught:
+            doubts.append(f"{', '.join(columns[index].name for index in indices)[:200]} {question}")
 
     def candidates() -> list[int]:
-        return [at for at, column in enumerate(columns) if column.role == "other" and not column.axis and numbers[at]]
+        plain = (at for at, column in enumerate(columns) if column.role == "other" and not column.axis)
+        return [at for at in plain if numbers[at] and at not in taught]
 
     signal = [at for at, column in enumerate(columns) if column.role in ("axis", "other") and numbers[at]]
     sparse = [at for at in signal if not whole[at] and _is_sparse(table[at])]
@@ -177,23 +212,34 @@ def by_values(
         if not set(triple) <= set(sparse):
             sparse = [at for at in sparse if at not in triple]
     if len(sparse) < len(signal):
-        leave_out(sparse, "mostly empty")
+        leave_out([at for at in sparse if at not in taught], "mostly empty")
 
     rising = [at for at in candidates() if _may_be_clock(columns[at], numbers[at])]
     if len(rising) < len(signal):
-        counters = [at for at in rising if _only_counts(numbers[at]) or settings.rate]
-        for at in rising:
+        clocks, unsure = (rising, []) if taught else _clocks_among(rising, columns, table)
+        doubt([at for at in unsure if at in clocks], "may be a signal that rises, but is read as a clock")
+        doubt([at for at in unsure if at not in clocks], "may be a clock, but is read as a signal that rises")
+        counters = [at for at in clocks if _only_counts(numbers[at]) or settings.rate]
+        for at in clocks:
             columns[at] = _as_clock(columns[at])
         leave_out(counters, "a counter or a clock")
+    elif not final:
+        doubt(rising, "all rise so far")
 
     unnamed = all(is_unnamed(columns[at]) for at in signal)
     if unnamed:
         pairs = (pair for pair in pairwise(candidates()) if _is_position(*(numbers[at] for at in pair)))
         leave_out(next(pairs, ()), "a position")
-        leave_out(_labels_at_the_edges(candidates(), numbers), "a label or a person's number")
-    elif _triples(columns):
-        steady = [at for at in candidates() if not _is_measured(columns[at]) and _is_steady(numbers[at])]
-        leave_out(steady, "a label or a person's number")
+    labels = steady = [at for at in candidates() if not _is_measured(columns[at]) and _is_steady(numbers[at])]
+    if unnamed and not taught:
+        labels = _labels_at_the_edges(candidates(), numbers)
+    elif not taught and _triples(columns):
+        labels = [at for at in steady if not _SYMBOL.fullmatch(words_of(columns[at].name))]
+        doubt([at for at in steady if at not in labels], "may hold labels, but is read as a sensor at rest")
+    elif not taught:
+        labels = []
+    doubt(labels, "may be a sensor at rest, but is left out as a label")
+    leave_out(labels, "a label or a person's number")
 
     full = [at for at in candidates() if whole[at]]
     if unnamed and len(full) < WIDE:
@@ -204,11 +250,70 @@ def by_values(
     leave_out(totals, "the total of three axes")
 
     for triple in _triples(columns):
-        if all(whole[at] for at in triple) and (change := _by_gravity(columns, triple, numbers, settings, final)):
+        if triple[0] in taught:
+            sensor = _as_taught(columns[triple[0]], taught[triple[0]], [numbers[at] for at in triple], settings)
+            for at in triple if sensor else ():
+                columns[at] = columns[at]._replace(role="axis", sensor=sensor)
+        elif all(whole[at] for at in triple) and (change := _by_gravity(columns, triple, numbers, settings, final)):
             notes.append(f"{', '.join(columns[at].name for at in triple)} {change[1]}")
             for at in triple:
                 columns[at] = columns[at]._replace(role="axis", sensor=change[0])
-    return columns, notes
+    return Judgement(columns, notes, doubts)
+
+
+def _clocks_among(rising: list[int], columns: list[Column], table: Sequence[Values]) -> tuple[list[int], list[int]]:
+    """Those of the rising columns that are read as clocks or counters, and those whose reading is only a guess."""
+    if not rising:
+        return [], []
+    stated = [at for at, column in enumerate(columns) if column.role == "time"]
+    numbers = {at: _numbers(table[at]) for at in (*stated, *rising)}
+    clocks, unsure = list[int](), list[int]()
+    for at in sorted(rising, key=lambda at: numbers[at][0] < EPOCH_S[0]):
+        values, bare = numbers[at], is_unnamed(columns[at])
+        whole = all(value % 1 == 0 for value in values)
+        others = [numbers[one] for one in (*stated, *clocks) if len(numbers[one]) > 1]
+        timed = stated or not all(map(_only_counts, others))
+        pressure = any(low < values[0] < high for low, high in _AIR_PRESSURES) and (values[0] > 1e4 or not whole)
+        if (
+            _CLOCK.search(words_of(columns[at].name))
+            or values[0] >= EPOCH_S[0]
+            or (_only_counts(values) and whole and not (pressure and at))
+            or any(_keeps_pace(values, other) for other in others if whole or not pressure)
+            or (bare and not timed and (not pressure or (whole and not at)))
+        ):
+            clocks.append(at)
+            continue
+        unsure.append(at)
+        # A log of motion needs a clock, while a table of features does without.
+        if not timed and (not at if bare else _triples(columns) and not pressure and (whole or values[0] < 1)):
+            clocks.append(at)
+    return clocks, unsure
+
+
+def _keeps_pace(values: Sequence[float], clock: Sequence[float]) -> bool:
+    """Whether the values count the same time as the clock, in any unit."""
+    span = clock[-1] - clock[0]
+    return any(math.isclose(values[-1] - values[0], span * 1000.0**power, rel_tol=0.05) for power in range(-3, 4))
+
+
+def is_shifted(columns: Sequence[Column], table: Sequence[Values], taught: Mapping[int, str]) -> bool:
+    """Whether bare numbers have gained a clock since a model was taught, which gives the later ones other names."""
+    numbers = {at: _numbers(table[at]) for at, column in enumerate(columns) if is_unnamed(column)}
+    spare = [values for at, values in numbers.items() if at not in taught and values and not is_bookkeeping(values)]
+    return bool(spare) and any(numbers.get(at) and _rises(numbers[at], named_so=False) for at in taught)
+
+
+def _as_taught(first: Column, sensor: str, axes: list[list[float]], settings: SourceSettings) -> str:
+    """The sensor that a model knows the triple as, unless that is `linacc` and gravity plainly shows."""
+    if sensor != "linacc" or first.sensor == sensor or not all(axes):
+        return sensor
+    mean = math.hypot(*map(statistics.fmean, axes)) * (_acc_scale(first, settings) or GRAVITY)
+    return first.sensor if mean > 0.75 * GRAVITY else sensor
+
+
+def _acc_scale(first: Column, settings: SourceSettings) -> float:
+    """Zero if the unit is not known."""
+    return abs(units.size_of(first.unit, "acc") or units.configured_size(settings.units, "acc") or 0)
 
 
 def with_clocks(columns: Sequence[Column], table: Sequence[Values]) -> list[Column]:
@@ -361,7 +466,7 @@ def _by_gravity(
         if not first.unit and "acc" not in taken and any(0.85 < mean / one < 1.15 for one in (1, GRAVITY)):
             return "acc", "show gravity, so they are read as `acc`. If that is wrong, name them with `columns`."
         return None
-    scale = abs(units.size_of(first.unit, "acc") or units.configured_size(settings.units, "acc") or 0)
+    scale = _acc_scale(first, settings)
     if mean * (scale or 1) > 0.5 * GRAVITY:  # Someone who jumps is weightless most of the time, but not on average.
         return None
     # All zeros come from a sensor that is asleep, and a size near 1 may be gravity in g, whatever the unit says.

@@ -133,7 +133,7 @@ def named_values(line: str) -> dict[str, Cell] | None:
     line = line.strip()
     if line.startswith("{"):
         try:
-            return dict(_flatten("", msgspec.json.decode(line.removesuffix(",")), 0)) or None
+            return dict(_flatten("", cells.from_json(line.removesuffix(",")), 0)) or None
         except (ValueError, RecursionError, OverflowError):
             return None
     if len(line) > MAX_PAIRS_LINE:

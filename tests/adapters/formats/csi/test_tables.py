@@ -116,3 +116,5 @@ def test_null_subcarriers_in_decibels_are_no_damage():
     assert "-inf" in rows[0]
     content = lines([joined(f"amp_db_{n}" for n in range(64)), *rows])
     assert np.abs(signal(content)[1] - from_the_board()[1]).max() < 0.01
+    content = lines(f'{{"rssi": -50, "csi_db": [{row.replace("inf", "Infinity")}]}}' for row in rows)
+    assert np.abs(signal(content)[1][:, :51] - from_the_board()[1][:, :51]).max() < 0.01

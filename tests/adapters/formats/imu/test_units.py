@@ -1,9 +1,11 @@
 """Units and rates are converted where they are known, and otherwise the user is told what to set."""
 
+import json
+
 import numpy as np
 import pytest
 
-from harstream_adapters import Reader, SourceSettings
+from harstream_adapters import Reader, SourceSettings, read_samples
 from harstream_adapters.formats.imu.names import parse_name
 
 
@@ -21,7 +23,7 @@ def table(header, row, count=20, **settings):
         ("acc_x (g/16384)", "acc_x (m/s^2)", 9.80665 / 16384),
         ("acc_x (-g)", "acc_x (m/s^2)", -9.80665),
         ("accelerometerAccelerationX(G)", "acc_x (m/s^2)", 9.80665),
-        ("motionUserAccelerationX(G)", "motion_linacc_x (m/s^2)", 9.80665),
+        ("motionUserAccelerationX(G)", "linacc_x (m/s^2)", 9.80665),
         ("Right Arm Gyro Z (°/s)", "right_arm_gyro_z (rad/s)", np.pi / 180),
         ("gyr_y_dps", "gyro_y (rad/s)", np.pi / 180),
         ("Magnetic Field x (µT)", "mag_x (uT)", 1),
@@ -38,6 +40,22 @@ def test_a_column_gets_our_name_and_unit(name, channel, size):
 @pytest.mark.parametrize("name", ["max", "tax", "T (°C)", "t_min", "accuracy", "energy", "humidity"])
 def test_other_words_are_neither_axes_nor_clocks(name):
     assert parse_name(name).role == "other"
+
+
+def test_sensorlog_gives_the_same_from_csv_and_json_and_follows_the_platform():
+    cells = {"accelerometerAcceleration": "G", "motionRotationRate": "rad/s", "motionUserAcceleration": "G"}
+    units = {"motionTimestamp_sinceReboot": "s"} | {key + axis: cells[key] for key in cells for axis in "XYZ"}
+    rows = [[n / 50, 0, 0, -1, 0.1, 0.2, 0.3, 0, 0, 0.1] for n in range(20)]
+    header = ",".join(f"{key}({unit})" for key, unit in units.items())
+    document = json.dumps([dict(zip(units, map(str, row), strict=True)) for row in rows]).encode()
+    for platform, sign in ((None, 1), ("ios", -1)):
+        run, notes = table(header, lambda n: ",".join(map(str, rows[n])), platform=platform)
+        whole = next(read_samples(document, SourceSettings(platform=platform)))
+        assert run.channels[::3] == whole.channels[::3] == ("acc_x (m/s^2)", "gyro_x (rad/s)", "linacc_x (m/s^2)")
+        assert run.values[0, 2::3] == pytest.approx([-9.80665 * sign, 0.3, 0.980665 * sign])
+        assert (whole.values[0].tolist(), "`platform`" in notes) == (run.values[0].tolist(), not platform)
+    earlier = SourceSettings().for_model(tuple(f"motion_gyro_{axis} (rad/s)" for axis in "xyz"))
+    assert set(earlier.taught) < set(next(read_samples(document, earlier)).channels)
 
 
 def test_an_unstated_unit_is_not_guessed_and_the_note_names_the_setting():

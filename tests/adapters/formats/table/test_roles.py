@@ -1,5 +1,7 @@
 """Nothing but signal becomes signal, in simulated tables."""
 
+import re
+import shlex
 from functools import partial
 
 import numpy as np
@@ -7,6 +9,7 @@ import pytest
 
 from adapters.formats.table.tables import ACC, BARE_ACC, GYRO, LINACC, ROWS, SIGNAL, TABLES, bare, table
 from adapters.simulated_streams import cut, decode
+from harstream.datasets.recordings import for_channels
 from harstream_adapters import Reader, SensorError, SourceSettings, read
 from harstream_adapters.diagnostics.surveyor import survey_path
 from harstream_adapters.files.columns import decided
@@ -158,3 +161,78 @@ def test_a_weightless_start_is_a_fault_until_the_columns_are_named(saved):
     path = saved(table(HEADER, "{s},{L}", 64) + table("", "{later},{A}"))
     assert "`linacc` shows gravity" in survey_path(path).verdict
     assert survey_path(path, SourceSettings(columns=("t (s)", *ACC))).good
+
+
+def test_features_that_are_named_like_bookkeeping_stay_signal(saved):
+    head = "user_id,Subject No,user_load,activity_level,heat_index,room_id,Activity"
+    channels = read(saved(table(head, "3,4,{A},{w[0]},{half}"))).channels
+    assert channels == ("user_load", "activity_level", "heat_index")
+
+
+@pytest.mark.parametrize(
+    ("head", "row", "channels", "clocked", "named"),
+    [
+        ("", "{ms},{A},1013.{ms}", bare(2, 3, 4, 5), True, "column_5"),
+        ("", "{A},1013.{ms}", bare(1, 2, 3, 4), False, "column_4"),
+        ("", "{A},10{ms}.5", bare(1, 2, 3, 4), False, "column_4"),
+        ("P,load", "{ms},{a[0]}", ("P", "load"), False, "P"),
+        (",".join((*ACC, "P")), "{A},1013.{ms}", (*ACC, "P"), False, "P"),
+        (f"{HEADER},P", "{s},{A},3.{ms}", (*ACC, "P"), True, "P"),
+        (",".join((*ACC, "Dauer")), "{A},{ms}", ACC, True, "Dauer"),
+        (f"{HEADER},p,q,r", "{s},{A},0,0,0", (*ACC, "p", "q", "r"), True, "p, q, r"),
+        (f"{HEADER},Klasse", "{s},{A},2", ACC, True, "Klasse"),
+        ("", "{ms},{A},1", bare(2, 3, 4), True, "column_5"),
+    ],
+)
+def test_a_column_in_doubt_is_named_with_an_option_that_settles_it(saved, head, row, channels, clocked, named):
+    recording = read(path := saved(table(head, row)))
+    assert (recording.channels, recording.time is not None) == (channels, clocked)
+    survey, notes = survey_path(path), []
+    decided([path], SourceSettings(), on_note=notes.append)
+    assert not survey.good
+    assert f"{named} may" in survey.verdict
+    assert notes[-1] in survey.verdict
+    [signal] = shlex.split(re.search(r"--signal (.+)\), or", survey.verdict)[1])
+    settled = survey_path(path, SourceSettings(signal=tuple(signal.split(",")), rate=None if clocked else 50))
+    assert (settled.good, tuple(settled.channels)) == (True, channels)
+
+
+@pytest.mark.parametrize("row", ["{ms},{A}", "{A},{s}", "{n},{ms},{A},{later}", "9{ms},{A}", "{s},{A},170000000{ms}"])
+def test_bare_clocks_and_counters_are_in_no_doubt(saved, row):
+    survey = survey_path(saved(table("", row)))
+    assert survey.verdict == "Good enough: 3 channels at 50 Hz."
+
+
+@pytest.mark.parametrize(
+    ("head", "row", "channels"),
+    [
+        (HEADER, "{s},{L}", ACC),
+        (HEADER, "{s},0,0,0", LINACC),
+        ("t (s),rawX,rawY,rawZ", "{s},{L}", BARE_ACC),
+        (f"{HEADER},grip", "{s},{A},0", (*ACC, "grip")),
+        (f"{HEADER},R", "{s},{A},{size}", (*ACC, "R")),
+        (f"{HEADER},Weg", "{s},{A},{n}", (*ACC, "Weg")),
+        ("", "{ms},{A},0,0", bare(2, 3, 4, 5, 6)),
+        ("", "{ms},{a[0]}", bare(1, 2)),
+        ("", "0,0,0,7", bare(1, 2, 3)),
+    ],
+)
+def test_a_model_gets_its_channels_whatever_the_first_rows_suggest(head, row, channels):
+    def first(settings):
+        return next(RecordingReader(table(head, row), settings).samples()).channels
+
+    assert first(SourceSettings()) != channels
+    assert first(SourceSettings().for_model(channels)) == channels
+
+
+def test_a_model_is_not_fed_gravity_for_linacc_or_a_new_clock_for_its_first_column():
+    def first(content, channels):
+        return next(RecordingReader(content, for_channels(channels, SourceSettings())).samples()).channels
+
+    assert first(table(HEADER, "{s},{A}"), LINACC) == ACC
+    assert first(table("", "{ms},{A}"), bare(1, 2, 3)) == bare(2, 3, 4)
+
+
+def test_infinity_in_a_json_line_costs_only_its_row(saved):
+    rows = table("", '{{"t": {s}, "acc": [{A}]}}').replace(b"[0.0,", b"[-Infinity,")
+    assert survey_path(saved(rows)).dropped == {"not_finite": 1}
