@@ -5,12 +5,13 @@ import json
 from harness import Daemon, eventually
 from harstream.cli.program import app
 from harstream.demo.wearer import HEADER, Wearer
+from harstream.store.folder import ModelFolder
 
 
 def recording(activity, *, gripping, seed=0):
     """With a grip sensor, which reads 0 at first unless the wearer is `gripping`, and a label column."""
     rows = Wearer(seed).lines(activity, 12).decode().splitlines()
-    cells = (f"{row},{n % 5 if gripping or n > 100 else 0},{activity}\n" for n, row in enumerate(rows))
+    cells = (f"{row},{7 * n % 5 if gripping or n > 100 else 0},{activity}\n" for n, row in enumerate(rows))
     return f"{HEADER.decode().strip()},grip,kind\n{''.join(cells)}".encode()
 
 
@@ -38,6 +39,7 @@ def test_files_and_a_stream_that_begin_at_rest_give_the_model_its_channels(tmp_p
     model, first = tmp_path / "wrist", write(tmp_path / "first", ("resting", "walking"), gripping=True)
     later = write(tmp_path / "later", ("walking",), gripping=False)
     run(capsys, "train", first, "--recipe=imu", "--method=closed-form", "--model", model)
+    assert ModelFolder(model).required().bundle.manifest.metadata.channels[-1] == "grip"
     assert run(capsys, "predict", "--model", model, later)["top"] == "walking"
     assert run(capsys, "adapt", "--from", later, "--label-column=kind", "--force", "--model", model)["version"] == 2
     with Daemon(tmp_path, {"wrist": {"source": f"udp:127.0.0.1:{sensor.port}", "model": model}}) as daemon:

@@ -36,6 +36,8 @@ def choose_clock(
     }
     stated, written, unstated, unclear = [], [], [], []
     notes: dict[int, str] = {}
+    # Bare numbers count as motion, so that a board's uptime in microseconds is not taken for a date in seconds.
+    motion = any(column.role == "axis" or column.name.startswith("column_") for column in columns)
     advice = f"Set `units.time` to {units.examples('time')}"
     for index, values in stamps.items():
         name, scale = columns[index].name, units.size_of(columns[index].unit, "time")
@@ -45,7 +47,7 @@ def choose_clock(
             unclear.append(f"Column {name!r} is not used: it does not advance as a clock does.")
         elif scale := scale or units.configured_size(settings.units, "time"):
             stated.append(_counted(index, scale))
-        elif unit := _unit_of_stamps(values, motion=any(column.role == "axis" for column in columns)):
+        elif unit := _unit_of_stamps(values, motion=motion):
             unstated.append(_counted(index, TIME_UNITS[unit]))
             notes[index] = (
                 f"Column {name!r} states no unit. Only {unit} gives a likely rate. {advice} if that is wrong."

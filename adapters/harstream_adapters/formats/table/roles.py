@@ -217,8 +217,8 @@ def by_values(
     rising = [at for at in candidates() if _may_be_clock(columns[at], numbers[at])]
     if len(rising) < len(signal):
         clocks, unsure = (rising, []) if taught else _clocks_among(rising, columns, table)
-        doubt([at for at in unsure if at in clocks], "may be a signal that rises, but is read as a clock")
-        doubt([at for at in unsure if at not in clocks], "may be a clock, but is read as a signal that rises")
+        doubt([at for at in unsure if at in clocks], "may be a signal that rises, though read as a clock")
+        doubt([at for at in unsure if at not in clocks], "may be a clock, though read as a signal that rises")
         counters = [at for at in clocks if _only_counts(numbers[at]) or settings.rate]
         for at in clocks:
             columns[at] = _as_clock(columns[at])
@@ -235,10 +235,13 @@ def by_values(
         labels = _labels_at_the_edges(candidates(), numbers)
     elif not taught and _triples(columns):
         labels = [at for at in steady if not _SYMBOL.fullmatch(words_of(columns[at].name))]
-        doubt([at for at in steady if at not in labels], "may hold labels, but is read as a sensor at rest")
+        doubt([at for at in steady if at not in labels], "may hold labels, though read as a sensor at rest")
     elif not taught:
         labels = []
-    doubt(labels, "may be a sensor at rest, but is left out as a label")
+    # Among bare numbers, no sensor stands before a clock that leads the signal.
+    first = next((at for at in signal if at not in labels), 0)
+    start = first if unnamed and columns[first].role == "time" else 0
+    doubt([at for at in labels if at >= start], "may be a sensor at rest, though left out as a label")
     leave_out(labels, "a label or a person's number")
 
     full = [at for at in candidates() if whole[at]]
@@ -273,19 +276,20 @@ def _clocks_among(rising: list[int], columns: list[Column], table: Sequence[Valu
         whole = all(value % 1 == 0 for value in values)
         others = [numbers[one] for one in (*stated, *clocks) if len(numbers[one]) > 1]
         timed = stated or not all(map(_only_counts, others))
+        leads = all(is_bookkeeping(found) for found in map(_numbers, table[:at]) if found)
         pressure = any(low < values[0] < high for low, high in _AIR_PRESSURES) and (values[0] > 1e4 or not whole)
         if (
             _CLOCK.search(words_of(columns[at].name))
             or values[0] >= EPOCH_S[0]
-            or (_only_counts(values) and whole and not (pressure and at))
+            or (_only_counts(values) and whole and (leads or not pressure))
             or any(_keeps_pace(values, other) for other in others if whole or not pressure)
-            or (bare and not timed and (not pressure or (whole and not at)))
+            or (bare and not timed and (not pressure or (whole and leads)))
         ):
             clocks.append(at)
             continue
         unsure.append(at)
         # A log of motion needs a clock, while a table of features does without.
-        if not timed and (not at if bare else _triples(columns) and not pressure and (whole or values[0] < 1)):
+        if not timed and (leads if bare else _triples(columns) and not pressure and (whole or values[0] < 1)):
             clocks.append(at)
     return clocks, unsure
 

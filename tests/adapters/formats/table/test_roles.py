@@ -197,7 +197,18 @@ def test_a_column_in_doubt_is_named_with_an_option_that_settles_it(saved, head, 
     assert (settled.good, tuple(settled.channels)) == (True, channels)
 
 
-@pytest.mark.parametrize("row", ["{ms},{A}", "{A},{s}", "{n},{ms},{A},{later}", "9{ms},{A}", "{s},{A},170000000{ms}"])
+@pytest.mark.parametrize(
+    "row",
+    [
+        "{ms},{A}",
+        "{A},{s}",
+        "{n},{ms},{A},{later}",
+        "9{ms},{A}",
+        "{s},{A},170000000{ms}",
+        "{A},150{ms}000",
+        "12,2,9{ms},{A}",
+    ],
+)
 def test_bare_clocks_and_counters_are_in_no_doubt(saved, row):
     survey = survey_path(saved(table("", row)))
     assert survey.verdict == "Good enough: 3 channels at 50 Hz."
