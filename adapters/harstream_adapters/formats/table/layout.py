@@ -3,6 +3,7 @@
 import re
 from collections import Counter, deque
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -63,6 +64,7 @@ def _count_data(found: Sequence[str]) -> int:
     return sum(map(_is_data, found))
 
 
+@lru_cache(maxsize=256)  # Each name of a header is asked about several times.
 def _is_data(cell: str) -> bool:
     return bool(cell) and (
         cells.number(cell) is not None or bool(_DIGIT.search(cell) and (cells.moment(cell) or cells.unit_in(cell)))
