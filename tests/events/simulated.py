@@ -30,5 +30,11 @@ def tumble(seed=0):
     return turning(np.pi / 2 * np.sin(np.pi / 2 * phase) ** 2, np.array([0, 1, 0]), seed)
 
 
+def lying_down(wriggle, seed=0):
+    """A slow turn that stays, and then a wriggle of this many radians."""
+    turn, phase = 1.1 * np.sin(np.linspace(0, np.pi / 2, round(2.4 * RATE))) ** 2, np.linspace(0, np.pi, 60)
+    return turning(np.r_[turn, 1.1 + wriggle * np.sin(phase) * np.sin(6 * phase)], np.array([0, 1, 0]), seed)
+
+
 def rest(seed=0):
     return turning(np.zeros(2), np.array([0, 1, 0]), seed)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from msgspec import structs
 
-from events.simulated import CHANNELS, RATE, REST_S, rest, swipes, tumble
+from events.simulated import CHANNELS, RATE, REST_S, lying_down, rest, swipes, tumble
 from harstream import HarstreamError, Recognizer
 from harstream.datasets.recordings import Decoded, Recording
 from harstream.demo.wearer import Wearer
@@ -22,6 +22,7 @@ from harstream_models import teaching
 from harstream_models.events import lessons
 from harstream_models.events.movement import describe
 from harstream_models.events.sensors import Radio, Worn
+from harstream_models.events.spotting import Candidate, Selector
 from harstream_models.events.validation import check_events
 from harstream_models.settings import Knobs
 from models.rig import cli, stored
@@ -155,6 +156,20 @@ def test_the_gate_notices_an_event_that_is_taught_as_an_activity():
 def test_a_wrong_mark_is_refused(both, label, marked, message):
     with pytest.raises(HarstreamError, match=message):
         both.partial_fit(SWIPES[:1], [label], events=[marked])
+
+
+def test_a_gentle_event_that_was_shown_once_is_found_when_it_peaks_in_another_phase():
+    recognizer = new().fit([lying_down(0.05)], ["lying down"], events=["lying down"])
+    heard = [fired(recognizer, signal) for signal in (lying_down(0.05, 1), lying_down(0.11, 1), swipes())]
+    assert heard == [["lying down"], ["lying down"], []]
+
+
+@pytest.mark.parametrize(("later_s", "expected"), [(0.1, ["swipe"]), (1, ["swipe", "fall"])])
+def test_a_quick_event_hides_an_earlier_slow_one_only_if_they_are_one_movement(later_s, expected):
+    alike = {"run_s": 2, "duration_s": 1, "score": 0.3, "score_in_a_run": 0.3}
+    swipe = Candidate("swipe", later_s, later_s + 0.4, later_s + 0.5, spacing_s=0.2, **alike)
+    fall = Candidate("fall", time=0, complete=2, due=2, spacing_s=3, **alike)
+    assert [one.label for one in Selector({}).push([swipe, fall], 5)] == expected
 
 
 def test_an_events_knobs(both):

@@ -8,7 +8,7 @@ import numpy as np
 
 from harstream_models.events.movement import EDGE_SHARE, describe, envelope, extent, movements, peaks, smoothed
 from harstream_models.events.scenes import Mark, Scene
-from harstream_models.events.sensors import EventSensor
+from harstream_models.events.sensors import VIOLENT, EventSensor
 from harstream_models.events.statistics import Aspect, Gaussian, Key, Statistics
 from harstream_models.model import Floats, Indices
 
@@ -17,6 +17,7 @@ RETURNS = 0.35  # In g. A movement that changes the posture by less can be repea
 # A mark of this length may hold several demonstrations: so many or more, each with this share of the peak's strength.
 REPEATED_S, FEWEST_REPETITIONS, REPEATED_SHARE = 10, 3, 0.6
 ALIKE = 0.3  # A peak whose log strength is this near a demonstration's may be the event again.
+PHASES = 2  # In scales: how far from its peak a gentle movement may peak the next time.
 MOST_OTHERS = 24  # Other peaks that are described for each mark and scale.
 # Between repetitions, as shares of the duration. A movement's faint ends may overlap those of the next.
 PAUSES = (-0.2, 0, 0.4, 1.2)
@@ -65,7 +66,8 @@ def _shift(sensor: EventSensor, signal: Floats, first: int, last: int) -> Floats
     return shift
 
 
-def learn(sensors: Sequence[EventSensor], shown: Shown, seed: int) -> Statistics:
+def learn(sensors: Sequence[EventSensor], shown: Shown, seed: int, known: Collection[str] = ()) -> Statistics:
+    """The `known` events have had demonstrations before."""
     rng, rate_hz = np.random.default_rng(seed), sensors[0].rate_hz
     counts = Counter(one.mark.label for _, own in shown for one in own)
     copies = {label: max(4, COPIES // count) for label, count in counts.items()}
@@ -87,7 +89,8 @@ def learn(sensors: Sequence[EventSensor], shown: Shown, seed: int) -> Statistics
                 for at, mark in enumerate(scene.marks):
                     its = [one for one in own if one.mark is mark]
                     others = view.peaks[owners[view.peaks] == at]
-                    for aspect, features, weights in view.aspects(its, others, copies.get(mark.label, 0)):
+                    lone = counts[mark.label] == 1 and mark.label not in known
+                    for aspect, features, weights in view.aspects(its, others, copies.get(mark.label, 0), lone=lone):
                         add(Key(mark.label, aspect, number, scale), features, weights)
     return {key: Gaussian.of(*map(np.concatenate, zip(*own, strict=True))) for key, own in rows.items()}
 
@@ -108,15 +111,17 @@ class _View:
         self.peaks = peaks(self._strength, width)
 
     def aspects(
-        self, shown: Sequence[Demonstration], others: Indices, copies: int
+        self, shown: Sequence[Demonstration], others: Indices, copies: int, *, lone: bool
     ) -> Iterator[tuple[Aspect, Floats, Floats | float]]:
         """The rows, and their weights, that one mark's demonstrations and peaks add to each aspect."""
         strength = self._strength
-        for _, first, last in shown:
+        for mark, first, last in shown:
             centre = round(np.average(np.arange(first, last), weights=strength[first:last] ** 4))
             inside = self.peaks[(self.peaks >= first) & (self.peaks < last)]
             peak = int(inside[strength[inside].argmax()]) if len(inside) else centre
-            for aspect, features in self._aligned(first, last, peak, centre, copies):
+            spread = lone and self._sensor.peaked and strength[peak] < VIOLENT[0]
+            tops = self._likely_peaks(mark, peak, copies) if spread else np.full(copies, peak)
+            for aspect, features in self._aligned(first, last, tops, centre):
                 yield aspect, features, 1 / len(features)
             yield Aspect.STRENGTH, np.log([[strength[peak]]]), 1.0
             others = others[np.abs(np.log(strength[others] / strength[peak])) > ALIKE]
@@ -126,13 +131,20 @@ class _View:
             yield Aspect.OTHER, describe(self._sensor, self._signal, kept, self._width), stride * strength[kept] ** 2
             yield Aspect.OTHER_STRENGTH, np.log(strength[others, None]), 1.0
 
-    def _aligned(self, first: int, last: int, peak: int, centre: int, copies: int) -> Iterator[tuple[Aspect, Floats]]:
-        """A demonstration's augmented features, under each way in which a stream may meet it."""
-        sensor, signal = self._sensor, self._signal
+    def _likely_peaks(self, mark: Mark, peak: int, copies: int) -> Indices:
+        """A gentle movement, such as lying down, may peak in any of its phases. One demonstration cannot show that."""
+        reach = round(PHASES * self._width)
+        rows = np.arange(max(mark.start, peak - reach), min(mark.end, peak + reach + 1))
+        power = self._strength[rows] ** 2
+        return self._rng.choice(rows, copies, p=power / power.sum())
+
+    def _aligned(self, first: int, last: int, tops: Indices, centre: int) -> Iterator[tuple[Aspect, Floats]]:
+        """A demonstration's augmented features, under each way in which a stream may meet it. Copies peak at `tops`."""
+        sensor, signal, copies = self._sensor, self._signal, len(tops)
         if repeats := sensor.peaked and np.linalg.norm(_shift(sensor, signal, first, last)) < RETURNS:
             yield from self._in_a_run(first, last, centre, max(2, copies // len(PAUSES)))
         if sensor.peaked:
-            yield Aspect.PEAK, self._augmented(signal, np.full(copies, peak))
+            yield Aspect.PEAK, self._augmented(signal, tops)
         if repeats or not sensor.peaked:
             yield Aspect.CENTRE, self._augmented(signal, np.full(copies, centre))
 

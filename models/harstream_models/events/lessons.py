@@ -36,8 +36,8 @@ def with_scenes(outcome: Outcome, scenes: Sequence[Scene], events: Sequence[str]
     notes = [
         f"Nothing moved in {still[label]} of the takes of '{label}', so they were left out." for label in still & counts
     ]
+    statistics = merged(earlier, learn(sensors, lesson, metadata.recipe.seed, metadata.events))
     metadata = structs.replace(metadata, events=tuple(dict.fromkeys([*metadata.events, *counts])))
-    statistics = merged(earlier, learn(sensors, lesson, metadata.recipe.seed))
     model = with_statistics(replace(model, metadata=metadata), sensors, statistics)
     detectors = Detectors.from_part(model.arrays[DETECTORS], metadata).by_label if counts else {}
     advice = [gate.advise(label, count, detectors[label], statistics, metadata) for label, count in counts.items()]

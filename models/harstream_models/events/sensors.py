@@ -112,6 +112,8 @@ class Worn(EventSensor):
 
         if repeats:
             return Scoring(limit(1.27, 1.35, 1.53, 1.75), 0.5, 0.7, 0, 0.3)
+        if count == 1 and strength < VIOLENT[0]:  # Its copies peak in all its phases, and so spread widely.
+            return Scoring(1.1, 0.5, 0.5, 0, 0.5)
         gentle, violent = (
             (limit(1.37, 1.45, 1.55, 1.65), 0.5, 0.5, 0, 0.5),
             (limit(1.39, 1.47, 1.56, 1.63), 0.35, 0.4, 0.15, 0.03),

@@ -161,7 +161,8 @@ class Selector:
 
     def _offer(self, candidate: Candidate) -> None:
         if last := self._last:
-            if candidate.time - last.time < min(candidate.spacing_s, last.spacing_s):
+            # A slow event is described later than a quick one, so it may have happened before the last.
+            if abs(candidate.time - last.time) < min(candidate.spacing_s, last.spacing_s):
                 return
             if candidate.label == last.label and candidate.time - last.time < candidate.run_s:
                 candidate = candidate._replace(score=candidate.score_in_a_run)
