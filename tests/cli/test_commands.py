@@ -201,7 +201,7 @@ def test_where_one_take_cannot_tell_a_terminal_offers_a_second(daemon, sensor, a
         time.sleep(0.01)
 
     upright = sensor.wearer.signal
-    sensor.wearer.signal = lambda *asked: upright(*asked) - (0, 0, -0.3, 0.11, 0, 0, 0)  # Tilted a little.
+    sensor.wearer.signal = lambda *asked: upright(*asked) - (0, 0, -0.26, 0.083, 0, 0, 0)  # Tilted a little.
     stdin = terminal if at_terminal else subprocess.DEVNULL
     with subprocess.Popen(command, stdin=stdin, stdout=terminal, stderr=terminal, env=env) as learn:
         if at_terminal:

@@ -22,8 +22,8 @@ QUICK = """
 [consense]
 first_steps = 5
 [replay]
-first_steps = 12
-steps = 6
+first_steps = 16
+steps = 12
 fisher_windows = 4
 [affar]
 steps = 20

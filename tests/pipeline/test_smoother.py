@@ -1,4 +1,4 @@
-"""A letter is a window: (w)alking, (r)unning, (s)itting, s(t)anding, ~ nearly walking, ? a bit odd, ! a strange movement."""
+"""A letter is a window: (w)alking, (r)unning, (s)itting, s(t)anding, ~ nearly walking, ? a bit odd, ! strange."""
 
 import msgspec
 import pytest

@@ -47,7 +47,9 @@ def zipped(members, compression=zipfile.ZIP_STORED):
 
 
 def contents(folder):
-    return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+    """Without the note of where the history is, which a daemon writes in its own time."""
+    files = [path for path in folder.rglob("*") if path.is_file() and path.name != ".history"]
+    return {str(path.relative_to(folder)): path.read_bytes() for path in files}
 
 
 def leftovers(writer):
@@ -55,7 +57,7 @@ def leftovers(writer):
     index = writer.index()
     listed = {f"{number:06}" for number in (*index.versions, *index.damaged)}
     paths = [*writer.path.glob("*"), *writer.path.glob("*/*")]
-    return [path for path in paths if path.name not in {*listed, "index.json", "versions", "memory"}]
+    return [path for path in paths if path.name not in {*listed, "index.json", "versions", "memory", ".history"}]
 
 
 def flip(path, at=None):

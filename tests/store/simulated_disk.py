@@ -50,7 +50,7 @@ class SimulatedDisk:
         @contextmanager
         def opened(*arguments, **options):
             with open(*arguments, buffering=0, **options) as file:  # noqa: PTH123
-                yield SimpleNamespace(write=stepping(file.write), fileno=file.fileno)
+                yield SimpleNamespace(write=stepping(file.write), flush=file.flush, fileno=file.fileno)
 
         calls = {name: stepping(getattr(os, name)) for name in ("mkdir", "replace", "rename", "unlink", "rmdir")}
         calls["open"] = stepping(os.open, lambda _path, flags, *_: flags & os.O_CREAT)
