@@ -24,7 +24,7 @@ RATE_HZ = 100  # For the samples that have no clock.
 
 
 def run(capsys, *arguments):
-    """A command's JSON. It runs in this process, which then imports torch only once."""
+    """A command's JSON. It runs in this process, which spares the imports."""
     capsys.readouterr()
     assert not app([*map(str, arguments), "--json"], exit_on_error=False)
     return [json.loads(line) for line in capsys.readouterr().out.splitlines()]
@@ -47,7 +47,8 @@ def go_all_the_way(paths, folder, capsys):
         sample = read(path := (shutil.copytree if original.is_dir() else shutil.copy)(original, data / original.name))
         rate = {"rate": RATE_HZ} if sample.time is None else {}
         options = ["--model", model, *(f"--rate={hz}" for hz in rate.values())]
-        run(capsys, "train", data.parent, "--recipe", "csi" if sample.raw else "imu", "--window", WINDOW_S, *options)
+        recipe = ["--recipe", "csi" if sample.raw else "imu", "--window", WINDOW_S]
+        run(capsys, "train", data.parent, *recipe, "--method=closed-form", *options)
         predicted[name] = run(capsys, "predict", path, "--windows", *options)
         assert {window["top"] for window in predicted[name]} == {"seen"}, path
         streams[name] = {"source": path, "speed": 1000, "model": model} | rate
