@@ -1,11 +1,11 @@
 """What the benchmarks run on. The data folder holds public recordings, which are not part of the project.
 
-docs/results.md says whose they are, and where to get them.
+docs/results.md says whose they are and where to get them, and prepare.py converts each download to this layout.
 
 wiar/height90.tar.xz  Intel 5300 dumps csi_a<activity>_<take>.dat, and height60.tar.xz likewise
 esp32/JJ-1.csv.bz2    ESP32-CSI-Tool logs <activity>-<take>.csv.bz2. Takes 1-3 are one day, and 4-6 the other
 nexmon/person1.npz    Amplitudes [packets, 52] named <movement>-<take>: every second packet, scaled to 7 bits
-captures/             The samples that decoding.py names, most from github.com/Gi-z/CSIKit and github.com/citysu/csiread
+captures/             The samples of CSI that decoding.py names
 
 Each set of worn sensors has a dataset.json with `classes`, `rate_hz`, and `channels` of a `name` and a `unit`. Each
 person has a subjectNN.npz with `signal` [rows, channels], and for each row its `label` (an index of `classes`, or -1)
