@@ -4,7 +4,6 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AbstractContextManager, AsyncExitStack, asynccontextmanager
-from copy import deepcopy
 from typing import Any, TypeVar
 
 import zmq
@@ -46,10 +45,10 @@ class RuntimeHost:
         # The dictionaries are copied first, because a reload may change them while another thread is in here.
         streams, slots, jobs = self._runtime.streams.copy(), self._runtime.slots.copy(), self._runtime.jobs
         return Metrics(
-            [StreamMetrics(s.status(), s.slot.current.labels, deepcopy(s.monitor.latency)) for s in streams.values()],
+            [StreamMetrics(s.status(), s.slot.current.labels, s.monitor.latency.copy()) for s in streams.values()],
             [slot.state() for slot in slots.values()],
             jobs.outcomes.copy(),
-            deepcopy(jobs.durations),
+            jobs.durations.copy(),
         )
 
     def tap(self, stream: str, listener: Callable[[Samples], None]) -> AbstractContextManager[None]:

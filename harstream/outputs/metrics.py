@@ -2,15 +2,15 @@
 
 import asyncio
 import hmac
+import math
 import re
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import cache, lru_cache
 from itertools import accumulate
 from pathlib import Path
 
-from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
-from prometheus_client.process_collector import ProcessCollector
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, ProcessCollector, generate_latest
 
 from harstream.config.tables import Config
 from harstream.errors import HarstreamError
@@ -23,6 +23,7 @@ from harstream_models import UNKNOWN
 
 TOKEN = re.compile(rb"[!-~]{16,}")
 TOKEN_FILE = "metrics-token"
+ESCAPES = str.maketrans({"\\": r"\\", "\n": r"\n", '"': r"\""})  # In a label's value.
 NEIGHBOURS = ("other_sender", "not_allowed", "wrong_token")  # These drops count other devices, such as phones nearby.
 
 
@@ -39,7 +40,7 @@ async def serve(host: Host, address: str) -> AsyncIterator[None]:
         if request.bearer and not hmac.compare_digest(request.bearer, token):
             return http.unauthorised(f"send the content of {TOKEN_FILE} in state_dir, or of metrics_token_file")
         async with one_at_a_time:
-            page = await asyncio.to_thread(generate_latest, _Collector(host, with_activity=bool(request.bearer)))
+            page = await asyncio.to_thread(_page, host, with_activity=bool(request.bearer))
         return http.Response(200, page, CONTENT_TYPE_PLAIN_0_0_4)
 
     async with http.serving(listen(address), respond):
@@ -55,68 +56,91 @@ def _token(config: Config) -> bytes:
     return token
 
 
-class _Collector:
+class _Family:
+    """One metric, in Prometheus's text format.
+
+    prometheus-client escapes and sorts the labels of every line anew, which takes four times as long for many streams.
+    """
+
+    def __init__(self, kind: str, name: str, meaning: str) -> None:
+        self._name = f"harstream_{name}"
+        self.lines = [f"# HELP {self._name} {meaning}\n# TYPE {self._name} {kind}\n"]
+
+    def add(self, value: float, *labels: str, suffix: str = "") -> None:
+        """Each of the labels is made by `_label`."""
+        braced = f"{{{','.join(labels)}}}" if labels else ""
+        self.lines.append(f"{self._name}{suffix}{braced} {float(value)}\n")
+
+    def add_histogram(self, histogram: Histogram, *labels: str) -> None:
+        totals = list(accumulate(histogram.counts))
+        for bound, total in zip((*histogram.bounds, math.inf), totals, strict=True):
+            self.add(total, _bound(bound), *labels, suffix="_bucket")
+        self.add(totals[-1], *labels, suffix="_count")
+        self.add(histogram.total, *labels, suffix="_sum")
+
+
+@lru_cache(maxsize=4096)
+def _label(name: str, text: str) -> str:
+    return f'{name}="{text.translate(ESCAPES)}"'
+
+
+@cache
+def _bound(bound: float) -> str:
+    return _label("le", "+Inf" if bound == math.inf else str(float(bound)))
+
+
+def _page(host: Host, *, with_activity: bool) -> bytes:
     """Runs on another thread, beside the event loop."""
-
-    def __init__(self, host: Host, *, with_activity: bool) -> None:
-        self._host, self._with_activity = host, with_activity
-
-    def collect(self) -> Iterator[Metric]:
-        metrics = self._host.metrics()
-        yield from self._streams(metrics.streams)
-        yield from self._models(metrics)
-        yield from ProcessCollector(registry=None).collect()
-
-    def _streams(self, streams: list[StreamMetrics]) -> Iterator[Metric]:
-        by = ["stream"]
-        samples = CounterMetricFamily("harstream_samples", "Samples received.", labels=by)
-        dropped = CounterMetricFamily("harstream_dropped", "Packets, samples or windows lost.", labels=[*by, "reason"])
-        windows = CounterMetricFamily("harstream_windows", "Windows answered.", labels=by)
-        latency = HistogramMetricFamily("harstream_window_latency_seconds", "From arrival to publication.", labels=by)
-        up = GaugeMetricFamily("harstream_stream_up", "1 while usable data arrives.", labels=by)
-        rate = GaugeMetricFamily("harstream_stream_rate_hertz", "Samples a second of sensor time.", labels=by)
-        drift = GaugeMetricFamily("harstream_drift", "The recent share of unfamiliar windows.", labels=by)
-        activity = GaugeMetricFamily("harstream_activity", "1 for the present label.", labels=[*by, "label"])
-        events = CounterMetricFamily("harstream_events", "Events that have happened.", labels=[*by, "label"])
-        motion = GaugeMetricFamily("harstream_motion", "The latest motion score, from 0 to 100.", labels=by)
-        occupied = GaugeMetricFamily("harstream_occupied", "1 if anything moved within the hold time.", labels=by)
-        for status, labels, latency_s in streams:
-            name = status.stream
-            samples.add_metric([name], status.samples)
-            windows.add_metric([name], status.windows)
-            latency.add_metric([name], *_buckets(latency_s))
-            up.add_metric([name], status.state != "down")
-            rate.add_metric([name], status.rate_hz)
-            drift.add_metric([name], status.drift)
-            for family, value in ((motion, status.motion), (occupied, status.occupied)):
-                if value is not None:  # A 0 would say that nobody is there.
-                    family.add_metric([name], value)
-            for reason, count in ({"damaged": 0, "late_window": 0} | status.dropped).items():
-                if self._with_activity or reason not in NEIGHBOURS:
-                    dropped.add_metric([name, reason], count)
-            for label in (*labels, UNKNOWN):
-                activity.add_metric([name, label], label == status.label)
-            for label, count in status.events.items():
-                events.add_metric([name, label], count)
-        yield from (samples, dropped, windows, latency, up, rate)
-        if self._with_activity:
-            # Drift changes only while somebody moves, so it reveals presence too.
-            yield from (drift, activity, events, motion, occupied)
-
-    def _models(self, metrics: Metrics) -> Iterator[Metric]:
-        version = GaugeMetricFamily("harstream_model_version", "The version that is serving.", labels=["model"])
-        fallback = GaugeMetricFamily("harstream_model_fallback", "1 while the model has a warning.", labels=["model"])
-        for model in metrics.models:
-            version.add_metric([model.model], model.version)
-            fallback.add_metric([model.model], bool(model.warning))
-        jobs = CounterMetricFamily("harstream_jobs", "Jobs that have ended.", labels=["outcome"])
-        for outcome in OUTCOMES:
-            jobs.add_metric([outcome], metrics.job_outcomes.get(outcome, 0))
-        duration = HistogramMetricFamily("harstream_job_duration_seconds", "From the end of capture to the outcome.")
-        duration.add_metric([], *_buckets(metrics.job_durations_s))
-        yield from (version, fallback, jobs, duration)
+    metrics = host.metrics()
+    families = *_streams(metrics.streams, with_activity=with_activity), *_models(metrics)
+    own = "".join(["".join(family.lines) for family in families])
+    return own.encode() + generate_latest(ProcessCollector(registry=None))
 
 
-def _buckets(histogram: Histogram) -> tuple[list[tuple[str, float]], float]:
-    bounds = [*(str(float(bound)) for bound in histogram.bounds), "+Inf"]
-    return list(zip(bounds, accumulate(histogram.counts), strict=True)), histogram.total
+def _streams(streams: list[StreamMetrics], *, with_activity: bool) -> list[_Family]:
+    samples = _Family("counter", "samples_total", "Samples received.")
+    dropped = _Family("counter", "dropped_total", "Packets, samples or windows lost.")
+    windows = _Family("counter", "windows_total", "Windows answered.")
+    latency = _Family("histogram", "window_latency_seconds", "From arrival to publication.")
+    up = _Family("gauge", "stream_up", "1 while usable data arrives.")
+    rate = _Family("gauge", "stream_rate_hertz", "Samples a second of sensor time.")
+    drift = _Family("gauge", "drift", "The recent share of unfamiliar windows.")
+    activity = _Family("gauge", "activity", "1 for the present label.")
+    events = _Family("counter", "events_total", "Events that have happened.")
+    motion = _Family("gauge", "motion", "The latest motion score, from 0 to 100.")
+    occupied = _Family("gauge", "occupied", "1 if anything moved within the hold time.")
+    for status, labels, latency_s in streams:
+        stream = _label("stream", status.stream)
+        samples.add(status.samples, stream)
+        windows.add(status.windows, stream)
+        latency.add_histogram(latency_s, stream)
+        up.add(status.state != "down", stream)
+        rate.add(status.rate_hz, stream)
+        drift.add(status.drift, stream)
+        for family, value in ((motion, status.motion), (occupied, status.occupied)):
+            if value is not None:  # A 0 would say that nobody is there.
+                family.add(value, stream)
+        for reason, count in ({"damaged": 0, "late_window": 0} | status.dropped).items():
+            if with_activity or reason not in NEIGHBOURS:
+                dropped.add(count, _label("reason", reason), stream)
+        for label in (*labels, UNKNOWN):
+            activity.add(label == status.label, _label("label", label), stream)
+        for label, count in status.events.items():
+            events.add(count, _label("label", label), stream)
+    public = [samples, dropped, windows, latency, up, rate]
+    # Drift changes only while somebody moves, so it reveals presence too.
+    return [*public, drift, activity, events, motion, occupied] if with_activity else public
+
+
+def _models(metrics: Metrics) -> list[_Family]:
+    version = _Family("gauge", "model_version", "The version that is serving.")
+    fallback = _Family("gauge", "model_fallback", "1 while the model has a warning.")
+    for model in metrics.models:
+        version.add(model.version, _label("model", model.model))
+        fallback.add(bool(model.warning), _label("model", model.model))
+    jobs = _Family("counter", "jobs_total", "Jobs that have ended.")
+    for outcome in OUTCOMES:
+        jobs.add(metrics.job_outcomes.get(outcome, 0), _label("outcome", outcome))
+    duration = _Family("histogram", "job_duration_seconds", "From the end of capture to the outcome.")
+    duration.add_histogram(metrics.job_durations_s)
+    return [version, fallback, jobs, duration]

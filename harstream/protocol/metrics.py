@@ -18,6 +18,11 @@ class Histogram:
         self.counts[bisect_left(self.bounds, value)] += 1
         self.total += value
 
+    def copy(self) -> "Histogram":
+        snapshot = Histogram(self.bounds)
+        snapshot.counts, snapshot.total = self.counts.copy(), self.total
+        return snapshot
+
 
 class StreamMetrics(NamedTuple):
     status: StreamStatus
