@@ -103,7 +103,7 @@ class Classifier:
 
     def knows(self, mean: Floats) -> bool:
         """Whether some windows' mean features are those of a label. A mean is less novel than its windows are."""
-        return self._head.assess(mean[None])[0].novelty <= TAUGHT_BELOW
+        return self._head.assess_means(mean[None])[0].novelty <= TAUGHT_BELOW
 
     def feature_space(self, statistics: ClassStatistics) -> FeatureSpace:
         return FeatureSpace(self.metadata, statistics, self._extract)

@@ -23,5 +23,8 @@ class Head(Protocol):
     def assess(self, features: Floats) -> list[Verdict]:
         """A verdict for each row of features."""
 
+    def assess_means(self, means: Floats) -> list[Verdict]:
+        """A verdict for each row that is the mean of many windows' features."""
+
     def probabilities(self, verdict: Verdict) -> list[float]:
         """Of each label, counting the chance that this was never taught."""

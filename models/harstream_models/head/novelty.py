@@ -20,6 +20,7 @@ MOST_USUAL = 2.0
 # An untaught movement often lies between two taught ones. Another sitting of a taught one may go this share of the way
 # towards even odds with its nearest neighbour, and the edge makes room for that.
 MOVEMENT_BLENDING, USUAL_WAY = 1.1, 0.47
+STRAY_WAY = 0.17  # The part of that way which only single windows need.
 # Angles between directions of gravity are squared chords: 0.03 is 10 degrees, and 2 is a right angle.
 NO_OTHER = 0.2  # The angle that is assumed where there is no other label to measure to.
 LEAST_APART, LEAST_LEAN = 0.1, 0.03

@@ -9,7 +9,7 @@ import numpy as np
 
 from harstream_models.head import Verdict
 from harstream_models.head.lda import LDA, gaps_at
-from harstream_models.head.novelty import LEAST_LEAN, NO_OTHER
+from harstream_models.head.novelty import LEAST_LEAN, NO_OTHER, STRAY_WAY
 from harstream_models.model import Arrays, Floats, Indices
 
 MOST_NOVELTY = 1e4
@@ -56,6 +56,11 @@ class OpenSetHead(LDA):
 
     def novelty(self, features: Floats) -> Floats:
         return np.array([verdict.novelty for verdict in self.assess(features)])
+
+    def assess_means(self, means: Floats) -> list[Verdict]:
+        """For the mean features of many windows. A movement's edge has room for stray windows, which a mean lacks."""
+        verdicts = self.assess(means)
+        return [one._replace(novelty=one.novelty * math.exp(STRAY_WAY * self._blending[one.best])) for one in verdicts]
 
     def probabilities(self, verdict: Verdict) -> list[float]:
         """They count the chance that this was never taught: at least a half for an `unknown` window.

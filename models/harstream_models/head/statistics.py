@@ -126,7 +126,8 @@ class ClassStatistics:
         )
         if not (len(means) and len(self.counter.counts)):
             return head
-        counting = (self.counter.corrected > 0) | (head.novelty(self.counter.means) > TAUGHT_BELOW)
+        untaught = [verdict.novelty > TAUGHT_BELOW for verdict in head.assess_means(self.counter.means)]
+        counting = (self.counter.corrected > 0) | untaught
         rivals = np.vstack([self._latest_means(), self.counter.means[counting]])
         return replace(head, rivals=np.hstack([np.vstack(self._discriminant(rivals, recipe, one)) for one in readings]))
 

@@ -52,7 +52,7 @@ class HarmCheck:
         Draws stay within the sittings that were taught. A label also loses its next sitting if the `moved` label has
         come too near it, or if the place that is `taken` for something else is where its sittings have their centres.
         """
-        if taken is not None and self._right and (verdict := self._head.assess(taken[None])[0]).novelty < CENTRE:
+        if taken is not None and self._right and (verdict := self._head.assess_means(taken[None])[0]).novelty < CENTRE:
             return verdict.best
         if moved is not None:
             apart = head.distances(self._recipe)[moved]

@@ -25,7 +25,7 @@ def with_ordinary_life(model: Model, examples: Examples) -> tuple[Model, list[st
     shown = CounterExamples.of(features.plain, features.views, features.source, statistics.spread, most)
     notes = [f"Learned {seconds:.0f} {recipe.sensor.unit} of ordinary life; `forget {UNKNOWN}` removes all of it."]
     head = replace(statistics, counter=CounterExamples.none(len(statistics.doubt))).head(recipe)
-    best, novelty = np.array([(verdict.best, verdict.novelty) for verdict in head.assess(shown.means)]).T
+    best, novelty = np.array([(verdict.best, verdict.novelty) for verdict in head.assess_means(shown.means)]).T
     taught = novelty <= TAUGHT_BELOW
     for number, label in enumerate(model.metadata.labels):
         if (share := shown.counts[taught & (best == number)].sum() / shown.counts.sum()) >= NOTEWORTHY:
