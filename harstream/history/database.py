@@ -1,4 +1,11 @@
-"""The history's file, and every change to it. All of this blocks. docs/reference/storage.md has the format.
+"""The history's file, and every change to it. All of this blocks. A row of each table is:
+
+    series        a kind, stream, model, and `what`: the label or state
+    entries       one of a series, in Unix milliseconds, with no `end` while it goes on, and `details` as JSON
+    models        a model's current version, its newest one, and its labels' lineage
+    suggestions   a model's cluster, as `store.clusters` encodes it
+    daemon        when it was last alive, and the reason to give if it wrote nothing more
+    rewrite       present while a purge is unfinished
 
 It uses a rollback journal. A write-ahead log would keep forgotten rows, and cannot be read on a read-only disk.
 """

@@ -1,4 +1,19 @@
-"""A version as files: the form in which it is stored, exported and handed over by the worker."""
+"""A version as files: the form in which it is stored, exported and handed over by the worker.
+
+Its arrays refer to labels by position, and each part is a .safetensors file:
+
+    head, detectors    the closed-form head, and what finds the events
+    taught, adapted    each label's count, takes, mean and variances, and a pooled covariance: from lessons; `adapt`
+    traits             which features count for novelty, and which turn with the sensor
+    counter            each cluster of counter-examples: its count, its mean, and whether it is `corrected`
+    bearings, room     each label's mean vectors that turn with a worn sensor; under `csi`, its mean amplitudes
+    trust, forecast    each label's recall within a sitting, and each feature's doubt; the gate's estimates and tests
+    array_layout       as JSON, the `channels`, `units`, `rate` and label type that `Recognizer` was given
+    network            weights; a method's own part holds its state
+    memory             recorded windows, only for Replay + EWC
+
+Format 1 has no `format_again`, `traits` or takes, and another `head`. It is converted when read.
+"""
 
 import hashlib
 import re

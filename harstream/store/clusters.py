@@ -1,4 +1,8 @@
-"""A cluster of unknown movement as bytes, for the history's file and for the worker. See docs/reference/storage.md."""
+"""A cluster of unknown movement as bytes, for the history's file and for the worker.
+
+`mean` and `variance` are of its windows' features. `signature` and `probe`, which is the features of a fixed noise,
+tell which features those are.
+"""
 
 from typing import Annotated
 

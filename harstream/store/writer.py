@@ -1,4 +1,12 @@
-"""Changes a model folder. One writer holds its lock, and what it has returned from is durable."""
+"""Changes a model folder. One writer holds its lock, and what it has returned from is durable.
+
+1. The new index and any rewritten version go into `.000008.draft/`, laid out as the folder is, and are synced.
+2. `versions/.000008.draft` is written, synced and renamed. The change has now happened, and readers, who need no
+   lock, prefer the files in `.000008.draft/`.
+3. Those are copied into place, and drafts and pruned versions are deleted. After a crash, the next writer does this.
+
+A rollback only replaces the index.
+"""
 
 import os
 import re
