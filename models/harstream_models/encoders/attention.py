@@ -41,11 +41,12 @@ class GaussianRanges(nn.Module):
 class Attention(nn.Module):
     """Prefixes are added to K and V, so all tasks' together are one adapter of fixed width, and the graph never grows.
 
-    Each weight has a leading axis of heads, which spares the graph all reshaping.
+    Each weight has a leading axis of heads. They are joined into one matrix, which the runtime does once, as it loads.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, steps: int) -> None:
         super().__init__()
+        self.steps = steps
         size, room = WIDTH // HEADS, PREFIX_WIDTH * MOST_PREFIXES
         self.queries, self.keys, self.values = (
             nn.Parameter(torch.randn(HEADS, WIDTH, size) / WIDTH**0.5) for _ in range(3)
@@ -56,10 +57,12 @@ class Attention(nn.Module):
 
     def forward(self, tokens: Tensor) -> Tensor:
         """[windows, 1, steps, WIDTH] to [windows, heads, steps, WIDTH / heads]."""
-        adapter = (tokens @ self.down).tanh()
-        keys = tokens @ self.keys + adapter @ self.up_keys
-        values = tokens @ self.values + adapter @ self.up_values
-        queries = tokens @ (self.queries * (HEADS / WIDTH) ** 0.5)
+        own = torch.cat([self.queries * (HEADS / WIDTH) ** 0.5, self.keys, self.values])
+        prefixes = torch.cat([torch.zeros_like(self.up_keys), self.up_keys, self.up_values])
+        weights = torch.cat([own, prefixes], 1).transpose(0, 1).flatten(1)
+        projected = torch.cat([tokens, (tokens @ self.down).tanh()], 3) @ weights
+        by_head = projected.reshape(-1, self.steps, 3 * HEADS, WIDTH // HEADS).transpose(1, 2)
+        queries, keys, values = torch.split(by_head, HEADS, 1)
         mixed: Tensor = (queries @ keys.transpose(2, 3)).softmax(3) @ values
         return mixed
 
@@ -84,7 +87,7 @@ class AttentionEncoder(Standardiser):
         super().__init__(size)
         self.embed = Dense(self.step_size, WIDTH)
         self.ranges = GaussianRanges(self.steps)
-        self.attention = Attention()
+        self.attention = Attention(self.steps)
         self.hidden = Dense(WIDTH + size, HIDDEN)
         self.output = Dense(HIDDEN, OUTPUTS)
 

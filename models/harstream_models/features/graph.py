@@ -17,6 +17,7 @@ from harstream_models.model import INPUT, OUTPUT, Floats, Indices
 
 OPSET, IR_VERSION = 18, 8
 COUNT = "count"  # The graph's one free dimension: the number of windows.
+SHORT_ROW = 32
 
 Shape = tuple[int, ...]
 
@@ -31,8 +32,12 @@ class Node:
 
 def _elementwise(operator: str, *, reflected: bool = False) -> "Callable[[Tensor, Operand], Tensor]":
     def method(self: "Tensor", other: "Operand") -> "Tensor":
-        operands = (_real(other), self) if reflected else (self, _real(other))
-        return apply(operator, *operands, shape=np.broadcast_shapes(*(one.shape for one in operands)))
+        other = _real(other)
+        shape = np.broadcast_shapes(self.shape, other.shape)
+        # The runtime broadcasts one row of the last axis at a time, so a constant for short rows is written out.
+        if isinstance(other, np.ndarray) and shape[-1] <= (SHORT_ROW if other.ndim else 1) and operator != "Pow":
+            other = np.broadcast_to(other, shape)
+        return apply(operator, *((other, self) if reflected else (self, other)), shape=shape)
 
     return method
 
@@ -97,6 +102,10 @@ class Tensor:
         """`sizes` is the shape of one window's values, and may hold one -1."""
         shape = np.broadcast_to(0, self.shape).reshape(1, *sizes).shape
         return self if shape == self.shape else apply("Reshape", self, _integers(-1, *shape[1:]), shape=shape)
+
+    def delayed(self, steps: int) -> "Tensor":
+        """Moved along the last axis, with zeros in front."""
+        return apply("Pad", self, _integers(steps, -steps), 0, _integers(-1), shape=self.shape)
 
     def square(self) -> "Tensor":
         return self * self

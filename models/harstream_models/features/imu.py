@@ -31,7 +31,6 @@ class ImuFeatures:
         self.signals = self.layout.signals
         self.members = 3 * averages([triad.columns for triad in self.triads], self.columns)  # Sums a triad's axes.
         self.roles = averages(self.layout.roles, len(self.signals))
-        self.average = segments(1, recipe.window_samples).T
         self.timeline = STEPS, 2 * len(self.roles)
         pairs = self.layout.wanted["correlation"]
         self.banded: Mask = self.layout.wanted["bands"][:, 0]
@@ -54,7 +53,8 @@ class ImuFeatures:
         return {name: array.astype(np.float32) for name, array in calibration.items()}
 
     def __call__(self, windows: Tensor, calibration: Arrays) -> Tensor:
-        signals = self._with_parts((windows.T - calibration["zero"][:, None]) * calibration["scale"][:, None])
+        centred = windows - calibration["zero"] if calibration["zero"].any() else windows
+        signals = self._with_parts((centred * calibration["scale"]).T)
         timeline, measures = self._measures(signals, calibration["upright"])
         wanted = self.layout.wanted | {"correlation": self.layout.wanted["correlation"][:, self.correlated]}
         table = concat([measures[name] for name in wanted], 2).reshape(-1)
@@ -84,7 +84,7 @@ class ImuFeatures:
         powers = (spectrum.square() @ bands(self.layout.bands, frequencies).T + NOISE**2 / 100).log()
         change = signals - mean
         energy = change.square()
-        spread = (energy @ self.average + NOISE**2).sqrt()
+        spread = (energy.mean(2) + NOISE**2).sqrt()
         shape = change * (size**-0.5 / spread)  # Each signal's change, scaled to a length of 1.
         correlated = shape.take(np.flatnonzero(self.correlated), 1)
         magnitude, step = shape.abs(), change[:, :, 1:] - change[:, :, :-1]
@@ -96,7 +96,7 @@ class ImuFeatures:
         measures = {
             "mean": mean,
             # Lying is far from upright whichever way the wearer rolls, which no linear measure of gravity can say.
-            "tilt": (4 * upright @ mean[:, : self.columns] - 1.8).tanh(),
+            "tilt": (4 * np.pad(upright, [(0, 0), (0, len(upright) - self.columns)]) @ mean - 1.8).tanh(),
             "log spread": spread.log(),
             "root spread": spread.sqrt(),
             "bands": _in_place(powers, self.banded),
@@ -104,14 +104,14 @@ class ImuFeatures:
             "trends": trends,
             "drift": drift,
             "drift size": drift.abs(),
-            "flatness": magnitude @ np.sqrt(self.average),
+            "flatness": magnitude @ np.full((size, 1), size**-0.5),
             "correlation": _in_place(correlated @ correlated.T, self.correlated),
             "asymmetry": magnitude @ shape.T,
             "extremes": _signed_root(concat([smooth.max(2), smooth.min(2)], 2), 0.003),
         }
         for least, (name, seconds) in enumerate(LAGS_S.items(), 1):
             lag = int(np.clip(seconds * self.recipe.rate_hz, least, size // 3))
-            measures[name] = shape[:, :, lag:] @ shape[:, :, :-lag].T
+            measures[name] = shape @ shape.delayed(lag).T
         return concat(timeline, 1), measures
 
     def _rhythm(self, signals: Tensor) -> tuple[Tensor, Tensor]:
@@ -147,7 +147,7 @@ class ImuFeatures:
         """[windows, signals, samples]: the columns, then each of PARTS for every triad."""
         if not self.triads:
             return columns
-        up = _gravity(self.triads, self.columns) @ (columns @ self.average)
+        up = _gravity(self.triads, self.columns) @ columns.mean(2)
         vertical = self.members @ (columns * up) / (self.members @ up.square() + NOISE**2).sqrt()
         square = self.members @ columns.square()
         across = ((square - vertical.square()).abs() + NOISE**2).sqrt()
