@@ -1,4 +1,8 @@
-"""Against Home Assistant itself. docs/how-it-works/extending.md says how to run it."""
+"""Against Home Assistant itself.
+
+python3.13 -m venv /tmp/hass && /tmp/hass/bin/pip install homeassistant==2025.4.4 paho-mqtt
+HASS_PYTHON=/tmp/hass/bin/python .venv/bin/pytest -m on_demand tests/outputs/test_home_assistant.py
+"""
 
 import json
 import os
