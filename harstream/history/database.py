@@ -29,6 +29,7 @@ FORMAT = 1
 APPLICATION_ID = int.from_bytes(b"hars")
 SCHEMA = (
     "CREATE TABLE series (id INTEGER PRIMARY KEY, kind TEXT NOT NULL, stream TEXT, model TEXT, what TEXT NOT NULL)",
+    "CREATE INDEX by_stream ON series (stream, what)",
     "CREATE TABLE entries (id INTEGER PRIMARY KEY, series INTEGER NOT NULL, start INTEGER NOT NULL, end INTEGER, "
     "details TEXT)",
     "CREATE INDEX by_series ON entries (series, start, end)",
