@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from harstream_adapters.files.recording import RecordingReader
-from harstream_adapters.formats.table.roles import LEFT_OUT
+from harstream_adapters.formats.table.judgement import LEFT_OUT
 from harstream_adapters.reader import Reader
 from harstream_adapters.samples import SensorError
 from harstream_adapters.settings import SourceSettings

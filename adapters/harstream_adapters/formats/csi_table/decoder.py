@@ -18,7 +18,7 @@ from harstream_adapters.formats.csi_table.plan import Plan, is_only_csi, node_of
 from harstream_adapters.formats.csi_table.records import BARE, FEWEST_VALUES, LineParser, Record
 from harstream_adapters.formats.imu.units import check_units
 from harstream_adapters.formats.nodes import NodeFilter
-from harstream_adapters.formats.table import banner, cells, roles
+from harstream_adapters.formats.table import banner, cells, judgement
 from harstream_adapters.formats.table.lines import MAX_LINE_BYTES, LineCutter, readable
 from harstream_adapters.formats.table.tags import Tags
 from harstream_adapters.samples import Rows, SensorError
@@ -150,7 +150,7 @@ class Decoder(CsiDecoder):
         else:
             self._opening.append(record)
             doubtful = BARE in names and not is_only_csi(record.arrays[BARE], self.kind)
-            if len(self._opening) >= (roles.ENOUGH_ROWS if doubtful else roles.FEWEST_ROWS):
+            if len(self._opening) >= (judgement.ENOUGH_ROWS if doubtful else judgement.FEWEST_ROWS):
                 self._open()
 
     def _open(self) -> None:

@@ -17,7 +17,7 @@ from harstream_adapters.formats.csi_table.records import (
     Record,
 )
 from harstream_adapters.formats.imu.names import Column, parse_name
-from harstream_adapters.formats.table import roles
+from harstream_adapters.formats.table import judgement, roles, series
 from harstream_adapters.formats.table.cells import Cell
 from harstream_adapters.formats.table.clocks import choose_clock
 from harstream_adapters.formats.table.tags import Tags
@@ -76,8 +76,8 @@ def plan_for(
     own = [record for record in records if node_of(record, nodes) == busiest]
     table = {name: [one.cells.get(name, "") for one in own] for name in table if name not in (sender, *nodes, *tagged)}
     columns = _columns_of(table, sender, list(records[-1].cells))
-    if len(own) >= roles.FEWEST_ROWS // 4:
-        columns = roles.with_clocks(columns, list(table.values()))
+    if len(own) >= judgement.FEWEST_ROWS // 4:
+        columns = judgement.with_clocks(columns, list(table.values()))
     clock = choose_clock(columns, [tuple(found) for found in table.values()], settings, stats)
     levels = (c.name for c, found in zip(columns, table.values(), strict=True) if _is_level(c, found))
     named = " and ".join(name.strip("_") or "numbered columns" for name in names)
@@ -98,7 +98,7 @@ def _ends_of_bare_numbers(records: list[Record], kind: values.Kind | None) -> tu
     if is_only_csi(table[0], kind):
         return 0, 0
     spare = next((n for n in range(1, 2 * _EDGE_COLUMNS) if (width - n) / per_subcarrier in values.USUAL_SIZES), 0)
-    odd = [roles.is_bookkeeping(column) and any(column) for column in table.T.tolist()]
+    odd = [series.is_bookkeeping(column) and any(column) for column in table.T.tolist()]
     before = max((at + 1 for at in range(_EDGE_COLUMNS) if odd[at]), default=0)
     after = max((at + 1 for at in range(_EDGE_COLUMNS) if odd[-1 - at]), default=0)
     if before + after < spare and not (before and after):  # Such as RSSI, or a label of 0.
@@ -134,7 +134,7 @@ def _origin_columns(table: dict[str, list[Cell]]) -> tuple[str | None, list[str]
     """The column with the sender's MAC address, and those that tell nodes apart."""
     macs = [name for name, found in table.items() if _is_mac(name, found[-1])]
     sender = min(macs, key=lambda name: bool(_RECEIVER.search(name.casefold())), default=None)
-    named = [name for name in table if name in macs or roles.names_node(name) or roles.takes_turns(name, table[name])]
+    named = [one for one in table if one in macs or roles.names_node(one) or judgement.takes_turns(one, table[one])]
     # A board may log strangers' frames, so only the address of a receiver names a node.
     nodes = [name for name in named if name not in macs or re.search("(?i)rx|rec|node|device|board", name)]
     return sender, [name for name in nodes if name != sender]

@@ -2,5 +2,5 @@
 
 text (lines) -> layout (finds the header and the rows) -> rows (parses them) -> plan (channels and clock) -> Rows
 
-`roles` tells signal from clocks, counters and labels.
+Signal is told from clocks, counters and labels by name in `roles`, and then by the first values in `judgement`.
 """

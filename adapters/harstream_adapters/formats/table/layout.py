@@ -12,8 +12,8 @@ from harstream_adapters.formats.imu.names import parse_name, sensor_named
 from harstream_adapters.formats.imu.units import is_unit
 from harstream_adapters.formats.table import banner, cells
 from harstream_adapters.formats.table.cells import Cell
+from harstream_adapters.formats.table.judgement import ENOUGH_ROWS, FEWEST_ROWS, WIDE
 from harstream_adapters.formats.table.plan import SAMPLE_ROWS, ColumnPlan, needs_more_rows
-from harstream_adapters.formats.table.roles import ENOUGH_ROWS, FEWEST_ROWS, WIDE
 from harstream_adapters.formats.table.rows import Pairs, Table, named_values
 from harstream_adapters.formats.table.tags import Tags
 from harstream_adapters.samples import DecodeStats

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from harstream_adapters.formats.imu import conventions, units
 from harstream_adapters.formats.imu.names import Column, parse_name
 from harstream_adapters.formats.nodes import NodeFilter
-from harstream_adapters.formats.table import banner, cells, ranges, roles
+from harstream_adapters.formats.table import banner, cells, judgement, ranges, roles
 from harstream_adapters.formats.table.cells import Cell
 from harstream_adapters.formats.table.clocks import MAX_STAMP, TIME_UNITS, ClockColumn, choose_clock
 from harstream_adapters.formats.table.tags import Tags
@@ -58,10 +58,10 @@ class ColumnPlan:
         plain = _plain_columns(names, preamble, settings, self.tagged)
         columns, notes, doubts = list(roles.by_names(plain)), list[str](), list[str]()
         taught = _taught_columns(columns, settings, self.tagged) if judge else {}
-        if taught and len(rows) >= roles.FEWEST_ROWS and roles.is_shifted(columns, table, taught):
+        if taught and len(rows) >= judgement.FEWEST_ROWS and judgement.is_shifted(columns, table, taught):
             taught, settings = {}, replace(settings, signal=None)
-        if judge and (taught or len(rows) >= roles.FEWEST_ROWS):
-            columns, notes, doubts = roles.by_values(columns, table, settings, taught)
+        if judge and (taught or len(rows) >= judgement.FEWEST_ROWS):
+            columns, notes, doubts = judgement.by_values(columns, table, settings, taught)
         numeric = tuple(_is_numeric(column, values) for column, values in zip(columns, table, strict=True))
         if judge:
             columns = roles.by_file_name(columns, numeric, settings)
@@ -152,7 +152,7 @@ def _node_column(
         if at in tagged or not roles.names_node(name) or name in (settings.signal or ()):
             continue
         # In a table with no axes, a column called "sensor" may well be a signal.
-        if settings.node or (roles.takes_turns(name, table[at]) and any(parse_name(one).axis for one in names)):
+        if settings.node or (judgement.takes_turns(name, table[at]) and any(parse_name(one).axis for one in names)):
             return at
     return None
 
@@ -168,7 +168,7 @@ def needs_more_rows(
     names: Sequence[str], rows: list[list[Cell]], preamble: Sequence[str], settings: SourceSettings, *, judge: bool
 ) -> bool:
     """Whether the rows so far leave open which columns are signal, which is the clock, or the clock's unit."""
-    if len(rows) >= roles.ENOUGH_ROWS:
+    if len(rows) >= judgement.ENOUGH_ROWS:
         return False
     columns, table = roles.by_names(_plain_columns(names, preamble, settings)), list(zip(*rows, strict=True))
     clocks = [(c, values) for c, values in zip(columns, table, strict=True) if c.role == "time"]
@@ -195,12 +195,12 @@ def needs_more_rows(
         return False
     # A model's columns are in no doubt, but it takes as many rows to tell that bare numbers have not shifted.
     taught = {} if roles.is_unnamed(columns[0]) else _taught_columns(columns, settings, ())
-    judged, _, doubts = roles.by_values(columns, table, settings, taught, final=False)
+    judged, _, doubts = judgement.by_values(columns, table, settings, taught, final=False)
     if judged == list(columns) and not doubts:
         return False
     # A count before whole sensors of three axes is so usual that fewer rows are enough to show it.
     usual = len(names) in (4, 7, 10) and roles.is_unnamed(judged[0]) and judged[0].guessed
-    return not (usual and len(rows) >= roles.FEWEST_ROWS)
+    return not (usual and len(rows) >= judgement.FEWEST_ROWS)
 
 
 def _is_numeric(column: Column, values: Sequence[Cell]) -> bool:
