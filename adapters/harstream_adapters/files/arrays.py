@@ -2,24 +2,26 @@
 
 import os
 from collections.abc import Callable
+from copy import deepcopy
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
-from msgspec.structs import replace
 from numpy.typing import NDArray
 
+from harstream_adapters.clock import Clock
 from harstream_adapters.files.recording import RecordingReader
 from harstream_adapters.formats import Decoder
-from harstream_adapters.formats.csi.decoder import CsiDecoder
-from harstream_adapters.formats.csi.packets import CsiArrays, CsiPackets, CsiStack
+from harstream_adapters.formats.csi.decoder import CsiDecoder, SignalBuilder
+from harstream_adapters.formats.csi.memory import Arena
+from harstream_adapters.formats.csi.packets import CsiArrays, CsiPackets, stack
 from harstream_adapters.reader import Reader
 from harstream_adapters.samples import DecodeStats, Samples, SensorError
 from harstream_adapters.settings import SourceSettings
 
-_BLOCK_BYTES = 2**20  # Decoding CSI in larger pieces than a stream's saves a quarter of the time.
+_CHUNK_BYTES = 2**20  # Decoding CSI in larger pieces than a stream's saves a fifth of the time.
 
 
 class _Signal(NamedTuple):
@@ -73,73 +75,44 @@ def read(path: str | os.PathLike[str], **settings: Any) -> Recording:
         chosen = msgspec.convert(settings, SourceSettings)
     except msgspec.ValidationError as error:
         raise SensorError(f"wrong setting: {error}") from None
-    kept = _KeptCsi(Path(path))
-    reader = RecordingReader(Path(path), chosen, partial(_PacketReader, kept))
-    runs = list(reader.samples())
-    reader.check(need_samples=not kept.packets)
-    raw = kept.packets.arrays() if kept.packets else None
-    if raw and kept.settings:
-        signal = partial(_csi_signal, str(path), kept.chunks, kept.settings, reader.stats)
-        return Recording(reader.format or "", raw, signal)
-    return Recording(reader.format or "", raw, _joined(str(path), runs, reader.stats))
+    blocks, arena = list[list[CsiPackets]](), Arena()
 
+    def keep(block: list[CsiPackets]) -> None:
+        for group in block:
+            group.parts = arena.copy(group.parts)
+        blocks.append(block)
 
-class _KeptCsi:
-    """A file's packets, and the bytes from which its signal can be decoded later."""
-
-    def __init__(self, path: Path) -> None:
-        self.packets, self.chunks = CsiStack(), list[bytes]()
-        self.settings: SourceSettings | None = None
-        self._path, self._bytes = path, 0
-
-    def add_bytes(self, data: bytes) -> None:
-        self.chunks.append(data)
-        self._bytes += len(data)
-
-    def add_packets(self, groups: list[CsiPackets]) -> None:
-        # A fifth more room than the bytes so far suggest costs nothing until it is written.
-        self.packets.add(groups, share=min(1, 0.8 * self._bytes / (self._path.stat().st_size or 1)) or 1)
+    stored = RecordingReader(Path(path), chosen, partial(_PacketReader, on_packets=keep), chunk_bytes=_CHUNK_BYTES)
+    runs = list(stored.samples())
+    stored.check(need_samples=not any(blocks))
+    if not any(blocks):
+        return Recording(stored.format or "", None, _joined(str(path), runs, stored.stats))
+    signal = partial(_csi_signal, str(path), blocks, stored.settings, stored.stats)
+    return Recording(stored.format or "", stack(*blocks), signal)
 
 
 class _PacketReader(Reader):
     """Decodes CSI only as far as its packets. Other formats give their samples."""
 
-    def __init__(self, kept: _KeptCsi, settings: SourceSettings) -> None:
-        super().__init__(settings, kept.add_packets)
-        self._kept, self._waiting, self._waiting_bytes = kept, list[bytes](), 0
-
     def finish(self) -> list[Samples]:
         samples = [] if self._decoder else self._detect(ended=True)
-        if isinstance(self._decoder, CsiDecoder):
-            self._decode_waiting(self._decoder, boundary=True)
-            self._decoder.finish()  # A table holds back its first packets, and its last.
-            return []
-        return samples + super().finish()
+        if not isinstance(self._decoder, CsiDecoder):
+            return samples + super().finish()
+        self._decoder.last_packets()
+        return []
 
     def _decode(self, decoder: Decoder, data: bytes, arrival: float | None, boundary: bool) -> list[Samples]:
         if not isinstance(decoder, CsiDecoder):
             return super()._decode(decoder, data, arrival, boundary)
-        self._waiting.append(data)
-        self._waiting_bytes += len(data)
-        if self._waiting_bytes >= _BLOCK_BYTES:
-            self._decode_waiting(decoder, boundary=False)
+        decoder.packets(data)
         return []
 
-    def _decode_waiting(self, decoder: CsiDecoder, *, boundary: bool) -> None:
-        block, self._waiting, self._waiting_bytes = b"".join(self._waiting), [], 0
-        self._kept.settings = replace(self._settings, format=self.format)
-        self._kept.add_bytes(block)
-        decoder.packets(block, boundary=boundary)
 
-
-def _csi_signal(name: str, chunks: list[bytes], settings: SourceSettings, first_reading: DecodeStats) -> _Signal:
-    reader = Reader(settings)
-    runs = [run for chunk in chunks for run in reader.feed(chunk)] + reader.finish()
-    if skipped := first_reading.dropped["unrecognised"]:
-        reader.stats.dropped["unrecognised"] = skipped
-    for note in first_reading.notes:
-        reader.stats.note(note)
-    return _joined(name, runs, reader.stats)
+def _csi_signal(name: str, blocks: list[list[CsiPackets]], settings: SourceSettings, so_far: DecodeStats) -> _Signal:
+    stats = deepcopy(so_far)  # This may fail, and be asked for again.
+    builder, clock = SignalBuilder(settings, stats), Clock(settings.rate, stats)
+    signal = [rows for block in blocks for rows in builder.rows(block)] + builder.rows([], final=True)
+    return _joined(name, [run for rows in signal for run in clock.time(rows, None)] + clock.finish(), stats)
 
 
 def _joined(name: str, runs: list[Samples], stats: DecodeStats) -> _Signal:

@@ -91,7 +91,7 @@ def zip_parts(file: IO[bytes]) -> Iterator[list[Part]]:
         raise SensorError(f"this zip archive cannot be opened: {error}") from error
 
 
-def chunks(part: Part) -> Iterator[bytes]:
+def chunks(part: Part, size: int | None = None) -> Iterator[bytes]:
     """Compression is known by its first bytes, whatever the name. A cut file is read up to the cut."""
     with part.open() as file:
         stored = unpacked = 0
@@ -99,7 +99,7 @@ def chunks(part: Part) -> Iterator[bytes]:
         def read() -> bytes:
             nonlocal stored
             try:
-                data = file.read(CHUNK_BYTES)
+                data = file.read(size or CHUNK_BYTES)
             except (zlib.error, EOFError) as error:
                 raise SensorError(f"the archive is damaged: {error}") from error
             stored += len(data)

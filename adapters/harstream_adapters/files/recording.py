@@ -88,11 +88,13 @@ class RecordingReader:
         settings: SourceSettings,
         reader: Callable[[SourceSettings], Reader] = Reader,
         on_source_samples: SourceObserver | None = None,
+        chunk_bytes: int | None = None,
     ) -> None:
         self.fuser: Fuser | None = None  # Set for a fused stream's folder.
         self.sources: dict[str, Reader] = {}  # The reader of each file in that folder.
-        self._on_source_samples = on_source_samples
+        self._on_source_samples, self._chunk_bytes = on_source_samples, chunk_bytes
         self._recording, self._settings, self._new_reader = recording, settings, reader
+        self.settings = settings  # With what the file states, once it is read.
         paths = recording if isinstance(recording, tuple) else () if isinstance(recording, bytes) else (recording,)
         self._name = " + ".join(map(str, paths))
         self._container: str | None = None
@@ -228,7 +230,7 @@ class RecordingReader:
             if self._is_npz:
                 found = [whole.npz_content(self._name, parts, self._settings)]
             else:
-                found = [content for part in parts for content in whole.contents(part, self._settings)]
+                found = [one for part in parts for one in whole.contents(part, self._settings, self._chunk_bytes)]
             return self._merge(found) if len(found) != 1 else self._read(found[0].chunks, self._reader_for(found[0]))
         manifest, sources = read_manifest(to_text(next(chunks(by_name[MANIFEST]), b""))), {}
         for name in manifest.sources:
@@ -251,6 +253,7 @@ class RecordingReader:
             platform=given.platform or content.platform,
         )
         self._container, self._notes = content.container, self._notes + content.notes
+        self.settings = settings
         self._readers.append(self._new_reader(settings))
         return self._readers[-1]
 

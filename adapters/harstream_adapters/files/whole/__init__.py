@@ -22,9 +22,9 @@ _NEXT_OBJECT = re.compile(rb"[\r\n]\{")
 _MOVESENSE = re.compile(rb'"Array(?:Acc|Gyro|Magn)"')
 
 
-def contents(part: Part, settings: SourceSettings) -> list[Content]:
+def contents(part: Part, settings: SourceSettings, chunk_bytes: int | None = None) -> list[Content]:
     """What there is to decode in a file. A document may hold a table for each sensor."""
-    head = next(rest := chunks(part), b"")
+    head = next(rest := chunks(part, chunk_bytes), b"")
     data = chain([head], rest)
     if settings.format in formats.FORMATS or not settings.format:  # A plug-in gets the bytes as they are.
         if head.startswith(b"\x93NUMPY"):

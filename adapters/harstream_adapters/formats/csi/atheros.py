@@ -1,15 +1,15 @@
 """The Atheros CSI Tool's log, in either byte order."""
 
 import struct
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from harstream_adapters.formats.csi.decoder import FramedDecoder
-from harstream_adapters.formats.csi.framing import Grammar, Records, column, complex_pairs, macs
-from harstream_adapters.formats.csi.packets import CsiPackets, Device, Mode
+from harstream_adapters.formats.csi.framing import Grammar, Records, column, macs
+from harstream_adapters.formats.csi.packets import CsiPackets, Device, Mode, Parts
 from harstream_adapters.formats.csi.subcarriers import band, nearest_bins
 
 DEVICE = Device(antennas=3, subcarriers=tuple(band(1, 28)), separate_gains=True)
@@ -67,15 +67,27 @@ class Decoder(FramedDecoder[_Shape]):
 def _packets(records: Records[_Shape]) -> CsiPackets:
     byte_order, mode, dimensions, frame_at = records.shape
     table = records.bytes_at(0, frame_at + _SENDER_AT + 6 if frame_at else _CSI_AT + packed_size(*dimensions))
-    csi, ticks = unpack(table, _CSI_AT, *dimensions), column(table, 2, byte_order + "u8")
+    parts, ticks = unpack(table, _CSI_AT, *dimensions), column(table, 2, byte_order + "u8")
     rssi = column(table, 21, "i1") + np.float32(_NOISE_DBM)
-    return CsiPackets(mode, records.order, csi, ticks, rssi, macs(table, frame_at + _SENDER_AT) if frame_at else None)
+    return CsiPackets(mode, records.order, parts, ticks, rssi, macs(table, frame_at + _SENDER_AT) if frame_at else None)
 
 
-def unpack(table: NDArray[np.uint8], offset: int, subcarriers: int, rx: int, tx: int) -> NDArray[np.complex64]:
+def unpack(table: NDArray[np.uint8], offset: int, subcarriers: int, rx: int, tx: int) -> Parts:
     """The 10-bit CSI at `offset` in each row. Five bytes hold four numbers, imaginary parts first."""
-    # Each group becomes the top five bytes of a word, and its numbers are moved to the tops of the word's quarters.
-    words = np.ndarray((len(table), subcarriers * rx * tx // 2), "<u8", table, offset - 3, (table.shape[1], 5)).copy()
-    values = (words >> 24 & 0xFFFFF | words >> 44 << 32).view(np.uint32)
-    pairs = (values >> 4 & 0xFFC0 | values << 22).view(np.int16) >> 6  # The shift back extends the signs.
-    return complex_pairs(pairs).reshape(-1, subcarriers, tx, rx).transpose(0, 1, 3, 2)
+    # Each group becomes the top five bytes of a word. Working in place keeps a block of a file in the cache.
+    groups = subcarriers * rx * tx // 2
+    words = np.ndarray((len(table), groups), "<u8", table, offset - 3, (table.shape[1], 5)).copy()
+    words >>= 12
+    halves = words.view(np.uint32)
+    halves >>= _to_the_bottom(groups)  # Now each half holds one value, in its lowest 20 bits.
+    imaginary = halves << 22
+    halves >>= 4
+    halves |= imaginary
+    pairs = halves.view(np.int16)
+    pairs >>= 6  # Each number was at the top of its quarter, so the shift back extends its sign.
+    return pairs.reshape(-1, subcarriers, tx, rx, 2).swapaxes(2, 3)
+
+
+@cache
+def _to_the_bottom(groups: int) -> NDArray[np.uint32]:
+    return np.tile(np.array([12, 0], np.uint32), groups)

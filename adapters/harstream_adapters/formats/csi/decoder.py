@@ -4,12 +4,13 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Generic, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from harstream_adapters.formats.csi import memory
 from harstream_adapters.formats.csi.framing import Framer, Grammar, Shape
 from harstream_adapters.formats.csi.gain import GainNormaliser, RssiFilter
 from harstream_adapters.formats.csi.packets import NO_SENDER, CsiPackets, Mode, spell_mac
@@ -22,22 +23,13 @@ _BULK_BYTES = 2**15  # A chunk of this size comes from a file.
 _Number = TypeVar("_Number", bound=np.number)
 
 
-@cache
-def _keep_freed_memory(size: int) -> None:
-    """Stop glibc from handing each chunk's scratch arrays back to the kernel, which triples the cost of a file.
-
-    Once it has freed a mapped block, it keeps up to twice that block's size (mallopt(3), M_MMAP_THRESHOLD).
-    """
-    bytes(size)
-
-
 class CsiDecoder(ABC):
     """Give the bytes either to `feed`, for the signal, or to `packets`, for what the tool stored."""
 
     def __init__(self, settings: SourceSettings) -> None:
         self.stats = DecodeStats()
         self.on_packets: Callable[[list[CsiPackets]], None] | None = None  # Sees the raw packets behind `feed` too.
-        self._signal = _SignalBuilder(None if settings.mac is None else parse_mac(settings.mac), self.stats)
+        self._signal = SignalBuilder(settings, self.stats)
 
     @abstractmethod
     def _decode(self, data: bytes, boundary: bool) -> list[CsiPackets]:
@@ -46,7 +38,7 @@ class CsiDecoder(ABC):
     def packets(self, data: bytes, *, boundary: bool = False) -> list[CsiPackets]:
         """Every valid packet that `data` completes. Pass `boundary` at the end of a datagram or of the input."""
         if len(data) >= _BULK_BYTES:
-            _keep_freed_memory(2**24 if len(data) >= 2**20 else 2**22)
+            memory.keep_freed(2**24 if len(data) >= 2**20 else 2**22)
         groups = self._decode(data, boundary)
         for group in groups:
             self.stats.packets += len(group.order)
@@ -54,11 +46,15 @@ class CsiDecoder(ABC):
             self.on_packets(groups)
         return groups
 
+    def last_packets(self) -> list[CsiPackets]:
+        """The input has ended."""
+        return self.packets(b"", boundary=True)
+
     def feed(self, data: bytes, *, boundary: bool = False) -> list[Rows]:
         return self._signal.rows(self.packets(data, boundary=boundary))
 
     def finish(self) -> list[Rows]:
-        return self._signal.rows(self.packets(b"", boundary=True), final=True)
+        return self._signal.rows(self.last_packets(), final=True)
 
 
 class FramedDecoder(CsiDecoder, Generic[Shape]):
@@ -97,15 +93,15 @@ class _Measured:
         )
 
 
-class _SignalBuilder:
-    def __init__(self, mac: int | None, stats: DecodeStats) -> None:
-        self._mac, self._stats = mac, stats
+class SignalBuilder:
+    def __init__(self, settings: SourceSettings, stats: DecodeStats) -> None:
+        self._mac, self._stats = None if settings.mac is None else parse_mac(settings.mac), stats
         self.tag_channels: tuple[str, ...] = ()
         self._selector = MacSelector(stats)
         self._opening: list[_Measured] = []  # Held back until it is clear whom to follow.
         self._normaliser: GainNormaliser | None = None
-        if mac is not None:
-            stats.following = spell_mac(mac)
+        if self._mac is not None:
+            stats.following = spell_mac(self._mac)
 
     def rows(self, groups: list[CsiPackets], *, final: bool = False) -> list[Rows]:
         parts = self._opening + [part for group in groups if (part := self._measure(group))]
@@ -138,7 +134,7 @@ class _SignalBuilder:
         if mode.unusable:
             dropped[mode.unusable] += len(group)
             if mode.unusable == "unknown_layout":
-                count = group.csi.shape[1]
+                count = group.parts.shape[1]
                 self._stats.note(f"Packets of {count} subcarriers are left out: their layout is not known.")
             return None
         clock = None if group.ticks is None else group.ticks * mode.device.tick_s
@@ -186,15 +182,18 @@ def _power(group: CsiPackets) -> NDArray[np.float32]:
     which upsets any one stream by many dB and leaves their sum alone.
     """
     device, bins = group.mode.device, group.mode.bins
-    csi = group.csi.transpose(0, 2, 3, 1)[:, : device.antennas]
-    streams = np.abs(csi if bins is None else csi[..., bins])
+    parts = group.parts.transpose(3, 0, 2, 1, 4)
+    if parts.shape[2] > device.antennas:
+        parts = parts[:, :, : device.antennas]
+    csi = parts.astype(np.float32).view(np.complex64)
+    streams = np.abs(csi if bins is None else csi.take(bins, axis=3))
     streams *= streams
-    power: NDArray[np.float32] = streams[:, :, 0]
-    for stream in range(1, streams.shape[2]):
-        power = power + streams[:, :, stream]
-    count, rows, subcarriers = power.shape
+    power: NDArray[np.float32] = streams[0]
+    for stream in range(1, len(streams)):
+        power = power + streams[stream]
+    count, rows, subcarriers, _ = power.shape
     if rows < device.antennas or group.antennas is not None:
-        spread = np.zeros((count, device.antennas, subcarriers), np.float32)
+        spread = np.zeros((count, device.antennas, subcarriers, 1), np.float32)
         spread[np.arange(count)[:, None], np.arange(rows) if group.antennas is None else group.antennas] = power
         power = spread
     return np.ascontiguousarray(power).reshape(count, -1)

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from harstream_adapters.formats.csi.decoder import CsiDecoder
-from harstream_adapters.formats.csi.framing import complex_pairs
+from harstream_adapters.formats.csi.framing import swapped
 from harstream_adapters.formats.csi.packets import CsiPackets, Device, Mode
 from harstream_adapters.formats.csi.subcarriers import LEGACY, nearest_bins
 from harstream_adapters.settings import SourceSettings
@@ -137,10 +137,10 @@ class Decoder(CsiDecoder):
             pairs = np.ndarray((len(values) - count + 1, count), np.int16, values, 0, (2, 2))[starts[index]]
             if signed_bytes:  # Early versions of ESP32-CSI-Tool print them unsigned.
                 pairs = pairs.astype(np.int8).astype(np.int16)
-            csi = complex_pairs(pairs, imaginary_first=True)[:, :, None, None]
+            parts = swapped(pairs).reshape(len(index), -1, 1, 1, 2)
             levels = heads[:, 1].astype(np.float32)
             groups.append(
-                CsiPackets(mode, index + self._lines, csi, heads[:, 2], levels, heads[:, 0], None, heads[:, 3])
+                CsiPackets(mode, index + self._lines, parts, heads[:, 2], levels, heads[:, 0], None, heads[:, 3])
             )
         self._lines += len(texts)
         return groups

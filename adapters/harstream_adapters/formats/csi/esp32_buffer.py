@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from harstream_adapters.formats.csi.esp32 import DEVICE
-from harstream_adapters.formats.csi.framing import complex_pairs
+from harstream_adapters.formats.csi.packets import Parts, as_complex
 from harstream_adapters.formats.csi.subcarriers import nearest_bins
 
 _LAST_OCCUPIED = {64: 28, 128: 58, 256: 122}  # By the size of the FFT.
@@ -21,9 +21,9 @@ class Layout(NamedTuple):
     guards: list[int]  # The bins that are empty.
 
 
-def unpack(values: NDArray[np.uint8]) -> NDArray[np.complex64]:
-    """[packet, byte] to [packet, subcarrier, rx, tx]."""
-    return complex_pairs(values.view(np.int8).astype(np.int16), imaginary_first=True)[:, :, None, None]
+def unpack(values: NDArray[np.uint8]) -> Parts:
+    """From [packet, byte]."""
+    return values.view(">u2").astype("<u2").view(np.int8).reshape(len(values), -1, 1, 1, 2)
 
 
 def layout(size: int, *, centred: bool) -> Layout:
@@ -43,9 +43,9 @@ def layouts(bins: int) -> tuple[Layout, ...]:
     return tuple(layout(size, centred=centred) for size in sizes for centred in (False, True))
 
 
-def likeliest(csi: NDArray[np.complex64]) -> NDArray[np.intp]:
+def likeliest(parts: Parts) -> NDArray[np.intp]:
     """For each packet, the index in `layouts` of the one whose guard bins are the emptiest."""
-    found: NDArray[np.intp] = (np.abs(csi[:, :, 0, 0]) @ _guard_weights(csi.shape[1])).argmin(axis=1)
+    found: NDArray[np.intp] = (np.abs(as_complex(parts[:, :, 0, 0])) @ _guard_weights(parts.shape[1])).argmin(axis=1)
     return found
 
 

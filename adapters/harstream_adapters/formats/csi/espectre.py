@@ -44,6 +44,6 @@ class Decoder(FramedDecoder[_Shape]):
         groups = []
         for records in self._split(data, boundary):
             mode, header = records.shape
-            csi = esp32_buffer.unpack(records.bytes_at(header, 2 * _BINS))
-            groups.append(CsiPackets(mode, records.order, csi, None, None))
+            parts = esp32_buffer.unpack(records.bytes_at(header, 2 * _BINS))
+            groups.append(CsiPackets(mode, records.order, parts, None, None))
         return groups

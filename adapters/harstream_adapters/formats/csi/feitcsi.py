@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from harstream_adapters.formats.csi.decoder import FramedDecoder
-from harstream_adapters.formats.csi.framing import Grammar, Records, column, complex_pairs, macs
-from harstream_adapters.formats.csi.packets import CsiPackets, Device, Mode
+from harstream_adapters.formats.csi.framing import Grammar, Records, column, macs, swapped
+from harstream_adapters.formats.csi.packets import CsiPackets, Device, Mode, Parts
 from harstream_adapters.formats.csi.subcarriers import DATA, nearest_bins, occupied
 
 DEVICE = Device(antennas=2, subcarriers=DATA)
@@ -47,15 +47,15 @@ class Decoder(FramedDecoder[_Shape]):
 def _packets(records: Records[_Shape]) -> CsiPackets:
     mode, subcarriers, rx, tx = records.shape
     table = records.bytes_at(0, _CSI_AT + 4 * subcarriers * rx * tx)
-    csi = unpack(table, _CSI_AT, subcarriers, rx, tx)
+    parts = unpack(table, _CSI_AT, subcarriers, rx, tx)
     chains = table[:, 60:68:4].astype(np.float32)  # Minus dBm, or 0 for an absent chain.
     milliwatts = np.where(chains, 10 ** (chains / -10), np.float32(1e-13))
     rssi = 10 * np.log10(milliwatts[:, 0] + milliwatts[:, 1])
-    return CsiPackets(mode, records.order, csi, column(table, CLOCK_AT, "<u4"), rssi, macs(table, 68))
+    return CsiPackets(mode, records.order, parts, column(table, CLOCK_AT, "<u4"), rssi, macs(table, 68))
 
 
 def unpack(
     table: NDArray[np.uint8], offset: int, subcarriers: int, rx: int, tx: int, *, imaginary_first: bool = False
-) -> NDArray[np.complex64]:
+) -> Parts:
     pairs = table[:, offset : offset + 4 * subcarriers * rx * tx].view("<i2")
-    return complex_pairs(pairs, imaginary_first=imaginary_first).reshape(-1, rx, tx, subcarriers).transpose(0, 3, 1, 2)
+    return (swapped(pairs) if imaginary_first else pairs).reshape(-1, rx, tx, subcarriers, 2).transpose(0, 3, 1, 2, 4)

@@ -17,7 +17,19 @@ Shape = TypeVar("Shape", bound=Hashable)
 _Fields = tuple[Any, ...]
 
 _BULK_BYTES = 4096  # In less than this, records are quicker to follow one by one.
+_LONGEST_TURN = 16  # Nexmon sends a record for each of four antennas and four streams.
+_ROUNDS = 3  # Fewer rounds of a turn may be chance.
+_MAX_TURNS = 256
 _HALF = np.array(16, np.uint32)
+
+
+@dataclass(slots=True, eq=False)
+class _Turn(Generic[Shape]):
+    """Kinds of record that come round in one order, such as one for each antenna. Mostly there is just one kind."""
+
+    match: Callable[[bytes, int], re.Match[bytes] | None]  # As many whole rounds as follow each other.
+    period: int
+    places: list[tuple[int, Shape | None]]  # Each record's offset in a round.
 
 
 class Grammar(Generic[Shape]):
@@ -44,7 +56,7 @@ class Grammar(Generic[Shape]):
         self.measure = lru_cache(maxsize=4096)(lambda fields: measure(*fields))
         self._landmark, self._landmark_at = re.compile(landmark, re.DOTALL), landmark_at
         self._is_field = self.header.pack(*self.header.unpack(b"\1" * self.header.size))
-        self.run_of = lru_cache(maxsize=256)(self._run_of)
+        self.turn_of = lru_cache(_MAX_TURNS)(self._turn_of)
 
     def find(self, buffer: bytes, start: int, stop: int) -> int | None:
         """The first header of a record with CSI that lies wholly between `start` and `stop`."""
@@ -57,17 +69,18 @@ class Grammar(Generic[Shape]):
             start += 1
         return None
 
-    def _run_of(self, *records: tuple[_Fields, int]) -> re.Pattern[bytes]:
-        """Matches these records, given by their fields and size, as often as they come round in this order."""
-        pattern = b""
-        for fields, size in records:
-            at = 0
+    def _turn_of(self, *kinds: _Fields) -> "_Turn[Shape]":
+        pattern, period, places = b"", 0, []
+        for fields in kinds:
+            at, (size, shape) = 0, self.measure(fields) or (0, None)
             for field in re.finditer(rb"[^\0]+", self._is_field):
-                pattern += b".{%d}" % (field.start() - at) if field.start() else b""
+                pattern += b".{%d}+" % (field.start() - at) if field.start() else b""
                 pattern += re.escape(self.header.pack(*fields)[field.start() : field.end()])
                 at = field.end()
-            pattern += b".{%d}" % (size - at) if size >= self.header.size else b"(?!)"
-        return re.compile(b"(?:%s)++" % pattern, re.DOTALL)
+            pattern += b".{%d}+" % (size - at) if size >= self.header.size else b"(?!)"
+            places.append((period, shape))
+            period += size
+        return _Turn(re.compile(b"(?:%s){%d,}+" % (pattern, _ROUNDS), re.DOTALL).match, period, places)
 
     def recognises(self, head: bytes) -> bool:
         """Whether `head` starts with a header, or has two records in a row after a cut one."""
@@ -101,18 +114,23 @@ class Records(Generic[Shape]):
         return np.ndarray(shape, np.uint8, self.buffer, offset, (1, 1))[self.starts]
 
 
-class _Starts:
-    """Where the records of one shape begin. The latest one is always the last of `singles`."""
+class _Starts(Generic[Shape]):
+    """Where records begin. The latest one of a shape is always the last of its `singles`."""
 
     __slots__ = ("runs", "singles")
 
     def __init__(self) -> None:
-        self.singles: list[int] = []
-        self.runs: list[NDArray[np.int64]] = []
+        self.singles: defaultdict[Shape | None, list[int]] = defaultdict(list)
+        self.runs: dict[Shape | None, list[NDArray[np.int64]]] = {}
 
-    def in_order(self) -> NDArray[np.int64]:
-        singles = np.array(self.singles, np.int64)
-        return np.sort(np.concatenate([singles, *self.runs])) if self.runs else singles
+    def add_rounds(self, turn: _Turn[Shape], start: int, stop: int) -> None:
+        for offset, shape in turn.places:
+            self.runs.setdefault(shape, []).append(np.arange(start + offset, stop, turn.period))
+
+    def of(self, shape: Shape) -> NDArray[np.int64]:
+        singles = np.array(self.singles[shape], np.int64)
+        runs = self.runs and self.runs.get(shape)
+        return np.sort(np.concatenate([*runs, singles]), kind="stable") if runs else singles
 
 
 class Framer(Generic[Shape]):
@@ -124,11 +142,13 @@ class Framer(Generic[Shape]):
         self._resume = 0  # Where in `_held` the next record is due.
         self._offset = 0  # Of `_held` in the stream.
         self._lost = False
+        self._turns: dict[_Fields, _Turn[Shape]] = {}  # By their first record.
+        self._trail: list[_Fields] = []
 
     def split(self, data: bytes, boundary: bool) -> list[Records[Shape]]:
         buffer, offset, grammar = self._held + data, self._offset, self._grammar
         end, lookback = len(buffer), grammar.header.size - 1
-        found: defaultdict[Shape | None, _Starts] = defaultdict(_Starts)
+        found: _Starts[Shape] = _Starts()
         position = self._resume
         while True:
             if self._lost:
@@ -161,18 +181,15 @@ class Framer(Generic[Shape]):
         self._resume, self._lost = (0, False) if boundary else (position - keep, self._lost)
         return [
             Records(shape, buffer, starts, starts + offset)
-            for shape, positions in found.items()
-            if shape is not None and len(starts := positions.in_order())
+            for shape in found.singles
+            if shape is not None and len(starts := found.of(shape))
         ]
 
-    def _walk(
-        self, buffer: bytes, position: int, found: defaultdict[Shape | None, _Starts]
-    ) -> tuple[int, list[int] | None, bool]:
+    def _walk(self, buffer: bytes, position: int, found: _Starts[Shape]) -> tuple[int, list[int] | None, bool]:
         """Follow the lengths. Returns where they end, the list with the last record, and whether a header is bad."""
-        grammar, end = self._grammar, len(buffer)
+        grammar, end, last = self._grammar, len(buffer), None
         unpack, measure, limit = grammar.header.unpack_from, grammar.measure, end - grammar.header.size
-        last, previous, before_previous = None, None, None
-        previous_fields: _Fields = ()
+        singles, bulk_end = found.singles, end - _BULK_BYTES
         while position <= limit:
             record = measure(fields := unpack(buffer, position))
             if record is None:
@@ -180,41 +197,33 @@ class Framer(Generic[Shape]):
             size, shape = record
             if position + size > end:
                 break
-            if previous and record is before_previous and end - position > _BULK_BYTES:
-                # One kind of record repeats, or two take turns, as in Intel's monitor mode.
-                turn = [(fields, record)] if record is previous else [(fields, record), (previous_fields, previous)]
-                position = self._walk_turns(buffer, position, turn, found)
-            last = found[shape].singles
+            if position < bulk_end:
+                if (turn := self._turns.get(fields)) and (run := turn.match(buffer, position)):
+                    found.add_rounds(turn, position, position := run.end() - turn.period)  # All but the last.
+                else:
+                    self._trail.append(fields)
+                    if len(self._trail) == _ROUNDS * _LONGEST_TURN:
+                        self._learn_turn()
+            last = singles[shape]
             last.append(position)
             position += size
-            previous, before_previous, previous_fields = record, previous, fields
         return position, last, False
 
-    def _walk_turns(
-        self,
-        buffer: bytes,
-        position: int,
-        turn: list[tuple[_Fields, tuple[int, Shape | None]]],
-        found: defaultdict[Shape | None, _Starts],
-    ) -> int:
-        """Take these records for as long as they come round. Returns where they begin for the last time."""
-        sized = [(fields, size) for fields, (size, _) in turn]
-        if not (run := self._grammar.run_of(*sized).match(buffer, position)):
-            return position
-        period = sum([size for _, size in sized])
-        stop = run.end() - period
-        for _, (size, shape) in turn:
-            found[shape].runs.append(np.arange(position, stop, period))
-            position += size
-        return stop
+    def _learn_turn(self) -> None:
+        """If the records that were last followed one by one came round in an order, expect that order again."""
+        for length in range(1, _LONGEST_TURN + 1):
+            if (kinds := self._trail[-length:]) * _ROUNDS == self._trail[-length * _ROUNDS :]:
+                if len(self._turns) == _MAX_TURNS:
+                    self._turns.clear()
+                self._turns[kinds[0]] = self._grammar.turn_of(*kinds)
+                break
+        self._trail.clear()
 
 
-def complex_pairs(pairs: NDArray[np.int16], *, imaginary_first: bool = False) -> NDArray[np.complex64]:
-    """Complex numbers from the pairs along the last axis."""
-    if imaginary_first:
-        words = pairs.view(np.uint32)
-        pairs = (words << _HALF | words >> _HALF).view(np.int16)
-    return pairs.astype(np.float32).view(np.complex64)
+def swapped(pairs: NDArray[np.int16]) -> NDArray[np.int16]:
+    """The pairs along the last axis, each turned round, for tools that store the imaginary part first."""
+    words = pairs.view(np.uint32)
+    return (words << _HALF | words >> _HALF).view(np.int16)
 
 
 def column(table: NDArray[np.uint8], offset: int, dtype: str) -> NDArray[Any]:

@@ -1,13 +1,14 @@
 """The Linux 802.11n CSI Tool's log, from an Intel 5300."""
 
-from functools import cache
+from functools import cache, lru_cache
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from harstream_adapters.formats.csi.decoder import FramedDecoder
 from harstream_adapters.formats.csi.framing import Grammar, Records, column, macs
-from harstream_adapters.formats.csi.packets import NO_SENDER, CsiPackets, Device, Mode
+from harstream_adapters.formats.csi.packets import NO_SENDER, CsiPackets, Device, Mode, Parts
 from harstream_adapters.settings import SourceSettings
 
 DEVICE = Device(antennas=3, subcarriers=(*range(-28, -1, 2), -1, *range(1, 28, 2), 28))
@@ -17,7 +18,7 @@ _MAX_FRAME = 4096  # The logger's buffer.
 _CSI_AT = 23  # Offsets count from the record's start, three bytes before its body.
 _MODES = (Mode(DEVICE, 20), Mode(DEVICE, 40))
 _MILLIWATTS = np.where(np.arange(256), 10 ** (np.arange(256) / 10 - 4.4), 1e-9).astype(np.float32)  # 0 is absent.
-_STREAMS = {1: np.uint16, 2: np.uint32, 3: np.uint64}  # The narrowest type that holds so many.
+_CACHED_BYTES = 2**21  # Tables for more CSI at once than this are not kept.
 _TEN = np.array(10, np.float32)
 
 _Shape = tuple[int, int, bool]  # Antennas, streams, 40 MHz
@@ -66,34 +67,47 @@ class Decoder(FramedDecoder[_Shape]):
 def _packets(records: Records[_Shape]) -> CsiPackets:
     rx, tx, wide = records.shape
     table = records.bytes_at(0, _CSI_AT + packed_size(rx, tx))
-    csi, antennas = unpack(table, _CSI_AT, rx, tx, selection=table[:, 18])
+    parts, antennas = unpack(table, _CSI_AT, rx, tx, selection=table[:, 18])
     rssi = np.log10(np.add.reduce(_MILLIWATTS.take(table[:, 13:16].T))) * _TEN - table[:, 17]  # Less the AGC's gain.
-    return CsiPackets(_MODES[wide], records.order, csi, column(table, 3, "<u4"), rssi, None, antennas)
+    return CsiPackets(_MODES[wide], records.order, parts, column(table, 3, "<u4"), rssi, None, antennas)
 
 
 def unpack(
     table: NDArray[np.uint8], offset: int, rx: int, tx: int, selection: NDArray[np.uint8]
-) -> tuple[NDArray[np.complex64], NDArray[np.intp] | None]:
+) -> tuple[Parts, NDArray[np.intp] | None]:
     """The bit-packed CSI at `offset` in each row, and its rows' antennas where they may not be the first `rx`."""
-    count, size = table.shape
-    starts, shifts = _bit_positions(offset, rx, tx)
-    # An unaligned word at every byte: one gather and one shift then fetch the streams of every antenna and subcarrier.
-    words = np.ndarray((size - shifts.itemsize + 1, count), shifts.dtype, table, 0, (1, size))[starts]
-    words >>= shifts
-    stored = words.T.astype(_STREAMS[tx], order="C").reshape(-1, 30)
+    count, size = len(table), packed_size(rx, tx)
+    positions = _bit_positions if count * size < _CACHED_BYTES else _bit_positions.__wrapped__
+    columns, shifts, factors, firsts = positions(rx, tx, 1 << (count | 63).bit_length())
+    words = table[:, offset : offset + size].flatten().view("<u2")
+    upper = words[1:] * factors[: len(words) - 1]
+    words >>= shifts[: len(words)]
+    lower = words[:-1]
+    lower |= upper
+    stored = words.reshape(count, -1).take(columns, axis=1, mode="wrap")  # Of the modes, it checks the least.
     rows, antennas = _permutations(rx)
-    ordered = stored.take(rows.take(selection, axis=0) + np.arange(0, count * rx, rx)[:, None], axis=0)
-    csi = ordered.view(np.int8).astype(np.float32).view(np.complex64).reshape(count, rx, 30, -1)
-    return csi.swapaxes(1, 2)[..., :tx], None if rx == 3 else antennas.take(selection, axis=0)
+    ordered = stored.reshape(count * rx, -1).take(rows.take(selection, axis=0) + firsts[:count], axis=0)
+    parts = ordered.view(np.int8).reshape(count, rx, 30, tx, 2).swapaxes(1, 2)
+    return parts, None if rx == 3 else antennas.take(selection, axis=0)
 
 
-@cache
-def _bit_positions(offset: int, rx: int, tx: int) -> tuple[NDArray[np.intp], NDArray[np.unsignedinteger]]:
-    """The byte and shift of a word for each antenna and subcarrier."""
-    word = np.dtype(np.uint32 if tx == 1 else np.uint64)
-    bits = 8 * offset + 3 + np.add.outer(16 * tx * np.arange(rx), (3 + 16 * rx * tx) * np.arange(30)).ravel()
-    starts = np.minimum(bits // 8, offset + packed_size(rx, tx) - word.itemsize)  # No word may pass the end.
-    return starts, (bits - 8 * starts).astype(word)[:, None]
+class _BitPositions(NamedTuple):
+    """A value takes 16 bits, and each subcarrier 3 more. So no two values begin in the same 16-bit word."""
+
+    columns: NDArray[np.intp]  # The word in which each of a packet's values begins, by antenna, subcarrier and stream.
+    shifts: NDArray[np.uint16]  # For each word of each packet, the bit at which a value begins.
+    factors: NDArray[np.uint16]  # These move the rest of that value up from the next word.
+    firsts: NDArray[np.intp]  # [packet, rx]: the packet's first row.
+
+
+@lru_cache(maxsize=8)
+def _bit_positions(rx: int, tx: int, packets: int) -> _BitPositions:
+    """They are repeated for each packet, because numpy takes three times as long to broadcast them."""
+    bits = 16 * np.arange(30 * rx * tx).reshape(30, rx, tx).swapaxes(0, 1) + 3 * np.arange(1, 31)[:, None]
+    shifts = np.zeros(packed_size(rx, tx) // 2, np.uint16)
+    shifts[bits // 16] = bits % 16
+    firsts = np.arange(packets * rx).reshape(-1, rx) // rx * rx
+    return _BitPositions(bits.ravel() // 16, np.tile(shifts, packets), np.tile(1 << 16 - shifts, packets), firsts)
 
 
 @cache

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from harstream_adapters.formats.csi import pcap
 from harstream_adapters.formats.csi.decoder import CsiDecoder
-from harstream_adapters.formats.csi.framing import Framer, Grammar, Records, column, complex_pairs, macs
+from harstream_adapters.formats.csi.framing import Framer, Grammar, Records, column, macs
 from harstream_adapters.formats.csi.packets import CsiPackets, Device, Mode
 from harstream_adapters.formats.csi.subcarriers import DATA
 from harstream_adapters.samples import SensorError
@@ -153,15 +153,8 @@ class Decoder(CsiDecoder):
                 "numbers with that firmware's own reader"
             )
             mode = Mode(_device(1, False, 1), 20, unusable="unknown_header")
-            return [
-                CsiPackets(
-                    mode,
-                    records.order,
-                    np.zeros((len(records.order), shape.subcarriers, 1, 1), np.complex64),
-                    None,
-                    None,
-                )
-            ]
+            zeros = np.zeros((len(records.order), shape.subcarriers, 1, 1, 2), np.int8)
+            return [CsiPackets(mode, records.order, zeros, None, None)]
         chip = _CHIPS.get(self._chip or _CHIP_FIELDS.get(shape.chip, ""))
         if chip is None:
             self.stats.note(f"The packets name a chip that is not known: set `chip` to one of {_chip_names()}.")
@@ -173,7 +166,8 @@ class Decoder(CsiDecoder):
         for which in (stated, ~stated) if 0 < counted < len(stated) else (slice(None),):
             table, has_rssi = whole[which], bool(stated[which][0])
             stored = table[:, at + _CSI_AT :]
-            csi = _unpack_floats(stored, *chip.floats) if chip and chip.floats else complex_pairs(stored.view("<i2"))
+            pairs = _unpack_floats(stored, *chip.floats) if chip and chip.floats else stored.view("<i2")
+            parts = pairs.reshape(len(table), -1, 1, 1, 2)
             ticks = None
             if layout:
                 seconds, fraction = (column(table, offset, layout.byte_order + "u4") for offset in (0, 4))
@@ -182,7 +176,7 @@ class Decoder(CsiDecoder):
             rssi = column(table, at + 2, "i1").astype(np.float32) if has_rssi else None
             antennas = np.full((len(table), 1), shape.core) if shape.core else None
             sender = macs(table, at + 4)
-            groups.append(CsiPackets(mode, records.order[which], csi[:, :, None, None], ticks, rssi, sender, antennas))
+            groups.append(CsiPackets(mode, records.order[which], parts, ticks, rssi, sender, antennas))
         return groups
 
 
@@ -211,19 +205,26 @@ def _mode(shape: _Shape, chip: _Chip | None, has_rssi: bool, ticks_per_s: int) -
     return Mode(device, shape.subcarriers * 20 // 64, channel, bins, unusable=unusable)
 
 
-def _unpack_floats(stored: NDArray[np.uint8], mantissa: int, exponent: int) -> NDArray[np.complex64]:
+def _unpack_floats(stored: NDArray[np.uint8], mantissa: int, exponent: int) -> NDArray[np.int16]:
     """As the vendor's decoder does it: each packet is scaled so that its highest bit is bit 10, and truncated."""
     words = np.ascontiguousarray(stored).view("<i4")
     powers = words << (32 - exponent) >> (32 - exponent)
-    mask = 2 ** (mantissa - 1) - 1
-    # Floats are put together from their bits, which is several times as fast as ldexp and frexp.
-    scale = ((powers + 127) << 23).view(np.float32)
     shifts = (exponent + mantissa, exponent)  # Of the real and imaginary magnitudes; each one's sign is above it.
-    magnitudes = [(words >> shift & mask).astype(np.float32) * scale for shift in shifts]
-    highest = np.maximum(*magnitudes).max(axis=1, keepdims=True)
-    gain = np.ldexp(np.float32(1), 11 - np.frexp(highest)[1])
-    parts = np.empty((*words.shape, 2), np.int32)
-    for part, (magnitude, shift) in enumerate(zip(magnitudes, shifts, strict=True)):
-        sign = words << (32 - shift - mantissa) & np.int32(-(2**31))
-        np.bitwise_or(np.trunc(magnitude * gain).view(np.int32), sign, out=parts[:, :, part])
-    return parts.view(np.complex64)[:, :, 0]
+    real, imaginary = (words >> shift & 2 ** (mantissa - 1) - 1 for shift in shifts)
+    # A float's exponent is the place of its highest bit. Reading it from the bits is several times as fast as frexp.
+    highest = (real | imaginary).astype(np.float32).view(np.int32)
+    highest >>= 23
+    highest += powers
+    down = np.subtract(highest.max(axis=1, keepdims=True) - 127, powers, out=powers)
+    for part, shift in zip((real, imaginary), shifts, strict=True):
+        sign = np.left_shift(words, 32 - shift - mantissa, out=highest)
+        sign >>= 31
+        part <<= 10
+        part >>= down
+        part ^= sign
+        part -= sign
+    real &= 0xFFFF
+    imaginary <<= 16
+    real |= imaginary
+    pairs: NDArray[np.int16] = real.view(np.int16)
+    return pairs

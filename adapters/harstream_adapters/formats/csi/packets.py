@@ -1,15 +1,21 @@
 """CSI as the tool stored it, before any filter."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
+from harstream_adapters.formats.csi.memory import Arena
+
 WRAP_32_S = 2**32 / 1e6  # The period of a 32-bit microsecond clock.
 NO_SENDER = -1
-_NO_CSI = np.empty(0, np.complex64)
+_LONG_STRETCH = 32  # Packets
+
+_Index = slice | NDArray[np.intp]
+Parts = NDArray[np.int8 | np.int16 | np.float32]  # [packet, subcarrier, rx, tx, 2]: real, then imaginary
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +55,7 @@ class CsiPackets:
 
     mode: Mode
     order: NDArray[np.int64]  # Rises through the stream.
-    csi: NDArray[np.complex64]  # [packet, subcarrier, rx, tx], every stored value
+    parts: Parts  # Every stored value, in the narrowest type that holds it.
     ticks: NDArray[np.integer] | None  # The receiver's clock as stored, in units of `mode.device.tick_s`.
     rssi: NDArray[np.float32] | None  # dBm
     sender: NDArray[np.int64] | None = None  # MAC addresses as numbers, or NO_SENDER.
@@ -59,6 +65,10 @@ class CsiPackets:
 
     def __len__(self) -> int:
         return len(self.order)
+
+    @property
+    def csi(self) -> NDArray[np.complex64]:
+        return as_complex(self.parts)
 
 
 @dataclass(frozen=True)
@@ -75,61 +85,66 @@ class CsiArrays:
     channel: NDArray[np.int64]
 
 
+def as_complex(parts: Parts) -> NDArray[np.complex64]:
+    return parts.astype(np.float32).view(np.complex64)[..., 0]
+
+
+def as_parts(csi: NDArray[np.complex64]) -> Parts:
+    return csi[..., None].view(np.float32)
+
+
 def spell_mac(sender: int) -> str:
     return "" if sender == NO_SENDER else sender.to_bytes(6).hex(":")
 
 
-class CsiStack:
-    """Merges one decoder's packets as they come, so that only one copy of a large file's CSI is ever held."""
+def stack(*blocks: Sequence[CsiPackets]) -> CsiArrays:
+    """Merges what a decoder gave, call by call. The values become complex only here, straight in their final place."""
+    groups = [group for block in blocks for group in block]
+    shapes = (group.parts.shape[1:4] for group in groups)
+    count, (subcarriers, rx, tx) = sum(map(len, groups)), map(max, zip((0, 0, 0), *shapes, strict=True))
+    # With the decoder's own order of axes in memory, a group is converted in one sweep.
+    model = max((group.parts[:1, ..., 0] for group in groups), key=np.size, default=np.empty(0))
+    csi = Arena().empty_like(np.empty_like(model, np.complex64, shape=(count, subcarriers, rx, tx)))
+    whole_numbers = np.full((5 + rx, count), -1)
+    (bandwidth_mhz, channel), shape, antennas = whole_numbers[:2], whole_numbers[2:5], whole_numbers[5:]
+    clock, rssi, sender = np.full(count, np.nan), np.full(count, np.nan, np.float32), np.zeros(count, "U17")
+    for group, at in zip(groups, _places(blocks), strict=True):
+        own = group.parts.shape[1:4]
+        for rows, places in _stretches(at):
+            if own == csi.shape[1:]:
+                as_parts(csi)[places] = group.parts[rows]
+            else:
+                csi[places] = np.nan
+                csi[places, : own[0], : own[1], : own[2]] = as_complex(group.parts[rows])
+        shape[0, at], shape[1, at], shape[2, at] = own
+        antennas[: own[1], at] = np.arange(own[1])[:, None] if group.antennas is None else group.antennas.T
+        bandwidth_mhz[at], channel[at] = group.mode.bandwidth_mhz, group.mode.channel
+        if group.ticks is not None:
+            clock[at] = group.ticks * group.mode.device.tick_s
+        if group.rssi is not None:
+            rssi[at] = group.rssi
+        if group.sender is not None:
+            sender[at] = _spell_macs(group.sender)
+    return CsiArrays(csi, shape.T, antennas.T, clock, rssi, sender, bandwidth_mhz, channel)
 
-    def __init__(self) -> None:
-        self._csi = np.empty((0, 0, 0, 0), np.complex64)
-        self._groups: list[tuple[slice | NDArray[np.intp], tuple[int, ...], CsiPackets]] = []  # Place, shape, the rest
-        self._count = 0
 
-    def __len__(self) -> int:
-        return self._count
+def _places(blocks: Sequence[Sequence[CsiPackets]]) -> Iterator[_Index]:
+    first = 0
+    for block in blocks:
+        if len(block) > 1:
+            order = np.sort(np.concatenate([group.order for group in block]))
+            yield from (first + order.searchsorted(group.order) for group in block)
+        elif block:
+            yield slice(first, first + len(block[0]))
+        first += sum(map(len, block))
 
-    def add(self, groups: Sequence[CsiPackets], share: float = 1.0) -> None:
-        """`share` is roughly how much of the whole input has been decoded, which tells how much room to make."""
-        if not groups:
-            return
-        first, count = self._count, self._count + sum(map(len, groups))
-        largest = tuple(map(max, self._csi.shape[1:], *(group.csi.shape[1:] for group in groups)))
-        if count > len(self._csi) or largest != self._csi.shape[1:]:
-            # With the decoder's own order of axes in memory, storing a group is a plain copy.
-            room = max(round(count / share), 2 * first)
-            held, self._csi = self._csi[:first], np.empty_like(groups[0].csi, shape=(room, *largest))
-            self._store(slice(first), held)
-        order = np.sort(np.concatenate([group.order for group in groups])) if len(groups) > 1 else None
-        for group in groups:
-            at = slice(first, count) if order is None else first + order.searchsorted(group.order)
-            self._store(at, group.csi)
-            self._groups.append((at, group.csi.shape[1:], replace(group, csi=_NO_CSI)))
-        self._count = count
 
-    def arrays(self) -> CsiArrays:
-        count = self._count
-        shape, antennas = np.empty((count, 3), np.int64), np.full((count, self._csi.shape[2]), -1)
-        clock, rssi = np.full(count, np.nan), np.full(count, np.nan, np.float32)
-        sender, (bandwidth_mhz, channel) = np.zeros(count, "U17"), np.empty((2, count), np.int64)
-        for at, own_shape, group in self._groups:
-            shape[at], rx = own_shape, own_shape[1]
-            antennas[at, :rx] = np.arange(rx) if group.antennas is None else group.antennas
-            bandwidth_mhz[at], channel[at] = group.mode.bandwidth_mhz, group.mode.channel
-            if group.ticks is not None:
-                clock[at] = group.ticks * group.mode.device.tick_s
-            if group.rssi is not None:
-                rssi[at] = group.rssi
-            if group.sender is not None:
-                sender[at] = _spell_macs(group.sender)
-        return CsiArrays(self._csi[:count], shape, antennas, clock, rssi, sender, bandwidth_mhz, channel)
-
-    def _store(self, at: slice | NDArray[np.intp], csi: NDArray[np.complex64]) -> None:
-        _, subcarriers, rx, tx = csi.shape
-        if csi.shape[1:] != self._csi.shape[1:]:
-            self._csi[at] = np.nan
-        self._csi[at, :subcarriers, :rx, :tx] = csi
+def _stretches(at: _Index) -> list[tuple[slice, _Index]]:
+    """A group's rows and their places, as slices if few other packets lie between, since those need no copy."""
+    if isinstance(at, slice) or len(ends := np.flatnonzero(np.diff(at) > 1) + 1) * _LONG_STRETCH > len(at):
+        return [(slice(None), at)]
+    edges = pairwise([0, *ends.tolist(), len(at)])
+    return [(slice(start, end), slice(at[start], at[end - 1] + 1)) for start, end in edges]
 
 
 def _spell_macs(senders: NDArray[np.int64]) -> str | NDArray[np.str_]:
@@ -137,8 +152,3 @@ def _spell_macs(senders: NDArray[np.int64]) -> str | NDArray[np.str_]:
         return spell_mac(senders.item(0))
     distinct = np.unique(senders)
     return np.array([spell_mac(sender) for sender in distinct.tolist()]).take(distinct.searchsorted(senders))
-
-
-def stack(groups: Sequence[CsiPackets]) -> CsiArrays:
-    (stacked := CsiStack()).add(groups)
-    return stacked.arrays()

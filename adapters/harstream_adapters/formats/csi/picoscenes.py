@@ -14,11 +14,11 @@ from numpy.typing import NDArray
 from harstream_adapters.formats.csi import atheros, feitcsi, intel5300
 from harstream_adapters.formats.csi.decoder import FramedDecoder
 from harstream_adapters.formats.csi.framing import Grammar, Records, column, macs
-from harstream_adapters.formats.csi.packets import CsiPackets, Device, Mode
+from harstream_adapters.formats.csi.packets import CsiPackets, Device, Mode, Parts, as_parts
 from harstream_adapters.formats.csi.subcarriers import LEGACY, nearest_bins
 from harstream_adapters.settings import SourceSettings
 
-Unpack = Callable[[NDArray[np.uint8]], tuple[NDArray[np.complex64], NDArray[np.intp] | None]]
+Unpack = Callable[[NDArray[np.uint8]], tuple[Parts, NDArray[np.intp] | None]]
 
 _MAX_LINKS = 8  # Antennas, and streams
 _SMALLEST, _LARGEST = 1e-15, 1e15  # Their squares, summed or inverted, still fit in a float32.
@@ -131,7 +131,7 @@ def _read_matrix(frame: memoryview, at: int, subcarriers: int) -> tuple[int, int
     if end > len(frame):
         raise ValueError("the matrix passes the segment's end")
 
-    def unpack(table: NDArray[np.uint8]) -> tuple[NDArray[np.complex64], None]:
+    def unpack(table: NDArray[np.uint8]) -> tuple[Parts, None]:
         values = table[:, start:end].view(dtype)
         matrix = (
             values.reshape(-1, *shape) if majority == b"R" else np.moveaxis(values.reshape(-1, *shape[::-1]).T, -1, 0)
@@ -140,7 +140,7 @@ def _read_matrix(frame: memoryview, at: int, subcarriers: int) -> tuple[int, int
         with np.errstate(all="ignore"):
             size = np.abs(csi)
             sound = (size < _LARGEST).all(axis=(1, 2, 3), keepdims=True) & (size > _SMALLEST)
-        return np.where(sound, csi, 0).astype(np.complex64), None
+        return as_parts(np.where(sound, csi, 0).astype(np.complex64)), None
 
     return start, rx, unpack
 
@@ -223,8 +223,8 @@ class Decoder(FramedDecoder[bool]):
 
 
 def _packets(table: NDArray[np.uint8], order: NDArray[np.int64], layout: Layout, *, named: bool) -> CsiPackets:
-    csi, antennas = layout.unpack(table)
+    parts, antennas = layout.unpack(table)
     rssi = table.view(np.int8).take(layout.rssi_at, axis=1).sum(axis=1, dtype=np.float32)
     sender = macs(table, layout.frame_at + 10) if named else None
     mode = layout.mode if named else replace(layout.mode, unusable="no_sender")
-    return CsiPackets(mode, order, csi, column(table, *layout.clock), rssi, sender, antennas)
+    return CsiPackets(mode, order, parts, column(table, *layout.clock), rssi, sender, antennas)

@@ -55,14 +55,14 @@ class Decoder(FramedDecoder[_Shape]):
         """The header names neither the chip nor the secondary channel, on which the order of the bins depends."""
         node, bins, mhz = records.shape
         table = records.bytes_at(0, _CSI_AT + 2 * bins)
-        csi, rssi = esp32_buffer.unpack(table[:, _CSI_AT:]), column(table, _RSSI_AT, "i1").astype(np.float32)
+        parts, rssi = esp32_buffer.unpack(table[:, _CSI_AT:]), column(table, _RSSI_AT, "i1").astype(np.float32)
         if not self._nodes.keeps(node, len(table)):
-            return [CsiPackets(_OTHER_NODE, records.order, csi, None, rssi)]
-        layouts = esp32_buffer.likeliest(csi)
+            return [CsiPackets(_OTHER_NODE, records.order, parts, None, rssi)]
+        layouts = esp32_buffer.likeliest(parts)
         if len(kinds := set(layouts.tolist())) == 1:
-            return [CsiPackets(_mode(bins, kinds.pop(), mhz), records.order, csi, None, rssi)]
+            return [CsiPackets(_mode(bins, kinds.pop(), mhz), records.order, parts, None, rssi)]
         masks = {kind: layouts == kind for kind in kinds}
         return [
-            CsiPackets(_mode(bins, kind, mhz), records.order[own], csi[own], None, rssi[own])
+            CsiPackets(_mode(bins, kind, mhz), records.order[own], parts[own], None, rssi[own])
             for kind, own in masks.items()
         ]

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from harstream_adapters.formats.csi import esp32
 from harstream_adapters.formats.csi.decoder import CsiDecoder
-from harstream_adapters.formats.csi.packets import NO_SENDER, CsiPackets, Device, Mode
+from harstream_adapters.formats.csi.packets import NO_SENDER, CsiPackets, Device, Mode, as_parts
 from harstream_adapters.formats.csi_table import values
 from harstream_adapters.formats.csi_table.gatherer import PacketGatherer, is_one_subcarrier
 from harstream_adapters.formats.csi_table.plan import Plan, is_only_csi, node_of, plan_for, sender_of
@@ -21,7 +21,7 @@ from harstream_adapters.formats.nodes import NodeFilter
 from harstream_adapters.formats.table import banner, cells, judgement
 from harstream_adapters.formats.table.lines import MAX_LINE_BYTES, LineCutter, readable
 from harstream_adapters.formats.table.tags import Tags
-from harstream_adapters.samples import Rows, SensorError
+from harstream_adapters.samples import SensorError
 from harstream_adapters.settings import SourceSettings
 
 MAX_SIZES = 32  # Of packets, in one stream.
@@ -95,9 +95,9 @@ class Decoder(CsiDecoder):
         self._tags = Tags(tags, self.stats)
         self._signal.tag_channels = self._tags.channels
 
-    def finish(self) -> list[Rows]:
+    def last_packets(self) -> list[CsiPackets]:
         self._ended = True
-        return super().finish()
+        return super().last_packets()
 
     def _decode(self, data: bytes, boundary: bool) -> list[CsiPackets]:
         for line in self._cutter.whole_lines(data, boundary).split(b"\n")[:-1]:
@@ -208,7 +208,7 @@ class Decoder(CsiDecoder):
         return CsiPackets(
             mode,
             order,
-            csi.reshape(len(order), mode.device.antennas, -1, 1).swapaxes(1, 2),
+            as_parts(csi.reshape(len(order), mode.device.antennas, -1, 1).swapaxes(1, 2)),
             ticks if self._plan.clock else None,
             levels.astype(np.float32) if self._plan.level else None,
             senders if self._plan.sender else None,
