@@ -3,14 +3,15 @@
 import asyncio
 import hmac
 import math
+import os
 import re
-from collections.abc import AsyncIterator
+import resource
+import time
+from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager
 from functools import cache, lru_cache
 from itertools import accumulate
 from pathlib import Path
-
-from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, ProcessCollector, generate_latest
 
 from harstream.config.tables import Config
 from harstream.errors import HarstreamError
@@ -21,9 +22,11 @@ from harstream.protocol.metrics import Histogram, Metrics, StreamMetrics
 from harstream_common import http_server as http
 from harstream_models import UNKNOWN
 
+CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 TOKEN = re.compile(rb"[!-~]{16,}")
 TOKEN_FILE = "metrics-token"
 ESCAPES = str.maketrans({"\\": r"\\", "\n": r"\n", '"': r"\""})  # In a label's value.
+BOOTED = time.time() - time.clock_gettime(time.CLOCK_BOOTTIME)  # Worked out once, so that a start time never changes.
 NEIGHBOURS = ("other_sender", "not_allowed", "wrong_token")  # These drops count other devices, such as phones nearby.
 
 
@@ -41,7 +44,7 @@ async def serve(host: Host, address: str) -> AsyncIterator[None]:
             return http.unauthorised(f"send the content of {TOKEN_FILE} in state_dir, or of metrics_token_file")
         async with one_at_a_time:
             page = await asyncio.to_thread(_page, host, with_activity=bool(request.bearer))
-        return http.Response(200, page, CONTENT_TYPE_PLAIN_0_0_4)
+        return http.Response(200, page, CONTENT_TYPE)
 
     async with http.serving(listen(address), respond):
         yield
@@ -59,11 +62,11 @@ def _token(config: Config) -> bytes:
 class _Family:
     """One metric, in Prometheus's text format.
 
-    prometheus-client escapes and sorts the labels of every line anew, which takes four times as long for many streams.
+    prometheus-client takes four times as long for many streams, and the web servers that it imports take 3 MB.
     """
 
-    def __init__(self, kind: str, name: str, meaning: str) -> None:
-        self._name = f"harstream_{name}"
+    def __init__(self, kind: str, name: str, meaning: str, prefix: str = "harstream") -> None:
+        self._name = f"{prefix}_{name}"
         self.lines = [f"# HELP {self._name} {meaning}\n# TYPE {self._name} {kind}\n"]
 
     def add(self, value: float, *labels: str, suffix: str = "") -> None:
@@ -92,9 +95,8 @@ def _bound(bound: float) -> str:
 def _page(host: Host, *, with_activity: bool) -> bytes:
     """Runs on another thread, beside the event loop."""
     metrics = host.metrics()
-    families = *_streams(metrics.streams, with_activity=with_activity), *_models(metrics)
-    own = "".join(["".join(family.lines) for family in families])
-    return own.encode() + generate_latest(ProcessCollector(registry=None))
+    families = *_streams(metrics.streams, with_activity=with_activity), *_models(metrics), *_process()
+    return "".join(["".join(family.lines) for family in families]).encode()
 
 
 def _streams(streams: list[StreamMetrics], *, with_activity: bool) -> list[_Family]:
@@ -144,3 +146,19 @@ def _models(metrics: Metrics) -> list[_Family]:
     duration = _Family("histogram", "job_duration_seconds", "From the end of capture to the outcome.")
     duration.add_histogram(metrics.job_durations_s)
     return [version, fallback, jobs, duration]
+
+
+def _process() -> Iterator[_Family]:
+    """The metrics that every Prometheus client has, under their usual names."""
+    # proc_pid_stat(5) has these as its fields 22 to 24. The second is the program's name, which may hold spaces.
+    started, virtual, pages = map(int, Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()[19:22])
+    for kind, name, meaning, value in (
+        ("counter", "cpu_seconds_total", "User and system time.", time.process_time()),
+        ("gauge", "resident_memory_bytes", "Resident memory.", pages * resource.getpagesize()),
+        ("gauge", "virtual_memory_bytes", "Virtual memory.", virtual),
+        ("gauge", "start_time_seconds", "Unix time of the start.", BOOTED + started / os.sysconf("SC_CLK_TCK")),
+        ("gauge", "open_fds", "Open file descriptors.", len(os.listdir("/proc/self/fd"))),  # noqa: PTH208
+        ("gauge", "max_fds", "The limit on them.", resource.getrlimit(resource.RLIMIT_NOFILE)[0]),
+    ):
+        (family := _Family(kind, name, meaning, "process")).add(value)
+        yield family

@@ -8,7 +8,7 @@ from harstream.protocol.messages import JobState, ModelState, StreamStatus
 
 
 class Histogram:
-    """For one writer. prometheus-client's takes two locks for each value, which every window would pay for."""
+    """For one writer, so that no window pays for a lock."""
 
     def __init__(self, bounds: Sequence[float]) -> None:
         self.bounds, self.total = bounds, 0.0

@@ -4,6 +4,7 @@ import signal
 import subprocess
 
 import pytest
+from prometheus_client import ProcessCollector
 from prometheus_client.parser import text_string_to_metric_families
 
 from harness import KNOWN, Daemon, Sensor, eventually, harstream
@@ -49,6 +50,14 @@ def test_the_numbers_follow_the_stream(daemon, sensor):
     assert values(daemon, "motion")["wrist"] > 50
     assert values(daemon, "occupied") == {"wrist": 1}
     eventually(lambda: values(daemon, "drift")["wrist"] > 0.05, while_doing=lambda: sensor.show("stirring", 20))
+
+
+def test_the_process_metrics_agree_with_the_official_clients(daemon):
+    ours = {one.name: one.value for one in samples(daemon.get()) if one.name.startswith("process_")}
+    official = ProcessCollector(pid=lambda: daemon.process.pid, registry=None).collect()
+    theirs = {one.name: one.value for family in official for one in family.samples}
+    assert ours.pop("process_start_time_seconds") == pytest.approx(theirs.pop("process_start_time_seconds"), abs=2)
+    assert ours == pytest.approx(theirs, rel=0.3)
 
 
 def test_users_words_stay_text_and_go_when_forgotten(tmp_path, model, sensor):
