@@ -20,6 +20,14 @@ from benchmarks.room import Room
 
 RATE_HZ, WARM_UP_S, SPAN_S = 100, 8, 12
 CLOCK_COLUMN = 18  # ESP32-CSI-Tool's `local_timestamp`, in microseconds.
+WITHOUT_COALESCING = """
+import os
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
+from harstream.cli import main
+from harstream_adapters.transports import coalescing
+coalescing.MAX_WAIT_S = 0
+main()
+"""
 
 
 def rows(room: Room) -> Iterator[Row]:
@@ -45,9 +53,12 @@ def rows(room: Room) -> Iterator[Row]:
             rounds=9,
             repeats=1,
         )
+    with rig.daemon(room.work, streams, program=(sys.executable, "-c", WITHOUT_COALESCING)) as daemon:
+        eager = _busy(daemon, partial(os.write, board), _evenly_timed(logs["JJ", 1]))
     limit = f"limit, importing ONNX Runtime, numpy and pyzmq: {imports:.2f} s"
-    yield Row("Start to first control reply", f"{median(starts):.2f} s", limit, target="1 s")
-    yield Row("CPU with one 100 Hz ESP32 stream", f"{busy:.2%}", target="2%")
+    uncoalesced = f"without read coalescing: {eager:.2%}"
+    yield Row("Start to first control reply", f"{median(starts):.2f} s", limit, target="0.4 s")
+    yield Row("CPU with one 100 Hz ESP32 stream", f"{busy:.2%}", uncoalesced, f"{eager / busy:.1f}x", "2%")
     yield Row("CPU with a silent one", f"{silent:.2%}", target="0.2%")
     yield Row("`status`", f"{status:.2f} s", target="0.3 s")
     yield Row("`--help`", f"{usage:.2f} s", target="0.3 s")

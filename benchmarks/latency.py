@@ -62,7 +62,7 @@ def rows(room: Room) -> Iterator[Row]:
         resident_mb = daemon.server.resident_mb()
     (network,) = rig.medians(room.run_reference)
     own, network_is = float(np.median(idle) - np.median(bare)), f"the reference network: {milliseconds(network)}"
-    yield Row("Wire to subscriber, less the relay", milliseconds(own), network_is, f"{network / own:.1f}x", "10x")
+    yield Row("Wire to subscriber, less the relay", milliseconds(own), network_is, f"{network / own:.1f}x", "12x")
     yield Row("", "", f"limit, the relay: {milliseconds(np.median(bare))}")
     for what, ours, usual, target in (
         ("Median with three pages open", np.median(watched), np.median(idle), ""),
@@ -70,7 +70,7 @@ def rows(room: Room) -> Iterator[Row]:
     ):
         yield Row(what, milliseconds(ours), f"idle: {milliseconds(usual)}", f"{ours / usual:.2f}", target)
     yield Row("Worst while learning", milliseconds(max(busy)), network_is, f"{max(busy) / network:.2f}", "at most 5")
-    yield Row("Resident memory after a lesson", f"{resident_mb:.0f} MB", target="100 MB")
+    yield Row("Resident memory after a lesson", f"{resident_mb:.0f} MB", target="92 MB")
 
 
 def _watch(address: str) -> None:

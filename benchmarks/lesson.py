@@ -16,8 +16,14 @@ def rows(room: Room) -> Iterator[Row]:
     ours = median(_lesson_s(room) for _ in range(3))
     windows, classes = room.windows(room.new)
     theirs = reference.training_s(room.amplitudes(windows), classes)
-    against = f"50 epochs of the reference network: {theirs:.1f} s"
-    yield Row("A lesson of 48 takes", f"{ours:.2f} s", against, f"{theirs / ours:.0f}x", "50x")
+    against = f"50 epochs of the reference network, from cold: {theirs:.1f} s"
+    yield Row(
+        "A lesson of 48 takes, in a worker that warmed up during the capture",
+        f"{ours:.2f} s",
+        against,
+        f"{theirs / ours:.0f}x",
+        "164x",
+    )
 
 
 def _lesson_s(room: Room) -> float:

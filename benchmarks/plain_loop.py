@@ -35,10 +35,10 @@ def main(graph: str, publish: str, *ports: str) -> None:
             for line in inlet.recv(2048).splitlines():
                 rows.append([float(cell) for cell in line.split(b",")[1:]])
                 seen[0] += 1
-            if seen[0] >= rows.maxlen and seen[0] % HOP == 0:
-                window = np.array(rows, np.float32).reshape(1, samples, 2, channels).mean(2)  # To the model's 50 Hz.
-                (features,) = session.run(None, {"windows": window})
-                outlet.send_multipart([b"activity/%d/" % descriptor, b"%d" % features.argmax()])
+                if seen[0] >= rows.maxlen and (seen[0] - rows.maxlen) % HOP == 0:
+                    window = np.array(rows, np.float32).reshape(1, samples, 2, channels).mean(2)  # To 50 Hz.
+                    (features,) = session.run(None, {"windows": window})
+                    outlet.send_multipart([b"activity/%d/" % descriptor, b"%d" % features.argmax()])
 
 
 if __name__ == "__main__":

@@ -103,8 +103,13 @@ class Daemon(NamedTuple):
 
 
 @contextmanager
-def daemon(work: Path, streams: dict[str, dict[str, object]], cores: set[int] | None = None) -> Iterator[Daemon]:
-    """With its metrics and its page on, as by default."""
+def daemon(
+    work: Path,
+    streams: dict[str, dict[str, object]],
+    cores: set[int] | None = None,
+    program: Sequence[str] = (HARSTREAM,),
+) -> Iterator[Daemon]:
+    """With its metrics, its page, its history and its corrections on, as by default."""
     metrics, web = (f"127.0.0.1:{port}" for port in free_ports(2, socket.SOCK_STREAM))
     endpoints = {"publish": f"ipc://{work}/events", "control": f"ipc://{work}/control", "metrics": metrics, "web": web}
     lines = ['state_dir = "state"', "learning.keep_versions = 3"]
@@ -112,7 +117,7 @@ def daemon(work: Path, streams: dict[str, dict[str, object]], cores: set[int] | 
         lines += [f"[{title}]", *(f"{key} = {json.dumps(value, default=str)}" for key, value in table.items())]
     (config := work / "harstream.toml").write_text("\n".join(lines))
     with (
-        server([HARSTREAM, "run", "--config", config], endpoints["publish"], cores) as running,
+        server([*program, "run", "--config", config], endpoints["publish"], cores) as running,
         Client(endpoints["control"], timeout=60) as client,
     ):
         client.status()

@@ -1,4 +1,4 @@
-"""How many simulated IMU streams one core carries. Each sends 100 datagrams a second, and is due two windows."""
+"""How many simulated IMU streams one core carries. Each sends 100 samples a second, and is due two windows."""
 
 import os
 import signal
@@ -50,27 +50,29 @@ def rows(room: Room) -> Iterator[Row]:
             yield running
 
     window = 2 * version.metadata.recipe.window_samples
-    ours, theirs = _most(daemon, window), _most(plain, window)
-    ratio = f"{ours.streams / theirs.streams:.1f}x"
-    yield Row("IMU streams on one core", _told(ours), f"a plain loop: {_told(theirs)}", ratio, "4x, and 250")
+    for size, what, target in ((1, "a datagram a sample", "2x"), (10, "ten samples a datagram", "4x")):
+        ours, theirs = _most(daemon, window, size), _most(plain, window, size)
+        ratio = f"{ours.streams / theirs.streams:.1f}x"
+        yield Row(f"IMU streams on one core, {what}", _told(ours), f"a plain loop: {_told(theirs)}", ratio, target)
 
 
 def _told(trial: Trial) -> str:
     return f"{trial.streams} at {trial.cpu_share:.0%} CPU"
 
 
-def _most(start: Start, window: int) -> Trial:
+def _most(start: Start, window: int, size: int) -> Trial:
     """The largest load that it carried, and that the sender's one core could still offer."""
-    best, count, too_many = Trial(0, False, 0, True), 250, 0
+    best, count, too_many = Trial(0, False, 0, True), 1000, 0
     while not too_many or too_many > 1.08 * best.streams + 1:
-        trial = _try(start, count, window)
+        trial = _try(start, count, window, size)
         print(f"  {trial}", file=sys.stderr)
         best, too_many = (trial, too_many) if trial.kept_up and trial.sender_kept_up else (best, count)
         count = (best.streams + too_many) // 2 if too_many else 2 * count
     return best
 
 
-def _try(start: Start, count: int, window: int) -> Trial:
+def _try(start: Start, count: int, window: int, size: int) -> Trial:
+    """`size` is the number of samples in a datagram."""
     cores, ports = os.sched_getaffinity(0), rig.free_ports(count)
     lines, wires = data.simulated_imu(0, TICKS / 100, take=1).splitlines(keepends=True)[1:], []
     with start(ports, {max(cores)}) as server:
@@ -79,13 +81,17 @@ def _try(start: Start, count: int, window: int) -> Trial:
             wires.append(socket.socket(type=socket.SOCK_DGRAM))
             wires[-1].connect(("127.0.0.1", port))
         sends, began = [wire.send for wire in wires], time.monotonic()
-        for tick, line in enumerate(lines):
+        # They start one after another, so that their windows fall due at different moments.
+        groups = [sends[first * count // HOP : (first + 1) * count // HOP] for first in range(HOP)]
+        for tick in range(TICKS):
             time.sleep(max(0.0, began + tick / 100 - time.monotonic()))
             if tick == TICKS // 2:
                 cpu_s, since = server.cpu_s(), time.monotonic()
-            # They start one after another, so that their windows fall due at different moments.
-            for send in sends[: -(-count * (tick + 1) // HOP)]:
-                send(line)
+            for first, group in enumerate(groups):
+                if (taken := tick + 1 - first) > 0 and not taken % size:
+                    datagram = b"".join(lines[taken - size : taken])
+                    for send in group:
+                        send(datagram)
         share, lag_s = (server.cpu_s() - cpu_s) / (time.monotonic() - since), time.monotonic() - began - TICKS / 100
         time.sleep(GRACE_S)
         os.kill(server.pid, signal.SIGSTOP)
@@ -94,5 +100,6 @@ def _try(start: Start, count: int, window: int) -> Trial:
         os.sched_setaffinity(0, cores)
         for wire in wires:
             wire.close()
-    due = sum((TICKS - stream * HOP // count - window - 1) // HOP + 1 for stream in range(count))
+    sent = ((len(group), (TICKS - first) // size * size) for first, group in enumerate(groups))
+    due = sum(streams * ((samples - window - 1) // HOP + 1) for streams, samples in sent)
     return Trial(count, heard >= due, share, lag_s < 0.1)

@@ -17,7 +17,7 @@ def rows(room: Room) -> Iterator[Row]:
     rocket = _minirocket(room.amplitudes(windows).transpose(0, 2, 1).copy(), classes)
     calls = lambda: classifier.classify(window), room.run_reference, rocket, lambda: np.copyto(scratch, window[0])
     ours, network, minirocket, copy = medians(*calls)
-    for peer, name, target in ((network, "the reference network", 20), (minirocket, "MiniRocket", 5)):
+    for peer, name, target in ((network, "the reference network", 25), (minirocket, "MiniRocket", 5)):
         against = f"{name}: {milliseconds(peer)}"
         yield Row("One 9 s CSI window", milliseconds(ours), against, f"{peer / ours:.1f}x", f"{target}x")
     yield Row("", "", f"limit, one copy of the window: {milliseconds(copy)}")
