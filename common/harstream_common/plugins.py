@@ -4,9 +4,11 @@ Nothing is imported until it is used, and entry points are scanned only for a na
 """
 
 import pkgutil
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 
@@ -21,7 +23,9 @@ class Registry:
 
     def installed(self) -> dict[str, str]:
         """The import paths of other packages' plug-ins, by name."""
-        from importlib.metadata import entry_points  # It takes 30 ms to import, and most runs never need it.
+        if not any(_may_offer(Path(place), self.group) for place in sys.path):
+            return {}
+        from importlib.metadata import entry_points
 
         found = {point.name: point.value for point in entry_points(group=self.group)}
         return {name: found[name] for name in sorted(found) if name not in self.built_in}
@@ -49,6 +53,15 @@ class Registry:
                 raise
             cause = f"{type(error).__name__}: {error}"
             raise self.error(f"the {self.noun} '{name}' does not work: {cause}") from error
+
+
+def _may_offer(place: Path, group: str) -> bool:
+    """A quick look, because `importlib.metadata` takes 20 ms to load and to scan, and mostly finds nothing."""
+    try:
+        files = place.glob("*-info/entry_points.txt")
+        return place.is_file() or place.suffix == ".egg" or any(group.encode() in path.read_bytes() for path in files)
+    except OSError:
+        return True
 
 
 def _resolve(path: str) -> Any:

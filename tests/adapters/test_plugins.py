@@ -151,3 +151,12 @@ def test_named_built_ins_scan_no_entry_points():
         "sys.exit('importlib.metadata' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_a_plain_table_loads_neither_the_reader_of_entry_points_nor_that_of_csi_tables(tmp_path):
+    (path := tmp_path / "take.csv").write_bytes(HEADER + rows(0, 5))
+    program = (
+        "import sys, harstream_adapters as adapters; adapters.read(sys.argv[1]);"
+        "sys.exit('importlib.metadata' in sys.modules or 'harstream_adapters.formats.csi_table.decoder' in sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", program, path], check=True)

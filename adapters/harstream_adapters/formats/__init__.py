@@ -74,7 +74,7 @@ FORMATS = {
     "espectre": "csi.espectre",
     "esp32": "csi.esp32",
     "sensor_logger": "imu.sensor_logger",
-    "csi_table": "csi_table.decoder",
+    "csi_table": "csi_table",
     "csi_amplitude": "csi_table.amplitude",
     "csi_iq": "csi_table.iq",
     "text": "table.text",

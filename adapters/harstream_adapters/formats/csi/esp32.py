@@ -66,9 +66,9 @@ def recognises(head: bytes) -> bool:
     lines = head[first.start() : first.start() + 2 * MAX_LINE].split(_MARK, _DOUBTED_LINES + 1)[1:]
     if any(Decoder(SourceSettings()).packets(_MARK + line) for line in lines):
         return True
-    from harstream_adapters.formats.csi_table import decoder
+    from harstream_adapters.formats import csi_table
 
-    return len(_LINE_START.findall(head)) > _DOUBTED_LINES and not decoder.recognises(head)
+    return len(_LINE_START.findall(head)) > _DOUBTED_LINES and not csi_table.recognises(head)
 
 
 class Decoder(CsiDecoder):

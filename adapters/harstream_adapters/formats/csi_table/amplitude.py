@@ -1,11 +1,11 @@
 """The `csi_amplitude` format: a table whose numbers are amplitudes."""
 
-from harstream_adapters.formats.csi_table import decoder
+from functools import partial
+
+from harstream_adapters.formats import csi_table
+
+Decoder = partial(csi_table.Decoder, kind="amplitude")
 
 
 def recognises(_head: bytes) -> bool:
     return False
-
-
-class Decoder(decoder.Decoder):
-    kind = "amplitude"

@@ -1,4 +1,4 @@
-"""The `csi_table` format: complex cells, I/Q or amplitudes, in columns, arrays or hex, or a row for each subcarrier."""
+"""Decodes complex cells, I/Q or amplitudes, in columns, arrays or hex, or a row for each subcarrier."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable
@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 from harstream_adapters.formats.csi import esp32
 from harstream_adapters.formats.csi.decoder import CsiDecoder
 from harstream_adapters.formats.csi.packets import NO_SENDER, CsiPackets, Device, Mode, as_parts
-from harstream_adapters.formats.csi_table import values
+from harstream_adapters.formats.csi_table import FEWEST_VALUES, Kind, values
 from harstream_adapters.formats.csi_table.gatherer import PacketGatherer, is_one_subcarrier
 from harstream_adapters.formats.csi_table.plan import Plan, is_only_csi, node_of, plan_for, sender_of
-from harstream_adapters.formats.csi_table.records import BARE, FEWEST_VALUES, LineParser, Record
+from harstream_adapters.formats.csi_table.records import BARE, LineParser, Record
 from harstream_adapters.formats.imu.units import check_units
 from harstream_adapters.formats.nodes import NodeFilter
 from harstream_adapters.formats.table import banner, cells, judgement
@@ -25,17 +25,14 @@ from harstream_adapters.samples import SensorError
 from harstream_adapters.settings import SourceSettings
 
 MAX_SIZES = 32  # Of packets, in one stream.
-_DETECTION_LINES, _DETECTION_BYTES = 64, 2 * MAX_LINE_BYTES
 _DETECTION_RECORDS = 4  # This many rows without CSI show a plain table.
 _ESP32_LINES = 3
 _MAX_SECONDS = 4e12  # As microseconds, it fits in 64 bits.
-_DIGITS = b"0123456789"
 
 
-def recognises(head: bytes) -> bool:
-    lines = head[:_DETECTION_BYTES].replace(b"\r", b"\n").split(b"\n", _DETECTION_LINES)[:-1]
+def holds_csi(lines: list[bytes]) -> bool:
     parser, rows, sizes = LineParser(bare=False), 0, Counter[int]()
-    for line in lines if _may_hold_csi(lines) else ():
+    for line in lines:
         if rows >= _DETECTION_RECORDS and b"{" not in line:
             break
         with suppress(ValueError):
@@ -53,14 +50,6 @@ def recognises(head: bytes) -> bool:
     return False
 
 
-def _may_hold_csi(lines: list[bytes]) -> bool:
-    """A quick look, which spares a plain table the parsing."""
-    names = b"".join(lines[: _DETECTION_LINES // 4]).lower()
-    if any(word in names for word in (b"csi", b"sub", b"sc", b"tone", b"carrier", b"{")):
-        return True
-    return any(len(line) - len(line.translate(None, _DIGITS)) >= 2 * FEWEST_VALUES for line in lines)
-
-
 class _Packet(NamedTuple):
     order: int
     csi: NDArray[np.complex64]
@@ -70,13 +59,11 @@ class _Packet(NamedTuple):
     tags: list[int]
 
 
-class Decoder(CsiDecoder):
-    kind: values.Kind | None = None
-
-    def __init__(self, settings: SourceSettings) -> None:
+class TableDecoder(CsiDecoder):
+    def __init__(self, settings: SourceSettings, kind: Kind | None) -> None:
         super().__init__(settings)
         check_units(settings.units)
-        self._settings = settings
+        self._settings, self.kind = settings, kind
         self._cutter, self._parser, self._gatherer = LineCutter(), LineParser(bare=bool(self.kind)), PacketGatherer()
         self._nodes = NodeFilter(None, self.stats)
         self._tags: Tags | None = None

@@ -9,13 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from harstream_adapters.formats.csi import esp32
-from harstream_adapters.formats.csi_table import values
-from harstream_adapters.formats.csi_table.records import (
-    BARE,
-    FEWEST_VALUES,
-    Array,
-    Record,
-)
+from harstream_adapters.formats.csi_table import FEWEST_VALUES, Kind, values
+from harstream_adapters.formats.csi_table.records import BARE, Array, Record
 from harstream_adapters.formats.imu.names import Column, parse_name
 from harstream_adapters.formats.table import judgement, roles, series
 from harstream_adapters.formats.table.cells import Cell
@@ -55,7 +50,7 @@ class Plan(NamedTuple):
 
 
 def plan_for(
-    records: list[Record], kind: values.Kind | None, tags: Tags | None, settings: SourceSettings, stats: DecodeStats
+    records: list[Record], kind: Kind | None, tags: Tags | None, settings: SourceSettings, stats: DecodeStats
 ) -> Plan:
     """Raises ValueError, with the cause, if the records do not show how to read them."""
     names = values.csi_arrays(records[-1], any_name=bool(kind))
@@ -86,12 +81,12 @@ def plan_for(
     return Plan(reading, trim, sender, nodes, busiest, next(levels, None), name, scale, period_s, tagged)
 
 
-def is_only_csi(numbers: Array, kind: values.Kind | None) -> bool:
+def is_only_csi(numbers: Array, kind: Kind | None) -> bool:
     """Whether a row of bare numbers leaves no room for a clock or a label."""
     return np.iscomplexobj(numbers) or len(numbers) / (2 if kind == "iq" else 1) in values.USUAL_SIZES
 
 
-def _ends_of_bare_numbers(records: list[Record], kind: values.Kind | None) -> tuple[int, int]:
+def _ends_of_bare_numbers(records: list[Record], kind: Kind | None) -> tuple[int, int]:
     """How many numbers before and after the CSI are something else, such as a clock or a label."""
     table = np.array([record.arrays[BARE] for record in records])
     width, per_subcarrier = table.shape[1], 2 if kind == "iq" else 1

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from harstream_adapters.formats.csi_table import FEWEST_VALUES
 from harstream_adapters.formats.table import cells
 from harstream_adapters.formats.table.cells import Cell
 
-FEWEST_VALUES = 24  # No radio reports fewer subcarriers.
 MAX_VALUES = 8192
 BARE = "column"  # The name of the array that unnamed columns make.
 

@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 from harstream_adapters.formats.csi import esp32_buffer
 from harstream_adapters.formats.csi.esp32 import DEVICE
 from harstream_adapters.formats.csi.subcarriers import nearest_bins, occupied
-from harstream_adapters.formats.csi_table.records import BARE, FEWEST_VALUES, MAX_VALUES, Array, Record
+from harstream_adapters.formats.csi_table import FEWEST_VALUES, Kind
+from harstream_adapters.formats.csi_table.records import BARE, MAX_VALUES, Array, Record
 from harstream_common.axes import words_of
 
-Kind = Literal["amplitude", "iq"]
 AMBIGUOUS = (
     "its numbers do not show whether they are amplitudes or I/Q; say which with --format csi_amplitude or "
     "--format csi_iq, or read it as a plain table with --format text"

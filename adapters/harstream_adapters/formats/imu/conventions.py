@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import PurePath
 
-from harstream_adapters.formats.imu.names import Column, sensor_named
+from harstream_adapters.formats.imu.names import Column, parse_name, sensor_named
 from harstream_adapters.formats.imu.units import size_of
 from harstream_adapters.settings import SourceSettings
 
@@ -41,32 +42,40 @@ def is_sensor_logger(columns: Sequence[Column]) -> bool:
     return any(column.name.casefold().replace(" ", "_") == "seconds_elapsed" for column in columns)
 
 
-def apply_conventions(columns: list[Column], preamble: Sequence[str], settings: SourceSettings) -> list[Column]:
-    names = {column.name.casefold() for column in columns}
-    if names & {"sampletimefine", "packetcounter"} or ("counter" in names and _has_slashes(preamble)):
-        columns = [_xsens(column, preamble) for column in columns]
+def columns_of(names: Sequence[str], preamble: Sequence[str], settings: SourceSettings) -> tuple[Column, ...]:
+    columns = _by_app(tuple(names), _has_slashes(preamble), settings.platform, settings.signal or settings.taught)
+    if any(column.role == "axis" and not column.sensor for column in columns):
+        banner = preamble[-1] if preamble else ""
+        return _name_bare_axes(columns, settings.source, banner, settings.platform)
+    return columns
+
+
+@lru_cache(maxsize=64)  # A folder of recordings repeats one header.
+def _by_app(
+    written: tuple[str, ...], slashes: bool, platform: str | None, wanted: tuple[str, ...]
+) -> tuple[Column, ...]:
+    columns, names = list(map(parse_name, written)), set(map(str.casefold, written))
+    if names & {"sampletimefine", "packetcounter"} or ("counter" in names and slashes):
+        columns = [_xsens(column, manager=slashes) for column in columns]
     elif any("angular_velocity" in name for name in names) and any("linear_acceleration" in name for name in names):
         columns = [_ros(column) for column in columns]
     elif "gfx" in names:
         columns = [_physics_toolbox(column) for column in columns]
     elif any(name.startswith(_SENSORLOG) for name in names):
-        columns = _sensorlog(columns, settings)
+        columns = _sensorlog(columns, platform, wanted)
     elif is_sensor_logger(columns):
-        columns = [_sensor_logger(column, settings.platform) for column in columns]
-    if any(column.role == "axis" and not column.sensor for column in columns):
-        columns = _name_bare_axes(columns, preamble, settings)
+        columns = [_sensor_logger(column, platform) for column in columns]
     if any(column.role == "axis" for column in columns):
         columns = [c._replace(role="bookkeeping") if _BESIDE_AXES.fullmatch(c.name) else c for c in columns]
-    return columns
+    return tuple(columns)
 
 
 def _has_slashes(preamble: Sequence[str]) -> bool:
     return any(line.startswith("//") for line in preamble)
 
 
-def _xsens(column: Column, preamble: Sequence[str]) -> Column:
+def _xsens(column: Column, *, manager: bool) -> Column:
     """MT Manager, which writes // comments, counts time at 10 kHz and turns in rad/s. The DOT app does neither."""
-    manager = _has_slashes(preamble)
     if column.name.casefold() == "sampletimefine":
         return column._replace(unit="ms/10" if manager else "us")
     if column.role != "axis" or column.unit:
@@ -106,18 +115,18 @@ def _is_in_g(column: Column) -> bool:
     return column.sensor != "mag" and column.unit in ("g", "G")
 
 
-def _sensorlog(columns: list[Column], settings: SourceSettings) -> list[Column]:
+def _sensorlog(columns: list[Column], platform: str | None, wanted: tuple[str, ...]) -> list[Column]:
     """SensorLog puts "motion" before the sensors that iOS has filtered, which matters only beside the raw one.
 
     A model or `signal` may ask for that name. The signs are the iPhone's, unless `platform` asks for the usual ones.
     """
-    raw, wanted = {column.sensor for column in columns if not column.place}, settings.signal or settings.taught
+    raw = {column.sensor for column in columns if not column.place}
 
     def plain(column: Column) -> Column:
         asked = any(name.startswith(f"motion_{column.sensor}_") for name in wanted)
         if column.place == "motion" and column.sensor not in raw and not asked:
             column = column._replace(place="")
-        return column._replace(unit="-g") if settings.platform == "ios" and _is_in_g(column) else column
+        return column._replace(unit="-g") if platform == "ios" and _is_in_g(column) else column
 
     return [plain(column) if column.role == "axis" else column for column in columns]
 
@@ -128,17 +137,18 @@ def _sensor_logger(column: Column, platform: str | None) -> Column:
     return column._replace(sensor=found[0], unit=found[1]) if found else column
 
 
-def _name_bare_axes(columns: list[Column], preamble: Sequence[str], settings: SourceSettings) -> list[Column]:
+@lru_cache(maxsize=16)
+def _name_bare_axes(columns: tuple[Column, ...], source: str, above: str, platform: str | None) -> tuple[Column, ...]:
     """What x, y and z measure is told by the file's name, a banner ("Gyroscope in degrees/second") or their unit."""
-    stem = PurePath(settings.source).name.split(".csv")[0].split(".CSV")[0]
+    stem = PurePath(source).name.split(".csv")[0].split(".CSV")[0]
     sensor, unit = sensor_named(stem), ""
     if is_sensor_logger(columns):
-        sensor, unit = sensor_logger_sensor(stem, settings.platform) or (None, "")
-    elif preamble and (banner := re.fullmatch(r"(.+) in (\S+)", preamble[-1].strip())) and sensor_named(banner[1]):
+        sensor, unit = sensor_logger_sensor(stem, platform) or (None, "")
+    elif (banner := re.fullmatch(r"(.+) in (\S+)", above.strip())) and sensor_named(banner[1]):
         sensor, unit = sensor_named(banner[1]), banner[2]
 
     def named(column: Column) -> Column:
         fitting = [one for one in (sensor, "acc", "gyro", "mag") if one and size_of(column.unit, one)]
         return column._replace(sensor=fitting[0] if fitting else sensor or "", unit=column.unit or unit)
 
-    return [named(column) if column.role == "axis" and not column.sensor else column for column in columns]
+    return tuple(named(column) if column.role == "axis" and not column.sensor else column for column in columns)

@@ -66,11 +66,12 @@ def by_values(
 
     signal = [at for at, column in enumerate(columns) if column.role in ("axis", "other") and numbers[at]]
     sparse = [at for at in signal if not whole[at] and series.is_sparse(table[at])]
-    for triple in roles.triples(columns):  # One axis with gaps is damage, and all three are a slower sensor.
+    for triple in roles.triples(columns) if sparse else ():  # One axis with gaps is damage; three are a slower sensor.
         if not set(triple) <= set(sparse):
             sparse = [at for at in sparse if at not in triple]
     if len(sparse) < len(signal):
         leave_out([at for at in sparse if at not in taught], "mostly empty")
+    triples = roles.triples(columns)
 
     rising = [at for at in candidates() if _may_be_clock(columns[at], numbers[at])]
     if len(rising) < len(signal):
@@ -92,7 +93,7 @@ def by_values(
     labels = steady
     if unnamed and not taught:
         labels = _labels_at_the_edges(candidates(), numbers)
-    elif not taught and roles.triples(columns):
+    elif not taught and triples:
         labels = [at for at in steady if not roles.is_symbol(columns[at])]
         doubt([at for at in steady if at not in labels], "may hold labels, though read as a sensor at rest")
     elif not taught:
@@ -107,11 +108,11 @@ def by_values(
     if unnamed and len(full) < WIDE:
         totals = [at for at in full[3:] if series.is_total(numbers, at, full[(end := full.index(at)) - 3 : end])]
     else:
-        triples = [triple for triple in roles.triples(columns) if all(whole[at] for at in triple)]
-        totals = [at for at in full if any(series.is_total(numbers, at, triple) for triple in triples)]
+        complete = [triple for triple in triples if all(whole[at] for at in triple)]
+        totals = [at for at in full if any(series.is_total(numbers, at, triple) for triple in complete)]
     leave_out(totals, "the total of three axes")
 
-    for triple in roles.triples(columns):
+    for triple in triples:
         if triple[0] in taught:
             sensor = _as_taught(columns[triple[0]], taught[triple[0]], [numbers[at] for at in triple], settings)
             for at in triple if sensor else ():

@@ -1,5 +1,6 @@
 """Finds a text's layout: where its rows begin, how they are written, and which line above them is the header."""
 
+import math
 import re
 from collections import Counter, deque
 from collections.abc import Sequence
@@ -37,6 +38,7 @@ class Line(NamedTuple):
     separator: str = ""  # Set if the line could be a row of a table.
     cells: tuple[str, ...] = ()
     named: dict[str, Cell] | None = None
+    plain: bool = False  # Each cell is a number as Python writes it, which spares a closer look at any.
 
 
 def _classify(number: int, text: str, configured_width: int) -> Line:
@@ -48,6 +50,8 @@ def _classify(number: int, text: str, configured_width: int) -> Line:
     mostly_data = None
     for separator in cells.SEPARATORS:
         if separator in text.strip() and 1 < len(found := cells.split(text, separator)) <= MAX_COLUMNS:
+            if _are_plain(found):
+                return Line(number, text, separator, tuple(found), plain=True)
             data, filled = _count_data(found), sum(map(bool, found))
             if data == filled:
                 return Line(number, text, separator, tuple(found))
@@ -58,6 +62,13 @@ def _classify(number: int, text: str, configured_width: int) -> Line:
     if configured_width <= 1 and cells.number(text.strip()) is not None:
         return Line(number, text, ",", (text.strip(),))
     return Line(number, text)
+
+
+def _are_plain(found: Sequence[str]) -> bool:
+    try:
+        return math.isfinite(sum(map(float, found))) and "_" not in "".join(found)
+    except ValueError:
+        return False
 
 
 def _count_data(found: Sequence[str]) -> int:
@@ -240,7 +251,8 @@ class LayoutDetector:
             return None
         names = names or [f"column_{index + 1}" for index in range(width)]
         names[0] = names[0] or "-"  # An index, as pandas writes it.
-        texts, suffixes = _without_units([[*row.cells, *[""] * width][:width] for row in self._rows])
+        texts = [[*row.cells, *[""] * width][:width] for row in self._rows]
+        texts, suffixes = (texts, {}) if all(row.plain for row in self._rows) else _without_units(texts)
         mark = cells.decimal_mark_of(texts, first.separator)
         rows = [[cells.value(cell, mark) for cell in row] for row in texts]
         names = [
@@ -283,7 +295,7 @@ class LayoutDetector:
             if first.separator != " " and len(above) > 2 and _names_motion(above):
                 hint = "; decimal commas need another separator, or quotes" if width > len(above) + 1 else ""
                 return f"{width} values, but the header names {len(above)}{hint}"
-        for tags in zip(*(row.cells for row in self._rows), strict=False):
+        for tags in zip(*(row.cells for row in self._rows if not row.plain), strict=False):
             if len({sensor_named(tag) for tag in tags if tag[:1].isalpha()} - {None}) > 1:
                 return "rows of different sensors take turns; give each sensor its own columns, or its own file"
         return None

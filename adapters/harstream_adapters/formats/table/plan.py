@@ -55,7 +55,9 @@ class ColumnPlan:
         if (node := _node_column(names, table, settings, self.tagged)) is not None:  # It is read as one more tag.
             self.tags, self.tagged = tags or Tags((), stats), [*self.tagged, node]
         self._nodes = None if node is None else NodeFilter(settings.node, stats)
-        plain = _plain_columns(names, preamble, settings, self.tagged)
+        plain = conventions.columns_of(
+            ["-" if at in self.tagged else n for at, n in enumerate(names)], preamble, settings
+        )
         columns, notes, doubts = list(roles.by_names(plain)), list[str](), list[str]()
         taught = _taught_columns(columns, settings, self.tagged) if judge else {}
         if taught and len(rows) >= judgement.FEWEST_ROWS and judgement.is_shifted(columns, table, taught):
@@ -157,20 +159,13 @@ def _node_column(
     return None
 
 
-def _plain_columns(
-    names: Sequence[str], preamble: Sequence[str], settings: SourceSettings, tagged: Sequence[int] = ()
-) -> tuple[Column, ...]:
-    columns = [Column("-", "bookkeeping") if at in tagged else parse_name(name) for at, name in enumerate(names)]
-    return tuple(conventions.apply_conventions(columns, preamble, settings))
-
-
 def needs_more_rows(
     names: Sequence[str], rows: list[list[Cell]], preamble: Sequence[str], settings: SourceSettings, *, judge: bool
 ) -> bool:
     """Whether the rows so far leave open which columns are signal, which is the clock, or the clock's unit."""
     if len(rows) >= judgement.ENOUGH_ROWS:
         return False
-    columns, table = roles.by_names(_plain_columns(names, preamble, settings)), list(zip(*rows, strict=True))
+    columns, table = roles.by_names(conventions.columns_of(names, preamble, settings)), list(zip(*rows, strict=True))
     clocks = [(c, values) for c, values in zip(columns, table, strict=True) if c.role == "time"]
     if len(rows) < SAMPLE_ROWS:
         for column, cell in zip(columns, rows[0], strict=True):
