@@ -147,7 +147,8 @@ class ImuFeatures:
         """[windows, signals, samples]: the columns, then each of PARTS for every triad."""
         if not self.triads:
             return columns
-        up = _gravity(self.triads, self.columns) @ columns.mean(2)
+        # The runtime's own mean would round differently here for one window than for several, and `across` shows that.
+        up = _gravity(self.triads, self.columns) @ (columns @ segments(1, columns.shape[2]).T)
         vertical = self.members @ (columns * up) / (self.members @ up.square() + NOISE**2).sqrt()
         square = self.members @ columns.square()
         across = ((square - vertical.square()).abs() + NOISE**2).sqrt()
