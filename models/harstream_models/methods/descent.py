@@ -49,13 +49,24 @@ def all_of(parameters: Iterable[Tensor]) -> Masks:
     return {one: torch.tensor(True, device=one.device) for one in parameters}
 
 
-def descend(loss: Callable[[], Tensor], steps: int, progress: Progress, *turns: MaskedAdamW) -> None:
-    """Each of `turns` takes an equal share of the steps, in order. The learning rate falls evenly to zero."""
-    for step in range(steps):
-        if not (value := loss()).isfinite():
-            raise ModelError("training diverged; lower the recipe's learning rate")
-        turns[step * len(turns) // steps].step(value, 1 - step / steps)
-        progress((step + 1) / steps)
+def descend(
+    loss: Callable[[], Tensor], steps: int, progress: Progress, *turns: MaskedAdamW, threaded: bool = False
+) -> None:
+    """Each of `turns` takes an equal share of the steps, in order. The learning rate falls evenly to zero.
+
+    Only an encoder that reads samples should be `threaded`. The steps of the others are too small to share, and on a
+    busy machine their threads spend many times as long waiting for each other as working.
+    """
+    threads = torch.get_num_threads()
+    torch.set_num_threads(threads if threaded else 1)
+    try:
+        for step in range(steps):
+            if not (value := loss()).isfinite():
+                raise ModelError("training diverged; lower the recipe's learning rate")
+            turns[step * len(turns) // steps].step(value, 1 - step / steps)
+            progress((step + 1) / steps)
+    finally:
+        torch.set_num_threads(threads)
 
 
 class Balanced:

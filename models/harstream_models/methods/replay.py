@@ -63,7 +63,7 @@ def learn(base: Model, examples: Examples, progress: Progress) -> Step:
         return replay_loss(scores, labels, BATCH // 2, settings.replay_weight) + held_back
 
     optimiser = MaskedAdamW(all_of(labeller.train().parameters()), settings.learning_rate)
-    descend(loss, settings.steps, stage(progress, 0, 0.85), optimiser)
+    descend(loss, settings.steps, stage(progress, 0, 0.85), optimiser, threaded=not network.fixed)
     added = fisher(labeller.eval(), *new(settings.fisher_windows), stage(progress, 0.85, 1))
     graph = network.trained_graph(examples)
     extract = GraphRunner(graph)

@@ -68,12 +68,8 @@ def fit_labeller(network: Network, examples: Examples, progress: Progress) -> tu
             inputs, labels = batch(BATCH)
             return functional.cross_entropy(labeller(inputs), labels)
 
-        descend(
-            loss,
-            settings.first_steps,
-            progress,
-            MaskedAdamW(all_of(labeller.parameters()), settings.first_learning_rate),
-        )
+        optimiser = MaskedAdamW(all_of(labeller.parameters()), settings.first_learning_rate)
+        descend(loss, settings.first_steps, progress, optimiser, threaded=not network.fixed)
     # Doubt weighs learned features against fixed ones, so it is not needed where all are learned.
     doubt = np.r_[np.zeros(network.fixed), np.full(outputs, recipe.consense.doubt if network.fixed else 0)]
     statistics = ClassStatistics.empty(doubt, network.traits)
