@@ -19,5 +19,11 @@ def is_stuck(values: NDArray[np.float32], channels: tuple[str, ...], *, radio: b
     """Whether no watched column changes, for each stretch in `values` [..., sample, channel]."""
     tolerance = ROUNDING * np.abs(values[..., 0, :])
     tolerance[..., list(schema_of(channels).subcarriers)] = ROUNDING_DB
-    flat = np.ptp(values, axis=-2) <= tolerance
-    return np.asarray(flat.take(watched(channels, radio=radio), -1).all(-1))
+    columns = watched(channels, radio=radio)
+
+    def within(change: NDArray[np.float32]) -> NDArray[np.bool_]:
+        return np.asarray((change <= tolerance).take(columns, -1).all(-1))
+
+    # The two ends nearly always differ, which spares the search for the extremes.
+    ends_agree = within(np.abs(values[..., -1, :] - values[..., 0, :]))
+    return within(np.ptp(values, axis=-2)) if ends_agree.any() else ends_agree

@@ -1,8 +1,11 @@
 """Reads labelled recordings into a lesson, in memory that stops growing once there is more than a model can use."""
 
+import math
 from collections import Counter, deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import partial
+from itertools import groupby, islice
+from typing import cast
 
 import numpy as np
 from msgspec import structs
@@ -33,6 +36,7 @@ from harstream_models.training.dataset import Lesson, Take
 
 ROOM_BYTES = 96 * limits.MEGABYTE  # For the labelled signals, and as much again for the unlabelled.
 PIECE_WINDOWS = 8
+BLOCKS_AT_ONCE = 64
 FOR_EVER_S = 1e12
 
 Origin = tuple[str, int, str]  # A signal's label, recording and domain.
@@ -131,7 +135,7 @@ def with_events(recordings: Sequence[Recording], events: Collection[str]) -> lis
 
 
 class Cutter:
-    """Puts the part of a recording that lies in each span into the reservoir, block by block."""
+    """Puts the part of a recording that lies in each span into the reservoir, a few blocks at a time."""
 
     def __init__(
         self, spans: Iterable[Span], rate_hz: float, reservoir: Reservoir[Origin], begin: Callable[[Span], int]
@@ -144,14 +148,14 @@ class Cutter:
 
     def cut(self, steps: Iterable[Start | Block]) -> None:
         zero = 0.0
-        for step in steps:
-            if isinstance(step, Start):
-                zero = step.elapsed
-            elif not np.isnan(step.values[0]).any():  # NaN means that a source of a fused stream is absent.
-                self._take(step, zero)
-                continue
+        for present, run in groupby(steps, _is_signal):
+            if present:
+                blocks = cast(Iterator[Block], run)
+                while some := list(islice(blocks, BLOCKS_AT_ONCE)):
+                    self._take(some[-1]._replace(values=np.concatenate([one.values for one in some])), zero)
+            else:
+                zero = [zero, *(step.elapsed for step in run if isinstance(step, Start))][-1]
             self._close(list(self._open))
-        self._close(list(self._open))
 
     def _take(self, block: Block, zero: float) -> None:
         def row(seconds: float) -> int:
@@ -174,6 +178,11 @@ class Cutter:
             signal, length = self._open.pop(span)
             self._reservoir.end(signal)
             self.longest |= {span.label: length}
+
+
+def _is_signal(step: Start | Block) -> bool:
+    """NaN means that a source of a fused stream is absent."""
+    return isinstance(step, Block) and not math.isnan(sum(step.values[0].tolist()))
 
 
 def _turned(steps: Iterable[Start | Block], about: Attachment, channels: tuple[str, ...]) -> Iterator[Start | Block]:

@@ -169,7 +169,8 @@ def _examples(lesson: Lesson, metadata: ModelMetadata) -> Examples:
     for label, signal in signals + [(scene.marks[0].label, scene.values) for scene in lesson.scenes]:
         if label != UNKNOWN:
             check_label(label)
-        if len(signal) and not np.ptp(signal, axis=0).max() < WIDEST_RANGE:
+        # The range of all channels together is far quicker to find, and nearly always settles it.
+        if len(signal) and not (np.ptp(signal) < WIDEST_RANGE or np.ptp(signal, axis=0).max() < WIDEST_RANGE):
             raise ModelError(f"a recording of '{label}' holds values that are not finite, or far beyond a sensor's")
     return choose(lesson, metadata.recipe, metadata.labels)
 

@@ -137,9 +137,9 @@ def _relevant(examples: Examples) -> Mask:
     keep: Mask = ~frozen | mostly_stuck[examples.label]
     if examples.labels == (UNKNOWN,):  # Pauses are part of ordinary life.
         return keep
-    for take in np.unique(examples.take[keep]):
-        if len(examples.lesson.takes[take].signal) >= 2 * examples.recipe.window_samples:
-            rows = keep & (examples.take == take)
+    kept = np.flatnonzero(keep)
+    for rows in np.split(kept, np.flatnonzero(np.diff(examples.take[kept])) + 1):
+        if len(examples.lesson.takes[examples.take[rows[0]]].signal) >= 2 * recipe.window_samples:
             keep[rows] = _showing_activity(energies[rows], examples.recipe)
     return keep
 

@@ -1,7 +1,10 @@
 """The features of a lesson's examples and of their augmented views, and the moments that they teach the head."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import reduce
+from itertools import chain
+from operator import add
 from typing import Self
 
 import numpy as np
@@ -13,6 +16,7 @@ from harstream_models.training.dataset import Examples
 
 FEWEST_VIEWS = 200  # A label with fewer windows has each of them augmented several times.
 MANY_TAKES = 12
+ROWS_AT_ONCE = 2048
 LARGEST_FEATURE = 1e12  # Squares of more would overflow the statistics.
 
 
@@ -54,8 +58,8 @@ class FeatureSet:
         # Many takes show by themselves how days differ, so such a label's plain windows count beside its views.
         broad = (takes >= MANY_TAKES) & (np.bincount(examples.label, minlength=size) >= FEWEST_VIEWS)
         plain, viewed = rows & broad[self.examples.label], rows[self.source]
-        labels = np.concatenate([self.view_labels[viewed], self.examples.label[plain]])
-        views = Moments.of(np.concatenate([self.views[viewed], self.plain[plain]]), labels, size)
+        besides = _pieces(self.plain, self.examples.label, plain, size) if plain.any() else ()
+        views = reduce(add, chain(_pieces(self.views, self.view_labels, viewed, size), besides))
         widened = views.widened(extra / np.maximum(takes, 1, dtype=np.float32)[:, None])
         if recipe.gesture:  # Each repetition within a take counts as one.
             takes = np.maximum(takes, [examples.seconds(label) / recipe.window_s for label in range(size)])
@@ -63,3 +67,9 @@ class FeatureSet:
             recording = np.array([take.recording for take in examples.lesson.takes])[examples.take]
             takes = np.array([len(np.unique(recording[examples.label == label])) for label in range(size)])
         return replace(widened, takes=takes.astype(np.float32))
+
+
+def _pieces(features: Floats, labels: Indices, rows: Mask, size: int) -> Iterator[Moments]:
+    """Moments that add up to those of these rows. Pieces stay in the cache, and need no copy of all the features."""
+    for some in np.array_split(np.flatnonzero(rows), rows.sum() // ROWS_AT_ONCE + 1):
+        yield Moments.of(features[some], labels[some], size)
