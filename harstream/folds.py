@@ -7,6 +7,7 @@ from statistics import fmean
 
 from msgspec import Struct
 
+from harstream import parallel
 from harstream.api import Recognizer
 from harstream.datasets.recordings import Decoded, Recording, naming, samples_of, with_columns_decided
 from harstream.errors import HarstreamError
@@ -17,6 +18,8 @@ from harstream_adapters import SourceSettings
 from harstream_models import methods
 from harstream_models.recipe import Recipe
 from harstream_models.report import Progress, stage
+
+Fold = tuple[Scores, list[dict[str, Judged]]]  # With the events of each recording that was left out.
 
 
 class MethodScores(Struct, kw_only=True):
@@ -43,6 +46,7 @@ def leave_one_out(
     settings: SourceSettings,
     progress: Progress,
     unlabelled: Sequence[Recording] = (),
+    processes: int = 1,
 ) -> LeaveOneOut:
     """For each domain and method, trains on the other domains and scores that one. The data is held in memory."""
     domains = list(dict.fromkeys(one.domain for one in recordings))
@@ -52,15 +56,23 @@ def leave_one_out(
     recordings, unlabelled = ([_decoded(one, settings) for one in part] for part in (recordings, unlabelled))
     folds: dict[str, dict[str, Scores]] = {name: {} for name in method_names}
     runs, notes, judged = list(product(domains, folds)), list[str](), defaultdict[str, list[dict[str, Judged]]](list)
-    for number, (domain, name) in enumerate(runs):
-        taught = [one for one in recordings if one.domain != domain]
-        recognizer, advance = Recognizer(recipe), stage(progress, number / len(runs), (number + 1) / len(runs))
+
+    def fold(number: int) -> Fold:
+        (domain, name), events = runs[number], list[dict[str, Judged]]()
+        taught, recognizer = [one for one in recordings if one.domain != domain], Recognizer(recipe)
+        # Another process cannot draw this one's progress.
+        advance = stage(progress, number / len(runs), (number + 1) / len(runs)) if processes < 2 else lambda _: None
         method = methods.for_first_lesson(name) or name
         if not recognizer.teach("train", taught, method=method, unlabelled=unlabelled, progress=advance):
             cause = "; ".join(recognizer.omissions_ or recognizer.report_.reasons)
             raise HarstreamError("bad_input", f"nothing can be trained without {domain}: {cause}")
         left_out = [one._replace(domain="") for one in recordings if one.domain == domain]
-        scores = evaluate(recognizer.predictor, left_out, on_events=judged[name].append)
+        return evaluate(recognizer.predictor, left_out, on_events=events.append), events
+
+    for number, (scores, events) in enumerate(parallel.in_order(fold, range(len(runs)), Fold, processes)):
+        progress((number + 1) / len(runs))
+        domain, name = runs[number]
+        judged[name] += events
         if not (scores.windows or scores.once):
             notes.append(f"{domain} is not scored: none of its recordings fills half a window")
             continue

@@ -35,8 +35,12 @@ def enter_pressed() -> bool:
     return sys.stdin.isatty() and bool(select.select([sys.stdin], [], [], 0)[0]) and bool(sys.stdin.readline())
 
 
+def as_json(value: object) -> str:
+    return msgspec.json.encode(value).decode()
+
+
 def say_json(value: object) -> None:
-    print(msgspec.json.encode(value).decode(), flush=True)
+    print(as_json(value), flush=True)
 
 
 def say_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

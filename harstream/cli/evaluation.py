@@ -1,5 +1,7 @@
 """Commands that classify recordings, and score a model or a method on them."""
 
+import os
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -8,17 +10,19 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Group, Parameter
 from msgspec import to_builtins
 
+from harstream import limits, parallel
 from harstream.cli.datasets import LABELLING, Labelling
-from harstream.cli.display import complain, progress_bar, say, say_json
+from harstream.cli.display import as_json, complain, progress_bar, say_json
 from harstream.cli.jobs import current
 from harstream.cli.options import SENSOR, Json, ModelDir, Sensor
 from harstream.cli.scores import say_folds, say_scores
 from harstream.errors import HarstreamError
+from harstream.names import printable
 
 if TYPE_CHECKING:
     from harstream.datasets.layouts import DataSet
     from harstream.datasets.prediction import Predictor
-    from harstream.datasets.recordings import Content
+    from harstream.datasets.recordings import Recording
     from harstream.evaluation.scores import Scores
     from harstream.folds import LeaveOneOut
 
@@ -45,6 +49,8 @@ class Folds:
 
 
 FOLDS = Folds()
+BYTES_A_PROCESS = 2 * limits.MEGABYTE  # Less is done before a process would have paid for its start.
+MEMORY_A_FOLD = 2000 * limits.MEGABYTE  # Twice what the largest lessons take.
 
 
 def predict(
@@ -63,22 +69,19 @@ def predict(
         events: Give each message that a stream would publish on `event/`, timed from the first sample.
     """
     from harstream.datasets.folders import recordings_in
-    from harstream.datasets.recordings import naming
 
     if windows and events:
         raise HarstreamError("bad_request", "give --windows or --events, not both")
     predictor, files, refused = _predictor(model, sensor), recordings_in(paths), 0
     if not files:
         raise HarstreamError("bad_input", "there is no recording to classify; name a file, or a folder that holds some")
+    lines_of = partial(_lines, predictor, windows=windows, events=events, json=json)
     with progress_bar() as advance:
-        for number, (about, content, _) in enumerate(files):
+        for number, lines in enumerate(parallel.in_order(lines_of, files, list[str], _processes(files))):
             advance("predict", number / len(files))
             try:
-                with naming(about.name):
-                    if events:
-                        _say_events(predictor, about.name, content, json=json)
-                    else:
-                        _say_verdicts(predictor, about.name, content, windows=windows, json=json)
+                for line in lines:
+                    print(line, flush=True)
             except HarstreamError as error:  # One bad file does not cost the verdicts on the others.
                 complain(f"error: {error.message}")
                 refused += 1
@@ -135,7 +138,7 @@ def _score(source: "DataSet", model: Path, sensor: Sensor) -> "Scores":
     predictor = _predictor(model, sensor)
     recordings = source.for_model(predictor.metadata, sensor.settings())
     with progress_bar() as advance:
-        scores = evaluate(predictor, recordings, partial(advance, "evaluate"))
+        scores = evaluate(predictor, recordings, partial(advance, "evaluate"), processes=_processes(recordings))
     if not (scores.windows or scores.once):
         data, labels = source.path, ", ".join(scores.unscored) or "all"
         raise HarstreamError("bad_input", f"no labelled stretch in {data} fills half a window; too short are: {labels}")
@@ -148,9 +151,13 @@ def _leave_one_out(source: "DataSet", folds: Folds, recipe: str, sensor: Sensor)
     from harstream.datasets.lessons import with_events
     from harstream.folds import leave_one_out
     from harstream_models import methods
+    from harstream_models.plugins import ATTENTION, NO_ENCODER
     from harstream_models.recipe import load_recipe
 
     chosen = load_recipe(recipe, window_s=folds.window, hop_s=folds.hop, seed=folds.seed)
+    # Any other encoder may use all the cores by itself.
+    if side_by_side := chosen.network in (ATTENTION, NO_ENCODER):
+        os.environ.setdefault("OMP_NUM_THREADS", "1")
     spare = source.unlabelled(folds.unlabelled, sensor.settings()) if folds.unlabelled else []
     names = folds.method or (methods.default_to_train(chosen, unlabelled=bool(spare))[0],)
     if "cosmo" in names and not spare:
@@ -159,33 +166,47 @@ def _leave_one_out(source: "DataSet", folds: Folds, recipe: str, sensor: Sensor)
         methods.load(methods.for_first_lesson(name) or name, "train")
     recordings = source.labelled(sensor.settings(), clocked=chosen.sensor.clocked, besides=folds.unlabelled)
     recordings = with_events(recordings, folds.event)
+    room = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // MEMORY_A_FOLD
+    processes = min(_processes(recordings), room) if side_by_side else 1
     with progress_bar() as advance:
-        return leave_one_out(recordings, chosen, names, sensor.settings(), partial(advance, "train and score"), spare)
+        progress = partial(advance, "train and score")
+        return leave_one_out(recordings, chosen, names, sensor.settings(), progress, spare, processes)
 
 
 def _predictor(model: Path, sensor: Sensor) -> "Predictor":
-    from harstream.api import Recognizer
+    from harstream.datasets.prediction import Predictor
     from harstream.store.folder import ModelFolder
 
-    return Recognizer.from_bundle(current(ModelFolder(model)).bundle, sensor.settings()).predictor
+    return Predictor(current(ModelFolder(model)).bundle, sensor.settings())
 
 
-def _say_verdicts(predictor: "Predictor", name: str, content: "Content", *, windows: bool, json: bool) -> None:
-    told = False
-    for window in predictor.windows(name, content) if windows else ():
-        told = True
-        line = f"{name}  {window.end_s:8.2f} s  {window.label}  (top: {window.top}, {window.confidence:.0%})"
-        say_json(window) if json else say(line)
-    if not told:
-        verdict = predictor.file(name, content)
+def _processes(recordings: Sequence["Recording"]) -> int:
+    from harstream.datasets.recordings import size_of
+
+    return min(parallel.cores(), sum(size_of(one.content) for one in recordings) // BYTES_A_PROCESS)
+
+
+def _lines(predictor: "Predictor", recording: "Recording", *, windows: bool, events: bool, json: bool) -> Iterator[str]:
+    """What `predict` prints for one recording."""
+    from harstream.datasets.recordings import naming
+
+    with naming(recording.about.name):
+        for value, text in _events(predictor, recording) if events else _verdicts(predictor, recording, windows):
+            yield as_json(value) if json else printable(f"{recording.about.name}  {text}")
+
+
+def _verdicts(predictor: "Predictor", recording: "Recording", windows: bool) -> Iterator[tuple[object, str]]:
+    name, window = recording.about.name, None
+    for window in predictor.windows(name, recording.content) if windows else ():
+        yield window, f"{window.end_s:8.2f} s  {window.label}  (top: {window.top}, {window.confidence:.0%})"
+    if not window:
+        verdict = predictor.file(name, recording.content)
         detail = verdict.reason or (f"top: {verdict.top}, {verdict.confidence:.0%}" if verdict.top else "no event")
-        say_json(verdict) if json else say(f"{name}  {verdict.label}  ({detail})")
+        yield verdict, f"{verdict.label}  ({detail})"
 
 
-def _say_events(predictor: "Predictor", name: str, content: "Content", *, json: bool) -> None:
-    for event in predictor.events(content):
+def _events(predictor: "Predictor", recording: "Recording") -> Iterator[tuple[object, str]]:
+    for event in predictor.events(recording.content):
         fields = {key: value for key, value in to_builtins(event).items() if key != "stream"}
-        if json:
-            say_json({"file": name, **fields, "time": round(event.time, 3)})
-        else:
-            say(f"{name}  {event.time:8.2f} s  {event.summary}")
+        value = {"file": recording.about.name, **fields, "time": round(event.time, 3)}
+        yield value, f"{event.time:8.2f} s  {event.summary}"

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -83,6 +83,19 @@ def resampled(
 def channels_of(content: Content, settings: SourceSettings) -> tuple[str, ...]:
     """Empty if there is no sample, or none at which all of a fused stream's sources are present."""
     return next((run.channels for run in samples_of(content, settings) if not run.absent), ())
+
+
+def size_of(content: Content) -> int:
+    """In bytes, roughly. Whoever reads a recording reports that it is missing."""
+    if isinstance(content, Decoded):
+        return sum(run.values.nbytes for run in content.samples)
+    if isinstance(content, tuple):
+        return sum(map(size_of, content))
+    if isinstance(content, bytes):
+        return len(content)
+    with suppress(OSError):
+        return sum(file.stat().st_size for file in (content.iterdir() if content.is_dir() else [content]))
+    return 0
 
 
 def csi_senders(*followed: str | None) -> tuple[str, ...]:

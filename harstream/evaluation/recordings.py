@@ -2,9 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from msgspec import structs
 
+from harstream import parallel
 from harstream.datasets.prediction import Predictor, WindowVerdict
 from harstream.datasets.recordings import Recording, naming
 from harstream.evaluation.events import Judged, Scanned, judge, pooled, spans_of
@@ -12,12 +14,15 @@ from harstream.evaluation.scores import Scorer, Scores
 from harstream.pipeline.spotter import HELD_S
 from harstream_models.report import Progress
 
+Result = tuple[list[WindowVerdict], dict[str, Judged]]  # Of one recording.
+
 
 def evaluate(
     predictor: Predictor,
     recordings: Sequence[Recording],
     progress: Progress = lambda _share: None,
     on_events: Callable[[dict[str, Judged]], None] = lambda _judged: None,
+    processes: int = 1,
 ) -> Scores:
     """The scores of all recordings together, and those of each domain that they name."""
     metadata = predictor.metadata
@@ -25,11 +30,10 @@ def evaluate(
         defaultdict[str, Scorer](lambda: Scorer(metadata)),
         defaultdict[str, list[dict[str, Judged]]](list),
     )
-    for number, recording in enumerate(recordings):
+    results = parallel.in_order(partial(_run, predictor), recordings, Result, processes)
+    for number, (recording, (verdicts, judged)) in enumerate(zip(recordings, results, strict=True), 1):
         progress(number / len(recordings))
-        with naming(recording.about.name):
-            verdicts, scanned = _run(predictor, recording)
-        on_events(judged := judge(metadata, recording.about, scanned))
+        on_events(judged)
         for domain in {"", recording.domain}:
             scorers[domain].add(recording.about, verdicts)
             events[domain].append(judged)
@@ -40,12 +44,14 @@ def evaluate(
     return structs.replace(scores(""), domains={domain: scores(domain) for domain in scorers if domain})
 
 
-def _run(predictor: Predictor, recording: Recording) -> tuple[list[WindowVerdict], Scanned]:
+def _run(predictor: Predictor, recording: Recording) -> Result:
     """A clip of an event may be cut close to the movement, so its ends are held, as when `predict` judges it."""
     about, content, _ = recording
-    if about.label and spans_of(about, predictor.metadata)[0].event:
-        scanned = Scanned(predictor.scans(content, hold_ends=True))
-        scanned.seconds = max(0, scanned.seconds - 2 * HELD_S)
-        return [], scanned
-    scanned = Scanned()
-    return list(predictor.windows(about.name, content, scanned.add)), scanned
+    with naming(about.name):
+        if about.label and spans_of(about, predictor.metadata)[0].event:
+            verdicts, scanned = [], Scanned(predictor.scans(content, hold_ends=True))
+            scanned.seconds = max(0, scanned.seconds - 2 * HELD_S)
+        else:
+            scanned = Scanned()
+            verdicts = list(predictor.windows(about.name, content, scanned.add))
+    return verdicts, judge(predictor.metadata, about, scanned)

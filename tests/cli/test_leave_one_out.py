@@ -7,7 +7,8 @@ from statistics import fmean
 import pytest
 
 from harness import KNOWN, harstream, recording, write_recordings
-from harstream.datasets import recordings
+from harstream.cli import evaluation
+from harstream.datasets import prediction, recordings
 from models.rig import cli, recipe_file
 
 FOLDS = ("--domains", "--leave-one-out")
@@ -44,6 +45,22 @@ def test_each_recording_is_read_once_and_resampled_once_for_all_training(data, m
         monkeypatch.setattr(recordings, name, lambda *given, name=name, real=real: calls.append(name) or real(*given))
     cli("evaluate", data, *FOLDS, "--recipe=imu", "--method=closed-form")
     assert (calls.count("RecordingReader"), calls.count("walk")) == (9, 9)
+
+
+def test_several_processes_give_what_one_does(data, trained, monkeypatch):
+    (data / "ben/walking/take3.csv").write_bytes(recording("walking", 0.5))
+    commands = [
+        ("evaluate", data, *FOLDS, "--recipe=imu", "--method=closed-form"),
+        ("evaluate", data, "--domains", "--model", trained),
+        ("predict", data, "--windows", "--model", trained),
+    ]
+    alone, done_here = [cli(*command) for command in commands], []
+    monkeypatch.setattr(evaluation, "_processes", lambda _: 2)
+    monkeypatch.setattr(evaluation, "MEMORY_A_FOLD", 1)
+    monkeypatch.setattr(
+        prediction, "answers", lambda *given, real=prediction.answers: done_here.append(1) or real(*given)
+    )
+    assert [cli(*command) for command in commands] == alone and not done_here
 
 
 def test_the_table_and_the_picture(data, tmp_path):
