@@ -111,7 +111,8 @@ class Recognizer(Estimator):
     def predict(self, signals: Any) -> NDArray[Any]:
         """One label for each signal. It is `unknown_` for one that is unlike all that was taught."""
         known = dict(zip(self._labels, self._label_values.tolist(), strict=True))
-        found = [known.get(name, self.unknown_) for name in self._answers(signals)]
+        unknown = self.unknown_
+        found = [known.get(name, unknown) for name in self._answers(signals)]
         return np.array(found) if found else self.classes_[:0]
 
     def predict_proba(self, signals: Any) -> Floats:

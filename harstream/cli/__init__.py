@@ -5,6 +5,14 @@ INTERRUPTED = 130
 
 def main() -> None:
     try:
+        import atexit
+        import gc
+        import sys
+
+        # A command would spend a tenth of its time looking for cycles, also as it exits.
+        atexit.register(gc.freeze)
+        if sys.argv[1:2] != ["run"]:  # The daemon needs its collections short, and so frequent.
+            gc.set_threshold(50_000)
         from harstream.cli.program import run
 
         status = run()

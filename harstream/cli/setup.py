@@ -1,6 +1,5 @@
 """From a sensor on the desk to a configuration that works, and a service."""
 
-import asyncio
 import os
 import re
 import shlex
@@ -91,8 +90,10 @@ def serial_ports() -> dict[str, str]:
     return {f"serial:{lasting.get(port.device, port.device)}": port.description for port in comports() if port.vid}
 
 
-async def streaming_sensors(host: str) -> dict[str, str]:
+def streaming_sensors(host: str) -> dict[str, str]:
     """The usual UDP ports of ready-made firmware on which a sensor is heard, and what it sends."""
+    import asyncio
+
     from harstream_adapters import SensorError, SourceSettings, formats
     from harstream_adapters.diagnostics.surveyor import survey_source
 
@@ -106,7 +107,11 @@ async def streaming_sensors(host: str) -> dict[str, str]:
 
     sources = [f"udp:{host}:{vars(formats.load(name))['PORT']}" for name in FIRMWARE]
     complain(f"Looking for a sensor on USB, and on {', '.join(sources)} ...")
-    return dict(pair for found in await asyncio.gather(*map(heard, sources)) for pair in found.items())
+
+    async def all_heard() -> dict[str, str]:
+        return dict(pair for found in await asyncio.gather(*map(heard, sources)) for pair in found.items())
+
+    return asyncio.run(all_heard())
 
 
 def _ask(question: str, default: str = "") -> str:
@@ -136,7 +141,7 @@ def _streams_in(text: str, path: Path) -> list[str]:
 
 
 def _choose_source(host: str, asking: bool) -> str:
-    wired, streaming = serial_ports(), asyncio.run(streaming_sensors(host))
+    wired, streaming = serial_ports(), streaming_sensors(host)
     ports, nothing = streaming | wired, "no USB serial port was found, and no sensor was heard"
     numbered = {str(number): port for number, port in enumerate(ports, 1)}
     for number, port in numbered.items():
