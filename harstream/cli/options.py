@@ -18,6 +18,9 @@ if TYPE_CHECKING:
 
 Json = Annotated[bool, Parameter(help="Print JSON.")]
 Force = Annotated[bool, Parameter(help="Keep the result even if the quality gate rejects it.")]
+Events = Annotated[
+    tuple[str, ...], Parameter(name="--event", help="A label that happens once, such as a fall. It may be repeated.")
+]
 ModelDir = Annotated[Path, Parameter(help="The model's folder.")]
 Source = Annotated[
     str,

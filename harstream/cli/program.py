@@ -7,7 +7,19 @@ from importlib import import_module
 
 from cyclopts import App, CycloptsError, Group, Parameter
 
-from harstream.cli import backups, daemon, evaluation, history, lessons, sensors, setup, suggestions, tuning, versions
+from harstream.cli import (
+    backups,
+    daemon,
+    evaluation,
+    history,
+    lessons,
+    sensors,
+    setup,
+    suggestions,
+    training,
+    tuning,
+    versions,
+)
 from harstream.cli.display import complain
 from harstream.errors import USERS_OWN, explained
 
@@ -26,8 +38,8 @@ COMMANDS = {
     ),
     "Sensors": (sensors.inspect, sensors.record),
     "Teach": (
-        lessons.train,
-        lessons.pretrain,
+        training.train,
+        training.pretrain,
         lessons.learn,
         lessons.adapt,
         lessons.correct,

@@ -220,6 +220,7 @@ def test_where_one_take_cannot_tell_a_terminal_offers_a_second(daemon, sensor, a
         ("learn", "LABEL"),
         ("learn ./", "--from ./"),
         ("learn waving --seconds nan", "--seconds"),
+        ("correct waving --seconds -5", "--seconds must be above 0"),
         ("train nowhere --recipe imu --model m", "nowhere"),
         ("train . --recipe imo --model m", "imu-gesture"),
         ("predict --model nowhere .", "nowhere"),
