@@ -7,7 +7,8 @@ from typing import Any, TypeVar
 
 import msgspec
 
-T, R = TypeVar("T"), TypeVar("R")
+T = TypeVar("T")
+R = TypeVar("R")
 
 MOST_PROCESSES = 8
 
