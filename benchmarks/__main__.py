@@ -9,7 +9,18 @@ from tempfile import TemporaryDirectory
 from benchmarks import data
 from benchmarks.room import Room
 
-PARTS = ("window", "latency", "lesson", "streams", "footprint", "history", "decoding", "whole_files", "breadth")
+PARTS = (
+    "window",
+    "latency",
+    "lesson",
+    "streams",
+    "footprint",
+    "history",
+    "decoding",
+    "whole_files",
+    "offline",
+    "breadth",
+)
 ON_DEMAND = ("soak", "smoother")
 
 parser = argparse.ArgumentParser(usage=__doc__, epilog=data.__doc__, formatter_class=argparse.RawTextHelpFormatter)
