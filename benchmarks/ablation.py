@@ -108,7 +108,7 @@ def answers(model: Model, problem: Problem, *, open_world: bool = False) -> np.n
     """For each clip, the right answer and the one given, which is judged as `harstream predict` judges a file."""
     classifier, rows = Classifier(model.metadata, model.graph, model.arrays["head"]), []
     for clip in problem.clips:
-        best, known, _ = classifier.judge([cut(clip.signal, problem.recipe)])
+        [(best, known, _)] = classifier.judge([cut(clip.signal, problem.recipe)])
         truth = clip.label if clip.label in model.metadata.labels else UNKNOWN
         rows.append((truth, UNKNOWN if open_world and not known else best))
     return np.array(rows)

@@ -16,8 +16,8 @@ from harstream import names
 from harstream.datasets.arrays import ArrayLayout, ArrayReader, label_names, label_values, with_truths
 from harstream.datasets.inputs import LAYOUT_PART, as_lesson, as_recordings, require_full_features, stored_layout
 from harstream.datasets.layouts import DataSet
-from harstream.datasets.prediction import FileVerdict, Predictor
-from harstream.datasets.recordings import Recording, naming
+from harstream.datasets.prediction import Predictor
+from harstream.datasets.recordings import Recording
 from harstream.errors import HarstreamError
 from harstream.estimator import Estimator, NotFittedError, as_input_errors
 from harstream.evaluation.recordings import evaluate
@@ -117,12 +117,8 @@ class Recognizer(Estimator):
 
     def predict_proba(self, signals: Any) -> Floats:
         """Probabilities [signal, class], in the order of `classes_`. A signal that holds no window gets zeros."""
-        rows = []
         with as_input_errors():
-            for about, content, _ in self._to_predict(signals):
-                with naming(about.name):
-                    rows.append(self.predictor.probabilities(content))
-        return np.reshape(rows, (len(rows), len(self._labels)))[:, np.argsort(self._label_values)]
+            return self.predictor.probabilities(self._to_predict(signals))[:, np.argsort(self._label_values)]
 
     def score(self, signals: Any, labels: Any) -> float:
         """The share of right answers. For a label that was not taught, `unknown_` is right."""
@@ -294,11 +290,8 @@ class Recognizer(Estimator):
         return self
 
     def _answers(self, signals: Any) -> list[str]:
-        verdicts: list[FileVerdict] = []
         with as_input_errors():
-            for about, content, _ in self._to_predict(signals):
-                with naming(about.name):
-                    verdicts.append(self.predictor.file(about.name, content))
+            verdicts = self.predictor.files(self._to_predict(signals))
         if unjudged := [verdict for verdict in verdicts if verdict.reason]:
             first = unjudged[0]
             warnings.warn(f"{len(unjudged)} signals cannot be judged; {first.file}: {first.reason}", stacklevel=3)

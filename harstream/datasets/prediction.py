@@ -1,23 +1,23 @@
 """Runs a stored model over recordings."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 from msgspec import Struct
 
-from harstream.datasets.recordings import Content, for_channels, samples_of
+from harstream.datasets.recordings import Content, Recording, for_channels, naming, samples_of
 from harstream.pipeline.inference import LoadedModel, load_classifier
 from harstream.pipeline.pipeline import answers, messages
 from harstream.pipeline.resampler import walk
 from harstream.pipeline.spotter import HELD_S, Scan, held, occurrences, scans
 from harstream.pipeline.windows import windows
 from harstream.protocol.messages import Activity, Event
+from harstream.protocol.requests import Attachment
 from harstream.store.bundle import Bundle
 from harstream_adapters import Samples, SourceSettings
 from harstream_models import UNKNOWN
 from harstream_models.model import Floats
 
-BATCH = 16
 CLIP_S = 30  # A recording of a known activity is judged as its events if it holds one for every so many seconds.
 
 
@@ -50,33 +50,24 @@ class Predictor:
         self._model = LoadedModel.of(0, self._classifier)
 
     def file(self, name: str, content: Content) -> FileVerdict:
-        """One verdict on a whole recording."""
-        stuck: list[bool] = []
-        top, known, confidence = self._classifier.judge(self._batches(content, stuck))
-        if event := self._event(content, known):
-            return FileVerdict(name, event[0], *event)
-        if top is not None:
-            return FileVerdict(name, top if known else UNKNOWN, top, confidence)
-        recipe = self.metadata.recipe
-        if self.metadata.events and not self.metadata.labels:
-            return FileVerdict(name, UNKNOWN, None, 0.0)
-        if not self.metadata.labels:
-            reason = "the model has no labels"
-        elif stuck:
-            reason = "the sensor is stuck"
-        else:
-            reason = f"no unbroken stretch fills half of the {recipe.window_s:g} s window"
-        return FileVerdict(name, UNKNOWN, None, 0.0, reason)
+        return self.files([Recording(Attachment(name=name), content)])[0]
 
-    def probabilities(self, content: Content) -> Floats:
-        """Each activity's probability for a whole recording, then each event's. The highest is what `file` gives."""
-        verdict, labels = self._classifier.summarise(self._batches(content, [])), self.metadata.all_labels
-        shares = np.zeros(len(labels))
-        if event := self._event(content, bool(verdict and verdict.novelty <= 1)):
-            shares[labels.index(event[0])] = event[1]
-        elif verdict:
-            shares[: len(self.metadata.labels)] = self._classifier.probabilities(verdict)
-        return shares
+    def files(self, recordings: Sequence[Recording]) -> list[FileVerdict]:
+        """One verdict on each whole recording."""
+        stuck = set[str]()
+        judged = self._classifier.judge([self._working(one, stuck) for one in recordings])
+        return [self._verdict(one, *found, stuck) for one, found in zip(recordings, judged, strict=True)]
+
+    def probabilities(self, recordings: Sequence[Recording]) -> Floats:
+        """For each recording: each activity's probability, then each event's. The highest is what `files` gives."""
+        verdicts = self._classifier.summarise([self._working(one, set()) for one in recordings])
+        table = np.zeros((len(recordings), len(labels := self.metadata.all_labels)))
+        for shares, recording, verdict in zip(table, recordings, verdicts, strict=True):
+            if event := self._event(recording, bool(verdict and verdict.novelty <= 1)):
+                shares[labels.index(event[0])] = event[1]
+            elif verdict:
+                shares[: len(self.metadata.labels)] = self._classifier.probabilities(verdict)
+        return table
 
     def scans(self, content: Content, *, hold_ends: bool = False) -> Iterator[Scan]:
         """The scored candidates for the model's events, from which `occurrences` selects under any knobs."""
@@ -102,24 +93,40 @@ class Predictor:
     def messages(self, stream: str, samples: Iterable[Samples]) -> Iterator[Activity | Event]:
         return messages(self._model, samples, stream)
 
-    def _event(self, content: Content, is_activity: bool) -> tuple[str, float] | None:
+    def _verdict(
+        self, recording: Recording, top: str | None, known: bool, confidence: float, stuck: set[str]
+    ) -> FileVerdict:
+        name = recording.about.name
+        if event := self._event(recording, known):
+            return FileVerdict(name, event[0], *event)
+        if top is not None:
+            return FileVerdict(name, top if known else UNKNOWN, top, confidence)
+        if self.metadata.events and not self.metadata.labels:
+            return FileVerdict(name, UNKNOWN, None, 0.0)
+        if not self.metadata.labels:
+            reason = "the model has no labels"
+        elif name in stuck:
+            reason = "the sensor is stuck"
+        else:
+            reason = f"no unbroken stretch fills half of the {self.metadata.recipe.window_s:g} s window"
+        return FileVerdict(name, UNKNOWN, None, 0.0, reason)
+
+    def _event(self, recording: Recording, is_activity: bool) -> tuple[str, float] | None:
         """The surest event of a recording, and its confidence, unless the recording is mostly a known activity."""
-        scanned = list(self.scans(content, hold_ends=True))
-        found = occurrences(scanned, self.metadata.knobs)
+        with naming(recording.about.name):
+            scanned = list(self.scans(recording.content, hold_ends=True))
+        found = occurrences(scanned, self.metadata.knobs) if scanned else []
         if not found or (is_activity and scanned[-1].now - 2 * HELD_S > CLIP_S * len(found)):
             return None
         surest = max(found, key=lambda one: one.confidence)
         return surest.label, surest.confidence
 
-    def _batches(self, content: Content, stuck: list[bool]) -> Iterator[Floats]:
-        """The windows in which the sensor works. `stuck` gets a flag for every window."""
+    def _working(self, recording: Recording, stuck: set[str]) -> Iterator[Floats]:
+        """The windows in which the sensor works. If there are others, `stuck` gets the recording's name."""
         recipe, channels = self.metadata.recipe, self.metadata.channels
-        batch, size = np.empty((BATCH, recipe.window_samples, len(channels)), np.float32), 0
-        for window in windows(samples_of(content, self._settings), recipe, channels):
-            stuck.append(window.stuck)
-            if not window.stuck:
-                batch[size], size = window.values, size + 1
-            if size == BATCH:
-                yield batch
-                size = 0
-        yield batch[:size]
+        with naming(recording.about.name):
+            for window in windows(samples_of(recording.content, self._settings), recipe, channels):
+                if window.stuck:
+                    stuck.add(recording.about.name)
+                else:
+                    yield window.values

@@ -1,9 +1,12 @@
 """A model, ready to answer: its graph gives the features, and its head the verdicts."""
 
 import math
-from collections.abc import Callable, Iterable
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
+from itertools import accumulate, groupby, islice
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -108,31 +111,40 @@ class Classifier:
     def feature_space(self, statistics: ClassStatistics) -> FeatureSpace:
         return FeatureSpace(self.metadata, statistics, self._extract)
 
-    def judge(self, batches: Iterable[Floats]) -> tuple[str | None, bool, float]:
-        """One verdict over all of a recording's windows: the best label, whether it is known, and the confidence."""
-        if not (verdict := self.summarise(batches)):
-            return None, False, 0.0
-        return self.metadata.labels[verdict.best], verdict.novelty <= 1, self.probabilities(verdict)[verdict.best]
+    def judge(self, recordings: Sequence[Iterable[Floats]]) -> list[tuple[str | None, bool, float]]:
+        """One verdict over all of each recording's windows: the best label, whether it is known, and the confidence."""
+        labels = self.metadata.labels
+        return [
+            (labels[one.best], one.novelty <= 1, self.probabilities(one)[one.best]) if one else (None, False, 0.0)
+            for one in self.summarise(recordings)
+        ]
 
-    def summarise(self, batches: Iterable[Floats]) -> Verdict | None:
-        """All of a recording's windows as one, or None if there is no window or no label."""
-        if not self.metadata.labels:
-            return None
-        votes, novelties, weights = np.zeros(len(self.metadata.labels)), list[float](), list[float]()
-        for windows in filter(len, batches):
-            verdicts, _ = self._assess(windows)
-            # A gesture's recording is judged by the gesture, not by the pauses around it.
-            weight = self._motion.level(windows) + 1e-6 if self.metadata.recipe.gesture else np.ones(len(windows))
-            votes += weight @ np.array([verdict.shares for verdict in verdicts])
-            novelties += (verdict.novelty for verdict in verdicts)
-            weights += weight.tolist()
-        if not novelties:
-            return None
-        novelty = np.quantile(novelties, FAMILIAR_SHARE, weights=weights, method="inverted_cdf")
-        return Verdict(int(votes.argmax()), (votes / votes.sum()).tolist(), float(novelty))
+    def summarise(self, recordings: Sequence[Iterable[Floats]]) -> list[Verdict | None]:
+        """All of each recording's windows as one, or None if there is no window or no label."""
+        summaries: list[Verdict | None] = [None] * len(recordings)
+        for number, rows in groupby(self._weighed(recordings) if self.metadata.labels else (), itemgetter(0)):
+            votes, novelties = np.zeros(len(self.metadata.labels)), list[tuple[float, float]]()
+            for _, verdict, weight in rows:
+                votes += np.multiply(weight, verdict.shares)
+                novelties.append((verdict.novelty, weight))
+            ordered, weights = zip(*sorted(novelties), strict=True)
+            reached = list(accumulate(weights))
+            novelty = ordered[bisect_left(reached, FAMILIAR_SHARE * reached[-1])]
+            summaries[number] = Verdict(int(votes.argmax()), (votes / votes.sum()).tolist(), novelty)
+        return summaries
 
     def probabilities(self, verdict: Verdict) -> list[float]:
         return self._head.probabilities(verdict)
+
+    def _weighed(self, recordings: Iterable[Iterable[Floats]]) -> Iterator[tuple[int, Verdict, float]]:
+        """For each window: its recording's number, its verdict and its weight. Short recordings share a batch."""
+        windows = ((number, window.copy()) for number, own in enumerate(recordings) for window in own)
+        while batch := list(islice(windows, self._extract.batch)):
+            numbers, values = [number for number, _ in batch], np.array([window for _, window in batch], np.float32)
+            verdicts, _ = self._assess(values)
+            # A gesture's recording is judged by the gesture, not by the pauses around it.
+            weights = self._motion.level(values) + 1e-6 if self.metadata.recipe.gesture else np.ones(len(values))
+            yield from zip(numbers, verdicts, weights.tolist(), strict=True)
 
     def _assess(self, windows: Floats) -> tuple[list[Verdict], Floats]:
         features = self._extract(windows)

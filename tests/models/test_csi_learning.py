@@ -73,7 +73,7 @@ def test_the_pauses_between_repetitions_are_not_learned():
     version = gestures().model
     assert share(version, ROOM.signal(EMPTY, 12, take=1), "unknown") == 1
     recording = cut(ROOM.signal(once(*GESTURES["shake"], 14), 30, take=1), version.metadata.recipe)
-    assert classifier(version).judge([recording])[:2] == ("shake", True)
+    assert classifier(version).judge([recording])[0][:2] == ("shake", True)
 
 
 @pytest.mark.parametrize("noise", [0.015, 0.02, 0.03])

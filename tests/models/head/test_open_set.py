@@ -61,12 +61,12 @@ def test_confidence_is_high_for_what_was_taught_and_low_for_any_unknown_window()
     untaught = verdicts(base(), np.concatenate([invented(number) for number in range(8)]))
     assert taught.probabilities.max(1).min() > 0.9
     assert untaught.probabilities[~untaught.known].sum(1).max() <= 0.5
-    assert classifier(base()).judge([cut(signal("waving"), quick())])[2] < 0.1
+    assert classifier(base()).judge([cut(signal("waving"), quick())])[0][2] < 0.1
 
 
 def test_a_recording_is_known_in_spite_of_a_strange_start():
     values = np.concatenate([invented(3, 4), signal("walking", 10, seed=7)])
-    top, known, confidence = classifier(base()).judge([cut(values, quick())])
+    [(top, known, confidence)] = classifier(base()).judge([cut(values, quick())])
     assert (top, known) == ("walking", True)
     assert confidence > 0.5
 

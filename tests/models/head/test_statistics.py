@@ -95,5 +95,7 @@ def test_a_window_gets_the_same_answer_alone_and_in_a_batch():
     for at in (0, 70):
         for alone, column in zip(model.classify(windows[at : at + 1]), together, strict=True):
             np.testing.assert_allclose(alone[0], column[at], atol=1e-4)
-    assert model.judge([windows[:10], windows[:0], windows[10:]])[:2] == ("walking", True)
-    assert model.judge([]) == (None, False, 0.0)
+    recordings = [windows[:10], windows[:0], cut(signal("resting"), quick()), windows[10:]]
+    judged = model.judge(recordings)
+    assert [one[:2] for one in judged] == [("walking", True), (None, False), ("resting", True), ("walking", True)]
+    np.testing.assert_allclose([one[2] for one in judged], [model.judge([one])[0][2] for one in recordings], atol=1e-4)
