@@ -20,7 +20,7 @@ SHARES = (0.1, 0.2, 0.35, 0.5)  # Of a label's statistics, that one correction m
 MENDED, HELPED, SLIGHT = 0.9, 0.5, 0.1  # Shares of the corrected windows.
 CROWDED = 0.6  # Of the distance that two labels had.
 CENTRE = 0.2  # As a novelty. The mean of another sitting of a label seldom has more, and that of a mistake seldom less.
-NEARLY_PASSING = 1.3  # As a novelty.
+NEARLY_PASSING = 2.0  # As a novelty. A movement that comes this near may pass for the label the next time.
 CLUSTERS, DRAWN_IN = 2, 0.7  # A cluster keeps this share of its distance from the label.
 DRAWS = 100  # For each label.
 
