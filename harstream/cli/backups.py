@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from harstream.config.places import Places
 
 PRIVATE = 0o600  # A configuration may hold a sensor's token.
+NO_CONFIG = "the configuration; to include it, run this on the box with --config and no --control"
 
 
 def backup(file: Path, /, *, box: Box = BOX, json: Json = False) -> None:
@@ -53,7 +54,7 @@ def backup(file: Path, /, *, box: Box = BOX, json: Json = False) -> None:
                     "storage",
                     f"{file} is kept, since a new backup would lack {contents.left_out[0]}; name another file",
                 )
-    left_out = [*contents.left_out, *(() if config else ("the configuration, which only a backup on the box holds",))]
+    left_out = [*contents.left_out, *(() if config else (NO_CONFIG,))]
     for what in left_out:
         complain(f"warning: the backup lacks {what}")
     size, models = file.stat().st_size, [model.name for model in contents.models]
@@ -125,8 +126,9 @@ def restore(
 
 
 def _client(box: Box, stack: ExitStack) -> Client | None:
-    client = box.running()
-    return stack.enter_context(client) if client else None
+    if client := box.running():
+        stack.enter_context(client).status()  # A wrong key shows now, and not after the long wait for a backup.
+    return client
 
 
 def _whereabouts(box: Box, client: Client | None) -> tuple[Path | None, "Places | None"]:
