@@ -7,6 +7,7 @@ import numpy as np
 
 from harstream.pipeline.resampler import LONGEST_BLOCK, Block, Start, walk
 from harstream_adapters import Samples
+from harstream_common.schema import schema_of
 from harstream_common.stuck import ROUNDING, ROUNDING_DB
 from harstream_models.model import Floats
 from harstream_models.recipe import Recipe
@@ -28,6 +29,7 @@ class WindowBuffer:
         """With `pad`, stretches that are shorter than a window are kept for `padded`, until one fills a window."""
         self._recipe, self._channels, self._size = recipe, channels, recipe.window_samples
         self._probe = watched(recipe, channels)[0]
+        self._least_change = ROUNDING_DB if self._probe in schema_of(channels).subcarriers else 0
         self._buffer = np.zeros((2 * self._size + LONGEST_BLOCK, len(channels)), np.float32)
         self._end = self._count = 0
         self._start = 0.0
@@ -62,7 +64,7 @@ class WindowBuffer:
     def _window(self, values: Floats) -> Window:
         # The two ends of one channel nearly always differ, which spares the full check.
         first, last = values.item(0, self._probe), values.item(-1, self._probe)
-        may_be_stuck = abs(last - first) <= max(ROUNDING_DB, ROUNDING * abs(first))
+        may_be_stuck = abs(last - first) <= max(self._least_change, ROUNDING * abs(first))
         is_stuck = may_be_stuck and bool(stuck(values[None], self._recipe, self._channels)[0])
         return Window(values, self._start + self._count / self._recipe.rate_hz, self._count <= self._size, is_stuck)
 
