@@ -25,6 +25,7 @@ from harstream_models.recipe import Recipe
 from harstream_models.training.dataset import Examples
 
 TOLERANCE = 5e-3
+ROWS_AT_ONCE = 512
 CALIBRATION = "describe."  # In a model's part "network", the features' calibration has names with this prefix.
 
 
@@ -138,7 +139,10 @@ def check(outputs: Floats, encoder: nn.Module, inputs: Floats) -> None:
 
 
 def on_arrays(function: Callable[[Tensor], Tensor]) -> Callable[[Floats], Floats]:
-    return torch.no_grad()(lambda values: function(torch.from_numpy(values)).numpy())
+    """It takes some rows at a time, so that the layers' outputs stay in the cache."""
+    return torch.no_grad()(
+        lambda rows: torch.cat([function(some) for some in torch.split(torch.from_numpy(rows), ROWS_AT_ONCE)]).numpy()
+    )
 
 
 def weights_of(encoder: nn.Module) -> Arrays:
