@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 
 from harstream_models import ModelError
-from harstream_models.head.moments import Moments, deviations
+from harstream_models.head.moments import Moments
 from harstream_models.model import Floats, Indices, Mask
 from harstream_models.training.dataset import Examples
 
@@ -54,7 +54,9 @@ class FeatureSet:
         examples, recipe, size = self.examples[rows], self.examples.recipe, len(self.examples.labels)
         takes = np.bincount(examples.label[np.unique(examples.take, return_index=True)[1]], minlength=size)
         # The extra variance comes from the plain windows. The views' would count the augmentation a second time.
-        extra = deviations(self.plain[rows], examples.label, size)[-1] * recipe.head.caution
+        extra = np.zeros((size, self.plain.shape[1]), np.float32)
+        for label in examples.shown:
+            extra[label] = recipe.head.caution * self.plain[rows & (self.examples.label == label)].var(0)
         # Many takes show by themselves how days differ, so such a label's plain windows count beside its views.
         broad = (takes >= MANY_TAKES) & (np.bincount(examples.label, minlength=size) >= FEWEST_VIEWS)
         plain, viewed = rows & broad[self.examples.label], rows[self.source]
