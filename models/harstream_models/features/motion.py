@@ -50,16 +50,20 @@ def _radio(recipe: Recipe, schema: Schema) -> Measure:
     Odd and even subcarriers see the same movement and separate noise, so the product of their changes holds only the
     movement, however few or noisy the packets are.
     """
-    antennas, blocks = required_links(schema), _blocks(recipe, RADIO_BLOCK_S)
+    antennas, length = required_links(schema), max(1, recipe.window_samples // len(_blocks(recipe, RADIO_BLOCK_S)))
+    # Blocks of one length are averaged without a product with every sample, which is most of the work.
+    blocks, spare = divmod(recipe.window_samples, length)
+    mean = np.full(length, 1 / length, np.float32)
     per_link = np.clip(8 // len(antennas), 1, 4)
     groups = [group for link in antennas for group in np.array_split(link, np.clip(len(link) // 2, 1, per_link))]
     halves = [half for group in groups for half in (group[::2], group[1::2] if len(group) > 1 else group)]
     mix = np.ascontiguousarray(averages(halves, len(schema.channels)).T * np.float32(np.log(10) / 20))
-    width, size = len(halves), len(halves) * len(blocks)
+    width, size = len(halves), len(halves) * blocks
     scale = np.float32(2 * size / (size - width) / STILL_RADIO**2)
 
     def measure(windows: Floats) -> Floats:
-        amplitude = np.exp(blocks @ (windows @ mix)).reshape(-1, 1, size)
+        levels = mean @ windows[:, spare:].reshape(-1, blocks, length, len(mix))
+        amplitude = np.exp(levels @ mix).reshape(-1, 1, size)
         change = amplitude[..., width:] - amplitude[..., :-width]
         shared = np.abs(np.vecdot(change[..., ::2], change[..., 1::2]))
         energy: Floats = shared * scale / np.vecdot(amplitude, amplitude)
