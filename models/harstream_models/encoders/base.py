@@ -1,5 +1,7 @@
-"""What an encoder is, and the layer with which those that read features start."""
+"""What an encoder is, and what those that read features share."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import ClassVar, NamedTuple, Protocol
 
 import torch
@@ -24,6 +26,17 @@ class Encoder(Protocol):
 
     def forward(self, inputs: Tensor) -> Tensor:
         """From [windows, *inputs.shape] to [windows, outputs]."""
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """For many small operations. On a busy machine, threads spend far longer waiting for each other than working."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 class Standardiser(nn.Module):

@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from harstream_common.schema import schema_of
 from harstream_models import ModelError
 from harstream_models.classifier import GraphRunner
-from harstream_models.encoders.base import Inputs
+from harstream_models.encoders.base import Inputs, one_thread
 from harstream_models.features.extractors import FeatureGraph, calibrated, compiled, extractor_for
 from harstream_models.features.graph import COUNT, OPSET, declared
 from harstream_models.head.traits import FeatureTraits
@@ -140,9 +140,12 @@ def check(outputs: Floats, encoder: nn.Module, inputs: Floats) -> None:
 
 def on_arrays(function: Callable[[Tensor], Tensor]) -> Callable[[Floats], Floats]:
     """It takes some rows at a time, so that the layers' outputs stay in the cache."""
-    return torch.no_grad()(
-        lambda rows: torch.cat([function(some) for some in torch.split(torch.from_numpy(rows), ROWS_AT_ONCE)]).numpy()
-    )
+
+    def call(rows: Floats) -> Floats:
+        with torch.no_grad(), one_thread():
+            return torch.cat([function(some) for some in torch.split(torch.from_numpy(rows), ROWS_AT_ONCE)]).numpy()
+
+    return call
 
 
 def weights_of(encoder: nn.Module) -> Arrays:

@@ -1,12 +1,14 @@
 """Gradient descent, as every method that trains an encoder does it."""
 
 from collections.abc import Callable, Iterable
+from contextlib import nullcontext
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from harstream_models import ModelError
+from harstream_models.encoders.base import one_thread
 from harstream_models.model import Indices
 from harstream_models.report import Progress
 
@@ -54,19 +56,14 @@ def descend(
 ) -> None:
     """Each of `turns` takes an equal share of the steps, in order. The learning rate falls evenly to zero.
 
-    Only an encoder that reads samples should be `threaded`. The steps of the others are too small to share, and on a
-    busy machine their threads spend many times as long waiting for each other as working.
+    Only an encoder that reads samples should be `threaded`. The steps of the others are too small to share.
     """
-    threads = torch.get_num_threads()
-    torch.set_num_threads(threads if threaded else 1)
-    try:
+    with nullcontext() if threaded else one_thread():
         for step in range(steps):
             if not (value := loss()).isfinite():
                 raise ModelError("training diverged; lower the recipe's learning rate")
             turns[step * len(turns) // steps].step(value, 1 - step / steps)
             progress((step + 1) / steps)
-    finally:
-        torch.set_num_threads(threads)
 
 
 class Balanced:
