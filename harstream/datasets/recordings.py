@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -98,6 +99,7 @@ def size_of(content: Content) -> int:
     return 0
 
 
+@lru_cache(maxsize=4096)
 def csi_senders(*followed: str | None) -> tuple[str, ...]:
     """Only MAC addresses, each once. A network address says nothing about where a sender stands."""
     return tuple(dict.fromkeys(one for one in followed if one and re.search(MAC, one)))

@@ -16,7 +16,7 @@ from harstream.pipeline.inference import Answer, Batcher
 from harstream.pipeline.pipeline import Observer, Pipeline
 from harstream.pipeline.resampler import Block, Start
 from harstream.pipeline.windows import Window
-from harstream.protocol.messages import Activity, Health, Occupancy, Publish, StreamStatus
+from harstream.protocol.messages import Activity, Health, Occupancy, Publish, StreamState, StreamStatus
 from harstream.streams.health import Backlog, StreamHealth
 from harstream.streams.occupancy import OccupancyTimer
 from harstream.streams.recent import RecentSignal
@@ -169,36 +169,28 @@ class Stream(Observer):
         self._backlog.tick(now)
         self.recent.expire()
         self.monitor.batch_s = self.source.stats.batch_s
-        if self.monitor.silences(now) > GONE_AFTER_SILENCES:
+        if (silences := self.monitor.silences(now)) > GONE_AFTER_SILENCES:
             self._interrupt()
-        if self.monitor.silences(now) > 1:
+        if silences > 1:
             self.monitor.start_afresh()
-        if self._model.all_labels:
-            self._first_senders = self.senders() | self._first_senders
-        health, last = self.health(), self._announced
-        changed = last is None or (health.state, health.reason) != (last.state, last.reason)
+        if (senders := self.senders()) and self._model.all_labels:
+            self._first_senders = senders | self._first_senders
+        (state, reason), last = self._judge(now, senders), self._announced
+        changed = last is None or (state, reason) != (last.state, last.reason)
         if changed and last:
-            level = logging.INFO if health.state == "up" else logging.WARNING
-            log.log(level, "stream %s is %s%s", self.name, health.state, f": {health.reason}" if health.reason else "")
-        if health.state == "down" or self.monitor.starved(self._model.recipe):
+            level = logging.INFO if state == "up" else logging.WARNING
+            log.log(level, "stream %s is %s%s", self.name, state, f": {reason}" if reason else "")
+        if state == "down" or self.monitor.starved(self._model.recipe):
             self._lose_signal()
         if announce:
             self._publish_occupancy()
         if changed or announce:
-            self._announced = health
-            self._publish(health)
+            self._announced = self._health(now, state, reason)
+            self._publish(self._announced)
 
     def health(self) -> Health:
-        monitor, now = self.monitor, time.monotonic()
-        dead = self.pipelines[0].dead_channels
-        state, reason = monitor.judge(now, self._model.recipe, self.source.problem, self._sender_change(), dead)
-        if self._ended and not monitor.model_fault:
-            state, reason = "down", self._ended
-        rate_hz = 0 if monitor.silences(now) > 1 else round(monitor.rate_hz, 2)
-        drift = round(monitor.drift.level, 3)
-        return Health(
-            stream=self.name, state=state, rate_hz=rate_hz, reason=reason, drift=drift, drifted=monitor.drift.alarm
-        )
+        now = time.monotonic()
+        return self._health(now, *self._judge(now, self.senders()))
 
     def occupancy(self) -> Occupancy:
         return Occupancy(
@@ -235,11 +227,25 @@ class Stream(Observer):
         sources = self.source.sources.values() if isinstance(self.source, FusedSource) else (self.source,)
         return {number: sender for number, one in enumerate(sources) for sender in csi_senders(one.stats.following)}
 
-    def _sender_change(self) -> str | None:
+    def _judge(self, now: float, senders: dict[int, str]) -> tuple[StreamState, str | None]:
+        if self._ended and not self.monitor.model_fault:
+            return "down", self._ended
+        change, dead = self._sender_change(senders) if senders else None, self.pipelines[0].dead_channels
+        return self.monitor.judge(now, self._model.recipe, self.source.problem, change, dead)
+
+    def _health(self, now: float, state: StreamState, reason: str | None) -> Health:
+        monitor = self.monitor
+        rate_hz = 0 if monitor.silences(now) > 1 else round(monitor.rate_hz, 2)
+        drift = round(monitor.drift.level, 3)
+        return Health(
+            stream=self.name, state=state, rate_hz=rate_hz, reason=reason, drift=drift, drifted=monitor.drift.alarm
+        )
+
+    def _sender_change(self, senders: dict[int, str]) -> str | None:
         """A warning if the CSI is from a sender that did not teach the model, which holds for one placement only."""
         metadata = self._model.metadata
         known = (metadata.senders or tuple(self._first_senders.values())) if metadata and metadata.all_labels else ()
-        if known and (others := [sender for sender in self.senders().values() if sender not in known]):
+        if known and (others := [sender for sender in senders.values() if sender not in known]):
             change = f"it has changed from the sender {', '.join(known)} to {', '.join(others)}"
             return f"{change}; set `mac` to keep to the old one, or `adapt` the model to the new one"
         return None
