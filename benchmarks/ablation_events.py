@@ -83,6 +83,7 @@ VARIANTS = {
     "No penalty for tilting less": (scoring_with(tilt_weight=0), by_detectors),
     "Distance by strength alone, not direction": (scoring_with(second_share=1e-6), by_detectors),
     "No augmented copies": (patch.object(learning, "describe", unaugmented), taught_anew),
+    "No copies that peak in other phases": (patch.object(learning, "PHASES", 0), taught_anew),
     "One time scale, of 1 s": (patch.object(Worn, "scales_s", (1.0,)), taught_anew),
     "Peaks only, with no templates for runs": (patch.object(learning, "RETURNS", 1e-9), taught_anew),
     "A second model under `imu-gesture`": (nullcontext(), by_second_model),

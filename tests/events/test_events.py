@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from msgspec import structs
 
-from events.simulated import CHANNELS, RATE, REST_S, lying_down, rest, swipes, tumble
+from events.simulated import CHANNELS, RATE, REST_S, lying_down, rest, swipes, tumble, turning
 from harstream import HarstreamError, Recognizer
 from harstream.datasets.recordings import Decoded, Recording
 from harstream.demo.wearer import Wearer
@@ -20,6 +20,7 @@ from harstream.store.bundle import EVENT_DETECTORS, EVENT_STATISTICS
 from harstream_adapters import Samples
 from harstream_models import teaching
 from harstream_models.events import lessons
+from harstream_models.events.detector import Detector
 from harstream_models.events.movement import describe
 from harstream_models.events.sensors import Radio, Worn
 from harstream_models.events.spotting import Candidate, Selector
@@ -158,10 +159,20 @@ def test_a_wrong_mark_is_refused(both, label, marked, message):
         both.partial_fit(SWIPES[:1], [label], events=[marked])
 
 
-def test_a_gentle_event_that_was_shown_once_is_found_when_it_peaks_in_another_phase():
-    recognizer = new().fit([lying_down(0.05)], ["lying down"], events=["lying down"])
+@pytest.mark.parametrize("times", [1, 3])
+def test_a_gentle_event_is_found_when_it_peaks_in_another_phase(times):
+    shown = [lying_down(0.05, 2 * seed) for seed in range(times)]
+    recognizer = new().fit(shown, ["lying down"] * times, events=["lying down"])
     heard = [fired(recognizer, signal) for signal in (lying_down(0.05, 1), lying_down(0.11, 1), swipes())]
     assert heard == [["lying down"], ["lying down"], []]
+
+
+@pytest.mark.parametrize(("kept", "repeats"), [(0.03, True), (0.28, False)])
+def test_a_movement_that_keeps_much_of_its_tilt_is_no_gesture(kept, repeats):
+    phase = np.linspace(0, np.pi, RATE)
+    signal = turning(0.4 * np.sin(phase) ** 2 + kept * np.sin(phase / 2) ** 2, np.array([0, 1, 0]), 0)
+    sensors, statistics = lessons.stored(new().fit([signal], ["x"], events=["x"]).bundle_.version())
+    assert Detector.of(sensors, statistics, "x").repeats == repeats
 
 
 @pytest.mark.parametrize(("later_s", "expected"), [(0.1, ["swipe"]), (1, ["swipe", "fall"])])
@@ -281,7 +292,7 @@ def digest(kind, columns):
 
 
 @pytest.mark.parametrize(
-    ("kind", "columns", "size", "value"), [(Worn, 3, 190, -9.64), (Worn, 6, 220, 0.70), (Radio, 12, 261, -14.09)]
+    ("kind", "columns", "size", "value"), [(Worn, 3, 190, -9.64), (Worn, 6, 220, 0.70), (Radio, 12, 261, -8.32)]
 )
 def test_the_features_are_those_that_stored_statistics_were_made_of(kind, columns, size, value):
     assert digest(kind, columns) == (size, pytest.approx(value, abs=0.05))

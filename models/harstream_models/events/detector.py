@@ -12,6 +12,7 @@ from harstream_models.events.statistics import Aspect, Gaussian, Key, Statistics
 from harstream_models.model import Arrays, Floats, ModelMetadata, prefixed, under
 
 RIDGE, FEW = 0.01, 0.12  # With n demonstrations, each variance gains RIDGE + FEW / n.
+SHRINKAGE = 3.6  # With n demonstrations, correlations count `1 - SHRINKAGE / (n + 10)` times.
 MISTAKEN_FROM = 0.3  # Corrected mistakes lie near the event, so this share of the way to them costs nothing.
 
 
@@ -111,15 +112,15 @@ class Detectors:
         return cls(sensors, {label: stored(number) for number, label in enumerate(metadata.events)})
 
 
-def _regular(sensor: EventSensor, covariance: Floats, count: float) -> Floats:
-    shrunk = covariance * (1 - sensor.shrinkage / (count + 10))
+def _regular(covariance: Floats, count: float) -> Floats:
+    shrunk = covariance * (1 - SHRINKAGE / (count + 10))
     np.fill_diagonal(shrunk, covariance.diagonal() + RIDGE + FEW / count)
     return shrunk
 
 
 def _whitening(sensor: EventSensor, own: Gaussian, second_share: float) -> Floats:
     """After it, a length is the root mean square of the Mahalanobis distances in the two blocks of features."""
-    regular = _regular(sensor, own.covariance, own.count)
+    regular = _regular(own.covariance, own.count)
     whitening = np.zeros_like(regular)
     for block, share in (
         (slice(sensor.split), 1 - second_share),
@@ -133,7 +134,7 @@ def _whitening(sensor: EventSensor, own: Gaussian, second_share: float) -> Float
 def _tilting(sensor: EventSensor, own: Gaussian) -> Floats:
     """It averages the tilts, each in its standard deviations."""
     weights, tilts = np.zeros((sensor.size, 1)), list(sensor.tilts)
-    weights[tilts, 0] = 1 / np.sqrt(_regular(sensor, own.covariance, own.count)[tilts, tilts]) / len(tilts)
+    weights[tilts, 0] = 1 / np.sqrt(_regular(own.covariance, own.count)[tilts, tilts]) / len(tilts)
     return weights
 
 
@@ -147,6 +148,6 @@ def _discriminants(sensor: EventSensor, own: Gaussian, rivals: Sequence[Gaussian
         contrasts.append((pattern, own.covariance))
     weights = np.zeros((len(own.mean), len(contrasts)))
     for number, (apart, pooled) in enumerate(contrasts):
-        direction = np.linalg.solve(_regular(sensor, pooled, own.count), apart)
+        direction = np.linalg.solve(_regular(pooled, own.count), apart)
         weights[:, number] = 2 * direction / (direction @ apart + 1e-9)
     return weights

@@ -12,8 +12,9 @@ from harstream_models.events.sensors import VIOLENT, EventSensor
 from harstream_models.events.statistics import Aspect, Gaussian, Key, Statistics
 from harstream_models.model import Floats, Indices
 
-COPIES = 500  # Augmented copies of an event, shared among its demonstrations.
-RETURNS = 0.35  # In g. A movement that changes the posture by less can be repeated at once.
+COPIES, FEWEST_COPIES = 500, 16  # Augmented copies of an event, shared among its demonstrations; and of each of those.
+# A movement can be repeated at once if it changes the posture by less than so many g, and than this share of its swing.
+RETURNS, RETURNS_SHARE = 0.35, 0.25
 # A mark of this length may hold several demonstrations: so many or more, each with this share of the peak's strength.
 REPEATED_S, FEWEST_REPETITIONS, REPEATED_SHARE = 10, 3, 0.6
 ALIKE = 0.3  # A peak whose log strength is this near a demonstration's may be the event again.
@@ -66,11 +67,17 @@ def _shift(sensor: EventSensor, signal: Floats, first: int, last: int) -> Floats
     return shift
 
 
-def learn(sensors: Sequence[EventSensor], shown: Shown, seed: int, known: Collection[str] = ()) -> Statistics:
-    """The `known` events have had demonstrations before."""
+def _returns(sensor: EventSensor, signal: Floats, first: int, last: int) -> bool:
+    """Whether a movement ends as it began. Sitting down tilts a waist little, but much of that tilt stays."""
+    posture = sensor.posture(signal[first:last])
+    swing = np.linalg.norm(posture - posture[0], axis=1).max()
+    return bool(np.linalg.norm(_shift(sensor, signal, first, last)) < min(RETURNS, RETURNS_SHARE * swing))
+
+
+def learn(sensors: Sequence[EventSensor], shown: Shown, seed: int) -> Statistics:
     rng, rate_hz = np.random.default_rng(seed), sensors[0].rate_hz
     counts = Counter(one.mark.label for _, own in shown for one in own)
-    copies = {label: max(4, COPIES // count) for label, count in counts.items()}
+    copies = {label: max(FEWEST_COPIES, COPIES // count) for label, count in counts.items()}
     rows = defaultdict[Key, list[tuple[Floats, Floats]]](list)
 
     def add(key: Key, features: Floats, weights: Floats | float) -> None:
@@ -89,8 +96,7 @@ def learn(sensors: Sequence[EventSensor], shown: Shown, seed: int, known: Collec
                 for at, mark in enumerate(scene.marks):
                     its = [one for one in own if one.mark is mark]
                     others = view.peaks[owners[view.peaks] == at]
-                    lone = counts[mark.label] == 1 and mark.label not in known
-                    for aspect, features, weights in view.aspects(its, others, copies.get(mark.label, 0), lone=lone):
+                    for aspect, features, weights in view.aspects(its, others, copies.get(mark.label, 0)):
                         add(Key(mark.label, aspect, number, scale), features, weights)
     return {key: Gaussian.of(*map(np.concatenate, zip(*own, strict=True))) for key, own in rows.items()}
 
@@ -111,7 +117,7 @@ class _View:
         self.peaks = peaks(self._strength, width)
 
     def aspects(
-        self, shown: Sequence[Demonstration], others: Indices, copies: int, *, lone: bool
+        self, shown: Sequence[Demonstration], others: Indices, copies: int
     ) -> Iterator[tuple[Aspect, Floats, Floats | float]]:
         """The rows, and their weights, that one mark's demonstrations and peaks add to each aspect."""
         strength = self._strength
@@ -119,9 +125,7 @@ class _View:
             centre = round(np.average(np.arange(first, last), weights=strength[first:last] ** 4))
             inside = self.peaks[(self.peaks >= first) & (self.peaks < last)]
             peak = int(inside[strength[inside].argmax()]) if len(inside) else centre
-            spread = lone and self._sensor.peaked and strength[peak] < VIOLENT[0]
-            tops = self._likely_peaks(mark, peak, copies) if spread else np.full(copies, peak)
-            for aspect, features in self._aligned(first, last, tops, centre):
+            for aspect, features in self._aligned(first, last, self._likely_peaks(mark, peak, copies), centre):
                 yield aspect, features, 1 / len(features)
             yield Aspect.STRENGTH, np.log([[strength[peak]]]), 1.0
             others = others[np.abs(np.log(strength[others] / strength[peak])) > ALIKE]
@@ -132,8 +136,8 @@ class _View:
             yield Aspect.OTHER_STRENGTH, np.log(strength[others, None]), 1.0
 
     def _likely_peaks(self, mark: Mark, peak: int, copies: int) -> Indices:
-        """A gentle movement, such as lying down, may peak in any of its phases. One demonstration cannot show that."""
-        reach = round(PHASES * self._width)
+        """A gentle movement, such as lying down, may peak in any of its phases. A violent one peaks at its impact."""
+        reach = round(np.interp(self._strength[peak], VIOLENT, (PHASES, 0)) * self._width)
         rows = np.arange(max(mark.start, peak - reach), min(mark.end, peak + reach + 1))
         power = self._strength[rows] ** 2
         return self._rng.choice(rows, copies, p=power / power.sum())
@@ -141,7 +145,7 @@ class _View:
     def _aligned(self, first: int, last: int, tops: Indices, centre: int) -> Iterator[tuple[Aspect, Floats]]:
         """A demonstration's augmented features, under each way in which a stream may meet it. Copies peak at `tops`."""
         sensor, signal, copies = self._sensor, self._signal, len(tops)
-        if repeats := sensor.peaked and np.linalg.norm(_shift(sensor, signal, first, last)) < RETURNS:
+        if repeats := sensor.peaked and _returns(sensor, signal, first, last):
             yield from self._in_a_run(first, last, centre, max(2, copies // len(PAUSES)))
         if sensor.peaked:
             yield Aspect.PEAK, self._augmented(signal, tops)

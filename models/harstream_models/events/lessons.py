@@ -36,7 +36,7 @@ def with_scenes(outcome: Outcome, scenes: Sequence[Scene], events: Sequence[str]
     notes = [
         f"Nothing moved in {still[label]} of the takes of '{label}', so they were left out." for label in still & counts
     ]
-    statistics = merged(earlier, learn(sensors, lesson, metadata.recipe.seed, metadata.events))
+    statistics = merged(earlier, learn(sensors, lesson, metadata.recipe.seed))
     metadata = structs.replace(metadata, events=tuple(dict.fromkeys([*metadata.events, *counts])))
     model = with_statistics(replace(model, metadata=metadata), sensors, statistics)
     detectors = Detectors.from_part(model.arrays[DETECTORS], metadata).by_label if counts else {}

@@ -43,7 +43,6 @@ class EventSensor(ABC):
     """One place on the body, or one receiver. `mix` [channels + 1, signals] ends with a row of offsets."""
 
     scales_s: ClassVar[tuple[float, ...]]
-    shrinkage: ClassVar[float]  # With n demonstrations, correlations count `1 - shrinkage / (n + 10)` times.
     tempo: ClassVar[float]  # The spread of an augmented copy's log tempo.
     shift: ClassVar[float]  # The spread of its alignment, in scales.
     wait: ClassVar[float]  # In scales: how long a match on the grid waits for a better one.
@@ -89,7 +88,7 @@ class EventSensor(ABC):
 class Worn(EventSensor):
     """Its signal is acceleration in g and then, if there is a gyroscope, rotation in units of 4 rad/s."""
 
-    scales_s, shrinkage, tempo, shift, wait, spacing, peaked = (0.2, 0.45, 1.0, 1.6), 3.6, 0.2, 0.15, 0.55, 3, True
+    scales_s, tempo, shift, wait, spacing, peaked = (0.2, 0.45, 1.0, 1.6), 0.2, 0.15, 0.55, 3, True
 
     def __init__(self, rate_hz: float, mix: Floats) -> None:
         super().__init__(rate_hz, mix)
@@ -103,8 +102,8 @@ class Worn(EventSensor):
     def scoring(self, count: int, strength: float, *, repeats: bool) -> Scoring:
         """With few demonstrations the variances are mostly assumed, and too wide, so the limit is lower.
 
-        A gesture or a gentle change of posture is told by its direction. A violent one, such as a fall, may go any way,
-        and differs from a jump or a blow in how far it tilts.
+        A gesture or a gentle change of posture is told by its direction. A violent one, such as a fall, may go any way.
+        Tilting tells the gentle one from a fidget, and the violent one from a jump or a blow.
         """
 
         def limit(*limits: float) -> float:
@@ -112,11 +111,9 @@ class Worn(EventSensor):
 
         if repeats:
             return Scoring(limit(1.27, 1.35, 1.53, 1.75), 0.5, 0.7, 0, 0.3)
-        if count == 1 and strength < VIOLENT[0]:  # Its copies peak in all its phases, and so spread widely.
-            return Scoring(1.1, 0.5, 0.5, 0, 0.5)
         gentle, violent = (
-            (limit(1.37, 1.45, 1.55, 1.65), 0.5, 0.5, 0, 0.5),
-            (limit(1.39, 1.47, 1.56, 1.63), 0.35, 0.4, 0.15, 0.03),
+            (limit(1.22, 1.32, 1.42, 1.5), 0.35, 0.8, 0.3, 0.5),
+            (limit(1.39, 1.47, 1.56, 1.53), 0.25, 0.55, 0.15, 0.03),
         )
         return Scoring(*(float(np.interp(strength, VIOLENT, ends)) for ends in zip(gentle, violent, strict=True)))
 
@@ -161,7 +158,7 @@ class Worn(EventSensor):
 class Radio(EventSensor):
     """Its signal is the level in dB of groups of subcarriers, with a share of the RSSI added."""
 
-    scales_s, shrinkage, tempo, shift, wait, spacing, peaked = (1.2,), 11, 0.1, 0.1, 1.5, 4, False
+    scales_s, tempo, shift, wait, spacing, peaked = (1.2,), 0.1, 0.1, 1.5, 4, False
 
     def __init__(self, rate_hz: float, mix: Floats) -> None:
         super().__init__(rate_hz, mix)
@@ -172,7 +169,7 @@ class Radio(EventSensor):
 
     def scoring(self, count: int, strength: float, *, repeats: bool) -> Scoring:
         """A larger movement than was taught is likely another one, whereas a harder fall is still a fall."""
-        return Scoring(1.55, 0.5, 0.4, 0, 0.45, excess_weight=0.4)
+        return Scoring(1.51, 0.5, 0.4, 0, 0.45, excess_weight=0.4)
 
     def power(self, signal: Floats) -> Floats:
         strength = np.exp(PER_DB * (signal - signal.max(1, keepdims=True)))
@@ -200,7 +197,7 @@ class Radio(EventSensor):
         for change in (level, steps[1]):
             values, vectors = np.linalg.eigh(change.mT @ change / change.shape[1])
             logarithms = np.log(np.abs(values) + 3e-4 * values.sum(1, keepdims=True) + 1e-6)
-            blocks.append(2 * ((vectors * logarithms[:, None]) @ vectors.mT)[:, *np.triu_indices(level.shape[2])])
+            blocks.append(((vectors * logarithms[:, None]) @ vectors.mT)[:, *np.triu_indices(level.shape[2])])
         return _flat(blocks)
 
 
