@@ -10,7 +10,7 @@ import numpy as np
 from harstream.pipeline.windows import Window
 from harstream.store.bundle import BEARINGS, EVENT_DETECTORS, EVENT_STATISTICS, MEMORY, ROOM, SERVING, TAUGHT, Bundle
 from harstream_models import ModelError
-from harstream_models.classifier import BATCH_VALUES, Classifier, MarginalisingClassifier, Verdicts
+from harstream_models.classifier import Classifier, MarginalisingClassifier, Verdicts, batch_size
 from harstream_models.events.detector import Detectors
 from harstream_models.features.motion import motion_of
 from harstream_models.head.statistics import ClassStatistics
@@ -130,7 +130,7 @@ class Batcher:
         if model is not self._model or (channels is not self._channels and channels != self._channels):
             self.flush()
             self._model, self._channels = model, channels
-            self._inputs = np.empty((max(1, BATCH_VALUES // window.values.size), *window.values.shape), np.float32)
+            self._inputs = np.empty((batch_size(window.values.size), *window.values.shape), np.float32)
         self._inputs[len(self._waiting)] = window.values
         self._waiting.append((window, time, reply))
         if len(self._waiting) == len(self._inputs):

@@ -32,6 +32,11 @@ UNFAMILIAR = 2.0  # The novelty of a window that cannot be judged.
 FAMILIAR_SHARE = 0.25
 
 
+def batch_size(values: int) -> int:
+    """How many windows of so many values are best run together."""
+    return min(MOST_WINDOWS, max(1, BATCH_VALUES // values))
+
+
 class GraphRunner:
     """Windows [count, samples, channels] to features [count, size], on one thread: an idle pool would spin."""
 
@@ -47,7 +52,7 @@ class GraphRunner:
         except Exception as error:  # The runtime's errors share no narrower base.
             raise ModelError(f"the model's graph cannot be loaded: {error}") from None
         _, samples, channels = self._session.get_inputs()[0].shape
-        self.batch = min(MOST_WINDOWS, max(1, BATCH_VALUES // (samples * channels)))
+        self.batch = batch_size(samples * channels)
 
     def __call__(self, windows: Floats) -> Floats:
         if len(windows) > self.batch:
