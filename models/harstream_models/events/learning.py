@@ -8,7 +8,7 @@ import numpy as np
 
 from harstream_models.events.movement import EDGE_SHARE, describe, envelope, extent, movements, peaks, smoothed
 from harstream_models.events.scenes import Mark, Scene
-from harstream_models.events.sensors import VIOLENT, EventSensor
+from harstream_models.events.sensors import EventSensor
 from harstream_models.events.statistics import Aspect, Gaussian, Key, Statistics
 from harstream_models.model import Floats, Indices
 
@@ -19,6 +19,7 @@ RETURNS, RETURNS_SHARE = 0.35, 0.25
 REPEATED_S, FEWEST_REPETITIONS, REPEATED_SHARE = 10, 3, 0.6
 ALIKE = 0.3  # A peak whose log strength is this near a demonstration's may be the event again.
 PHASES = 2  # In scales: how far from its peak a gentle movement may peak the next time.
+GENTLE = (0.5, 0.8)  # Between these strengths, in g, that reach shrinks to nothing.
 MOST_OTHERS = 24  # Other peaks that are described for each mark and scale.
 # Between repetitions, as shares of the duration. A movement's faint ends may overlap those of the next.
 PAUSES = (-0.2, 0, 0.4, 1.2)
@@ -136,8 +137,8 @@ class _View:
             yield Aspect.OTHER_STRENGTH, np.log(strength[others, None]), 1.0
 
     def _likely_peaks(self, mark: Mark, peak: int, copies: int) -> Indices:
-        """A gentle movement, such as lying down, may peak in any of its phases. A violent one peaks at its impact."""
-        reach = round(np.interp(self._strength[peak], VIOLENT, (PHASES, 0)) * self._width)
+        """A gentle movement, such as lying down, may peak in any of its phases. A brisk one peaks at its impact."""
+        reach = round(np.interp(self._strength[peak], GENTLE, (PHASES, 0)) * self._width)
         rows = np.arange(max(mark.start, peak - reach), min(mark.end, peak + reach + 1))
         power = self._strength[rows] ** 2
         return self._rng.choice(rows, copies, p=power / power.sum())
