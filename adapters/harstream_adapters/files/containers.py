@@ -15,6 +15,9 @@ from itertools import chain
 from pathlib import Path, PurePath, PurePosixPath
 from typing import IO, Any, Literal, NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from harstream_adapters.formats.imu.names import sensor_named
 from harstream_adapters.fusion.fuser import MANIFEST
 from harstream_adapters.samples import SensorError
@@ -50,11 +53,18 @@ class Part(NamedTuple):
     stored_bytes: int = 0  # In an archive.
 
 
+class Numbers(NamedTuple):
+    """Rows of a table, which a decoder that knows its columns may take as they are."""
+
+    values: NDArray[np.inexact]
+    text: Callable[[], bytes]
+
+
 class Content(NamedTuple):
     """What there is to decode, with the settings that its file states."""
 
     name: str
-    chunks: Iterator[bytes]
+    chunks: Iterator[bytes | Numbers]
     container: str | None = None  # The kind of file that it was taken from, such as "matlab".
     format: str | None = None
     columns: tuple[str, ...] | None = None

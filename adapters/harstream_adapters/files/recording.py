@@ -13,6 +13,7 @@ from harstream_adapters import formats
 from harstream_adapters.files import whole
 from harstream_adapters.files.containers import (
     Content,
+    Numbers,
     Part,
     chunks,
     is_export,
@@ -71,6 +72,11 @@ def _refuse_other_files(start: bytes) -> None:
     for magic, what in _NOT_RECORDINGS.items():
         if start.startswith(magic):
             raise SensorError(f"this is {what}")
+
+
+def _unless_taken(numbers: Numbers, reader: Reader) -> bytes:
+    take = getattr(reader.decoder, "take_numbers", None)
+    return b"" if take and take(numbers.values) else numbers.text()
 
 
 class _SensorFile(NamedTuple):
@@ -257,13 +263,14 @@ class RecordingReader:
         self._readers.append(self._new_reader(settings))
         return self._readers[-1]
 
-    def _read(self, data: Iterator[bytes], reader: Reader) -> Iterator[Samples]:
+    def _read(self, data: Iterator[bytes | Numbers], reader: Reader) -> Iterator[Samples]:
         undecodable = 0
-        for chunk in data:
+        for piece in data:
+            packets = reader.stats.packets
+            chunk = _unless_taken(piece, reader) if isinstance(piece, Numbers) else piece
             if not self._start:
                 self._start = chunk[:512]
                 _refuse_other_files(b"" if self._settings.format else chunk)
-            packets = reader.stats.packets
             yield from reader.feed(chunk)
             undecodable = undecodable + len(chunk) if reader.stats.packets == packets else 0
             if undecodable > MAX_UNDECODABLE_BYTES:

@@ -15,6 +15,7 @@ import pytest
 from scipy.sparse import eye_array
 
 from adapters.files.whole_files import ACC, GYRO, RATE, UNITS, dumped, mat, movement, saved, whole_files
+from adapters.formats.csi.tables import packet
 from harstream_adapters import SensorError, read
 from harstream_adapters.files import containers, whole
 from harstream_adapters.files.whole import json_file, matlab_file
@@ -197,3 +198,24 @@ def test_a_signalling_nan_costs_only_its_row(load):
     values.view(np.uint32)[20, 1] = 0x7FA00000
     np.save(file := io.BytesIO(), values)
     assert len(load(file.getvalue()).values) == len(VALUES) - 1
+
+
+def test_rows_that_are_taken_as_numbers_keep_their_order_their_precision_and_their_faults(load):
+    values, time = movement(300), 1.7e9 + np.arange(300) / RATE
+    values[200, 1] = np.nan
+    arrays = {"time": time, "acc": values[:, :3].astype(np.float32), "gyro": values[:, 3:]}
+    np.savez(file := io.BytesIO(), **arrays)
+    found = load(file.getvalue(), units={"acc": "m/s^2", "gyro": "rad/s"})
+    assert np.array_equal(found.values, np.delete(values, 200, axis=0).astype(np.float32))
+    assert np.array_equal(found.time, np.delete(time, 200))
+    assert +found.tally.dropped == {"not_finite": 1}
+
+
+def test_a_long_array_of_csi_keeps_every_value_but_for_an_unsound_packet(load):
+    csi, time = np.array([packet(n) for n in range(200)]), np.arange(200) / RATE
+    csi[150, 3] = np.inf
+    np.savez(file := io.BytesIO(), time=time, csi=csi)
+    found = load(file.getvalue())
+    assert np.array_equal(found.raw.csi[:, :, 0, 0], np.delete(csi, 150, axis=0))
+    assert found.time == pytest.approx(np.delete(time, 150))
+    assert found.tally.first_fault.startswith("line 152: a value of the CSI")

@@ -1,6 +1,6 @@
 """Files that must be read whole: NumPy's, MATLAB's, and JSON documents.
 
-Each is written out again in a format that is decoded as a stream, nearly always as a table of text. So one set of rules
+Each is written out again in a format that is decoded as a stream, nearly always as a table. So one set of rules
 finds the clock, the units and the signal in every table. A reader is imported only when its kind of file comes.
 """
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from harstream_adapters.files.containers import Content
 from harstream_adapters.files.whole import MAX_BYTES, MAX_DEPTH, too_deep
-from harstream_adapters.files.whole.tables import as_text
+from harstream_adapters.files.whole.tables import as_table
 from harstream_adapters.formats.imu.names import parse_name, sensor_named
 from harstream_adapters.formats.table.layout import MAX_COLUMNS
 from harstream_adapters.samples import SensorError
@@ -103,7 +103,7 @@ def content_of(name: str, kind: str, found: Arrays, settings: SourceSettings) ->
     headings = given or (_csi_headings(main, blocks[main]) if is_csi else _headings(found, width))
     names = _column_names(blocks, main, headings)
     columns = tuple(names) if given else None
-    text = as_text([] if given else names, list(blocks.values()))
+    text = as_table([] if given else names, list(blocks.values()))
     return Content(name, text, kind, columns=columns, rate=rate, notes=tuple(notes))
 
 

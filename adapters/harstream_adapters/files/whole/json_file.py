@@ -4,6 +4,7 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -12,7 +13,7 @@ import numpy as np
 from harstream_adapters.files.containers import Content, motion_files, platform_of
 from harstream_adapters.files.whole import ABOVE_JSON, MAX_DEPTH, too_deep
 from harstream_adapters.files.whole.arrays import content_of, named_arrays
-from harstream_adapters.files.whole.tables import as_text
+from harstream_adapters.files.whole.tables import as_table
 from harstream_adapters.formats.imu.names import sensor_named
 from harstream_adapters.samples import SensorError
 from harstream_adapters.settings import Positive, SourceSettings
@@ -47,7 +48,7 @@ class _Axis(msgspec.Struct):
 class _EdgeImpulse(msgspec.Struct):
     interval_ms: Positive
     sensors: list[_Axis]
-    values: list[list[float] | float]  # One sensor's need not be in lists.
+    values: list[Any]  # One sensor's need not be in lists.
 
 
 class _Vector(msgspec.Struct):
@@ -60,8 +61,8 @@ def read(name: str, data: bytes, settings: SourceSettings) -> list[Content]:
     if sum(map(data.count, (b",", b"[", b"{"))) > MAX_VALUES:
         raise SensorError(f"a JSON document holds at most {MAX_VALUES} values; write one object a line, or CSV")
     try:
-        document, notes = _parse(to_text(data).lstrip("\ufeff"))
-        found = _contents(name, document, settings)
+        document, notes = _parse(text := to_text(data).lstrip("\ufeff"))
+        found = _contents(name, document, settings, batched=any(f'"{key}"' in text for key in _MOVESENSE))
     except SensorError:
         raise
     except RecursionError:
@@ -90,12 +91,12 @@ def _parse(text: str) -> tuple[Any, tuple[str, ...]]:
     return documents[0] if len(documents) == 1 else documents, notes
 
 
-def _contents(name: str, document: Any, settings: SourceSettings) -> list[Content]:
+def _contents(name: str, document: Any, settings: SourceSettings, *, batched: bool) -> list[Content]:
     payload = document.get("payload", document) if isinstance(document, dict) else None
     if isinstance(payload, dict) and {"interval_ms", "values"} <= payload.keys():
         return [_edge_impulse(name, msgspec.convert(payload, _EdgeImpulse, strict=False))]
     lists: dict[str, list[Record]] = {}
-    batches = list(_search(document, "", lists, 0))
+    batches = list(_search(document, "", lists, 0, batched))
     if batches:
         return _movesense(batches, settings)
     lists = {path: one for path, one in lists.items() if _is_wanted(path, settings)}
@@ -119,7 +120,7 @@ def _is_wanted(path: str, settings: SourceSettings) -> bool:
     return not settings.arrays or any(f".{name}." in f".{path}." for name in settings.arrays)
 
 
-def _search(value: Any, path: str, lists: dict[str, list[Record]], depth: int) -> Iterator[Record]:
+def _search(value: Any, path: str, lists: dict[str, list[Record]], depth: int, batched: bool) -> Iterator[Record]:
     """Gives Movesense's batches, which each of its tools wraps in its own way, and notes the outer lists of records."""
     if depth > MAX_DEPTH:
         raise too_deep()
@@ -128,21 +129,23 @@ def _search(value: Any, path: str, lists: dict[str, list[Record]], depth: int) -
     elif isinstance(value, dict):
         for key, inner in value.items():
             if isinstance(inner, dict | list):
-                yield from _search(inner, f"{path}.{key}" if path else key, lists, depth + 1)
+                yield from _search(inner, f"{path}.{key}" if path else key, lists, depth + 1, batched)
     elif isinstance(value, list) and value and isinstance(value[0], dict):
         if records := [one for one in value if isinstance(one, dict) and one]:
             lists[path] = records
-        for record in records:
-            yield from _search(record, path, {}, depth + 1)
+        for record in records if batched else records[:1]:  # Looking into every record takes longer than parsing it.
+            yield from _search(record, path, {}, depth + 1, batched)
 
 
 def _edge_impulse(name: str, payload: _EdgeImpulse) -> Content:
     names = [axis.name if axis.units in ("", "N/A") else f"{axis.name} ({axis.units})" for axis in payload.sensors]
-    values = np.array(payload.values, float)
+    values = np.empty(0)
+    with suppress(TypeError, ValueError):
+        values = np.array(payload.values, float)
     if not values.size or values.size != len(values) * len(names):
         raise SensorError(f"its `values` are not rows of one value for each of its {len(names)} `sensors`")
     time = payload.interval_ms / 1000 * np.arange(len(values))[:, None]
-    return Content(name, as_text(["time (s)", *names], [time, values.reshape(len(values), -1)]), KIND)
+    return Content(name, as_table(["time (s)", *names], [time, values.reshape(len(values), -1)]), KIND)
 
 
 def _movesense(batches: list[Record], settings: SourceSettings) -> list[Content]:
@@ -163,7 +166,7 @@ def _movesense(batches: list[Record], settings: SourceSettings) -> list[Content]
         places = np.arange(counts.sum()) - (counts.cumsum() - counts).repeat(counts)
         time = starts.repeat(counts) + places * steps.repeat(counts)
         values = np.array([(one.x, one.y, one.z) for batch in vectors for one in batch])
-        text = as_text(["time (s)", *map(heading.format, "xyz")], [time[:, None], values])
+        text = as_table(["time (s)", *map(heading.format, "xyz")], [time[:, None], values])
         contents.append(Content(key, text, KIND))
     if not contents:
         raise SensorError("its batches hold no samples")
@@ -180,12 +183,14 @@ def _sensorlog(name: str, records: list[Record]) -> Content:
     cells = np.array([[record.get(key, "") for record in records] for key in keys.values()], object).T
     if cells.ndim != 2:
         raise SensorError("its records hold lists where SensorLog writes single values")
-    return Content(name, as_text(list(keys), [cells]), KIND)
+    return Content(name, as_table(list(keys), [cells]), KIND)
 
 
 def _by_sensor(records: list[Record]) -> list[Content]:
     """Where the sensors take turns and each record names its own, as in Sensor Logger's export, each gets a table."""
     for key in ("sensor", "name", "type"):
+        if not any(key in record for record in records):
+            continue
         groups = defaultdict[str, list[Record]](list)
         for record in records:
             groups[str(record.get(key))].append(record)

@@ -20,6 +20,7 @@ from harstream_adapters.formats.imu.units import check_units
 from harstream_adapters.formats.nodes import NodeFilter
 from harstream_adapters.formats.table import banner, cells, judgement
 from harstream_adapters.formats.table.lines import MAX_LINE_BYTES, LineCutter, readable
+from harstream_adapters.formats.table.numbers import block_end
 from harstream_adapters.formats.table.tags import Tags
 from harstream_adapters.samples import SensorError
 from harstream_adapters.settings import SourceSettings
@@ -69,6 +70,7 @@ class TableDecoder(CsiDecoder):
         self._tags: Tags | None = None
         self._opening: list[Record] = []
         self._plan: Plan | None = None
+        self._waiting: list[tuple[int, Record]] = []  # With their lines. They are converted together.
         self._modes: dict[int, Mode] = {}
         self._found: defaultdict[Mode, list[_Packet]] = defaultdict(list)
         self._lines = self._count = 0
@@ -86,29 +88,48 @@ class TableDecoder(CsiDecoder):
         self._ended = True
         return super().last_packets()
 
+    def take_numbers(self, numbers: NDArray[np.inexact]) -> bool:
+        """Rows of an array, in place of their text, which the next `feed` gives. False if it needs the text."""
+        if not (self._plan and (records := self._parser.records_of(numbers, self._plan.reading.names))):
+            return False
+        self._waiting += enumerate(records, self._lines + 1)
+        self._lines += len(records)
+        return True
+
     def _decode(self, data: bytes, boundary: bool) -> list[CsiPackets]:
-        for line in self._cutter.whole_lines(data, boundary).split(b"\n")[:-1]:
-            self._lines += 1
-            if text := readable(line):
-                self._guarded(self._read, text)
+        data, start = self._cutter.whole_lines(data, boundary), 0
+        while start < len(data):
+            end = block_end(data, start) if self._plan else data.find(b"\n", start) + 1
+            self._read_block(data[start:end])
+            start = end
         if self._ended:
             for last in self._gatherer.finish():
                 self._guarded(self._take, last)
             if self._opening:
                 self._open()
-            if not (self._count or self.stats.first_fault):
-                self.stats.first_fault = f"no line holds an array, or columns, of {FEWEST_VALUES} or more CSI values"
+        if self._plan:
+            self._add_waiting(self._plan)
+        if self._ended and not (self._count or self.stats.first_fault):
+            self.stats.first_fault = f"no line holds an array, or columns, of {FEWEST_VALUES} or more CSI values"
         found, self._found = self._found, defaultdict(list)
         return [self._group(mode, packets) for mode, packets in found.items()]
 
-    def _guarded(self, step: Callable[..., None], argument: str | Record) -> None:
+    def _read_block(self, block: bytes) -> None:
+        numbers = self._parser.parse_block(block) if self._plan and len(block) <= MAX_LINE_BYTES else None
+        if numbers is None or not self.take_numbers(numbers):
+            for line in block.split(b"\n")[:-1]:
+                self._lines += 1
+                if text := readable(line):
+                    self._guarded(self._read, text)
+
+    def _guarded(self, step: Callable[..., None], *arguments: object, line: int = 0) -> None:
         try:
-            step(argument)
+            step(*arguments)
         except SensorError:
             raise
         except ValueError as cause:
             self.stats.dropped["damaged"] += 1
-            self.stats.first_fault = self.stats.first_fault or f"line {self._lines}: {str(cause)[:200]}"
+            self.stats.first_fault = self.stats.first_fault or f"line {line or self._lines}: {str(cause)[:200]}"
 
     def _read(self, text: str) -> None:
         if text == "\0":
@@ -133,7 +154,7 @@ class TableDecoder(CsiDecoder):
             else:
                 self.stats.dropped["other_line"] += 1
         elif self._plan:
-            self._add(self._plan, record)
+            self._waiting.append((self._lines, record))
         else:
             self._opening.append(record)
             doubtful = BARE in names and not is_only_csi(record.arrays[BARE], self.kind)
@@ -158,10 +179,16 @@ class TableDecoder(CsiDecoder):
         for record in records:
             self._guarded(self._take, record)
 
-    def _add(self, plan: Plan, record: Record) -> None:
-        if any(plan.trim):
-            record = values.trimmed(record, *plan.trim)
-        csi, found = plan.reading.csi(record), record.cells
+    def _add_waiting(self, plan: Plan) -> None:
+        waiting, self._waiting = self._waiting, []
+        records = [values.trimmed(record, *plan.trim) if any(plan.trim) else record for _, record in waiting]
+        for (line, _), record, csi in zip(waiting, records, plan.reading.csi(records), strict=True):
+            self._guarded(self._add, plan, record, csi, line=line)
+
+    def _add(self, plan: Plan, record: Record, csi: NDArray[np.complex64] | str) -> None:
+        if isinstance(csi, str):
+            raise ValueError(csi)
+        found = record.cells
         stamp = found.get(plan.clock, "") if plan.clock else 0
         seconds = cells.seconds(stamp) if isinstance(stamp, str) else stamp * plan.scale
         level = found.get(plan.level, "") if plan.level else 0

@@ -2,7 +2,6 @@
 
 import re
 from collections import Counter
-from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -112,11 +111,9 @@ def _with_finite_nulls(records: list[Record], names: tuple[str, ...]) -> list[Re
 
 def _usual(records: list[Record], names: tuple[str, ...]) -> list[Record]:
     """Those with sound numbers, of the commonest size."""
-    sound = []
-    for record in records:
-        with suppress(ValueError, KeyError):
-            values.Reading(names, "parts" if len(names) == 2 else "complex").csi(record)
-            sound.append(record)
+    records = [record for record in records if names and record.arrays.keys() >= set(names)]
+    found = values.Reading(names, "parts" if len(names) == 2 else "complex").csi(records)
+    sound = [record for record, csi in zip(records, found, strict=True) if not isinstance(csi, str)]
     sizes = [len(record.arrays[names[0]]) for record in sound]
     return [record for record, size in zip(sound, sizes, strict=True) if size == max(sizes, key=sizes.count)]
 

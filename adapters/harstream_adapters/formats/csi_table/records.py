@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from harstream_adapters.formats.csi_table import FEWEST_VALUES
 from harstream_adapters.formats.table import cells
 from harstream_adapters.formats.table.cells import Cell
+from harstream_adapters.formats.table.numbers import NumberParser
 
 MAX_VALUES = 8192
 BARE = "column"  # The name of the array that unnamed columns make.
@@ -20,7 +21,7 @@ BARE = "column"  # The name of the array that unnamed columns make.
 _MAX_DEPTH = 4
 _HEADER_LINES = 16
 _LONG_CELL = 2 * FEWEST_VALUES - 1
-_ARRAY = re.compile(rf"\[[-+\d\s.,;eEij()'\[\]]{{{_LONG_CELL},}}?\](?![,;]? ?[\[\]])")
+_ARRAY = re.compile(rf"(\[[-+\d\s.,;eEij()'\[\]]{{{_LONG_CELL},}}?\])(?![,;]? ?[\[\]])")
 _OBJECT = re.compile(r"""\{ ?(["'])""")  # In JSON, or as Python prints a dictionary.
 _NUMBER_IN_NAME = re.compile(r"(?:(?<![^\W_])-)?\d{1,9}")
 _HELD = "\x01"  # Stands for an array while its line is split.
@@ -57,9 +58,8 @@ class LineParser:
             text = line[match.start() :].rstrip(", ")
             return _from_json(text.replace("'", '"') if match[1] == "'" else text)
         line = line.replace("−", "-")
-        held = _ARRAY.findall(line) if "[" in line else []
-        if held:
-            line = _ARRAY.sub(_HELD, line)
+        pieces = _ARRAY.split(line) if "[" in line else [line]
+        line, held = _HELD.join(pieces[::2]), pieces[1::2]
         if not self._settled and (columns := self._columns_for(line)):
             width = line.count(columns.separator)
             self._columns, self._settled, self._width = columns, width == self._width and bool(self._columns), width
@@ -70,6 +70,24 @@ class LineParser:
         if not held and (not any(map(str.isdigit, line)) or tuple(row[:3]) == columns.names[:3]):
             return []
         return [_from_row(row, held, columns)]
+
+    def parse_block(self, lines: bytes) -> NDArray[np.float64] | None:
+        """Whole lines at once, if they are rows of nothing but numbers."""
+        if not (self._settled and self._columns):
+            return None
+        return NumberParser(len(self._columns.names), self._columns.separator.encode()).parse(lines)
+
+    def records_of(self, numbers: Array, wanted: Sequence[str]) -> list[Record] | None:
+        """None unless these rows have the settled columns, and the wanted arrays are made of columns."""
+        columns = self._columns if self._settled else None
+        if not columns or numbers.shape[1] != len(columns.names) or not columns.families.keys() >= set(wanted):
+            return None
+        names = [columns.names[at] or "-" for at in columns.single]
+        arrays = (numbers.take(columns.families[name], axis=1) for name in wanted)
+        return [
+            Record(dict(zip(names, single, strict=True)), dict(zip(wanted, own, strict=True)))
+            for single, *own in zip(numbers.real.take(columns.single, axis=1).tolist(), *arrays, strict=True)
+        ]
 
     def start_again(self) -> None:
         """The rows so far hold no CSI, so they must not settle the columns."""

@@ -1,6 +1,7 @@
 """Which of a record's arrays is the CSI, what its numbers mean, and which subcarriers they are."""
 
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Literal, NamedTuple
@@ -21,6 +22,7 @@ AMBIGUOUS = (
 )
 USUAL_SIZES = (30, 52, 53, 56, 57, 60, 64, 90, 114, 117, 128, 180, 192, 242, 245, 256, 270, 484)  # In subcarriers.
 
+_UNSOUND = "a value of the CSI is missing, infinite or absurdly large"
 _MAGNITUDES = (1e-12, 1e12)  # The powers of these still fit in float32.
 _INTEL_TONES, _MOST_TONES = 30, 64
 _CSI = re.compile(r"csi|carrier|(?:^|_)(?:subc?|sc|tones?|iq|hex|amp|amps|amplitudes?)(?:_|$)")
@@ -73,31 +75,46 @@ class Reading(NamedTuple):
     unsigned: bool = False  # Signed bytes were printed as 0 to 255.
     phases: Literal["after", "between"] | None = None  # Where they stand among the amplitudes.
 
-    def csi(self, record: Record) -> NDArray[np.complex64]:
-        """Raises ValueError, with the cause, if the record's numbers are not of this form."""
-        values = record.arrays[self.names[0]]
-        if not FEWEST_VALUES <= len(values) <= MAX_VALUES or (self.form in ("pairs", "halves") and len(values) % 2):
-            raise ValueError(f"{len(values)} values cannot be a packet's CSI")
+    def csi(self, records: Sequence[Record]) -> list[NDArray[np.complex64] | str]:
+        """Each record's CSI, or the cause if its numbers are not of this form. Those alike are converted at once."""
+        alike: defaultdict[object, list[int]] = defaultdict(list)
+        for index, record in enumerate(records):
+            first, last = record.arrays[self.names[0]], record.arrays[self.names[-1]]
+            alike[len(first), len(last), first.dtype.kind, last.dtype.kind].append(index)
+        found: list[NDArray[np.complex64] | str] = [_UNSOUND] * len(records)
+        for indices in alike.values():
+            tables = [np.array([records[index].arrays[name] for index in indices]) for name in self.names]
+            for index, csi in zip(indices, self._converted(tables[0], tables[-1]), strict=True):
+                found[index] = csi
+        return found
+
+    def _converted(self, values: Array, other: Array) -> list[NDArray[np.complex64] | str]:
+        count, size = values.shape
+        if not FEWEST_VALUES <= size <= MAX_VALUES or (self.form in ("pairs", "halves") and size % 2):
+            return [f"{size} values cannot be a packet's CSI"] * count
+        if other.shape != values.shape:
+            return [_UNSOUND] * count
         if self.phases:
-            values = values[: len(values) // 2] if self.phases == "after" else values[::2]
-        if self.form == "decibels":
-            values = 10 ** (np.minimum(values.real, 200) / 20)
-        other = record.arrays[self.names[1]] if self.form == "parts" else values
-        if len(other) != len(values) or not all(_is_sound(part) for part in (values, other)):
-            raise ValueError("a value of the CSI is missing, infinite or absurdly large")
-        if self.unsigned:
-            values = (values.real + 128) % 256 - 128
-        if self.form == "parts":
-            values = values + 1j * other
-        elif self.form == "pairs":  # Only the power is used, so it does not matter which part comes first.
-            values = values[1::2] + 1j * values[::2]
-        elif self.form == "halves":
-            values = values[: len(values) // 2] + 1j * values[len(values) // 2 :]
-        return np.where(np.abs(values) < _MAGNITUDES[0], 0, values).astype(np.complex64)
+            values = values[:, : size // 2] if self.phases == "after" else values[:, ::2]
+        with np.errstate(all="ignore"):  # Unsound packets are converted too, and then left out.
+            if self.form == "decibels":
+                values = 10 ** (np.minimum(values.real, 200) / 20)
+            sound = _are_sound(values) & _are_sound(other) if self.form == "parts" else _are_sound(values)
+            if self.unsigned:
+                values = (values.real + 128) % 256 - 128
+            if self.form == "parts":
+                values = values + 1j * other
+            elif self.form == "pairs":  # Only the power is used, so it does not matter which part comes first.
+                values = values[:, 1::2] + 1j * values[:, ::2]
+            elif self.form == "halves":
+                values = values[:, : size // 2] + 1j * values[:, size // 2 :]
+            csi = np.where(np.abs(values) < _MAGNITUDES[0], 0, values).astype(np.complex64)
+        return [row if is_sound else _UNSOUND for row, is_sound in zip(csi, sound.tolist(), strict=True)]
 
 
-def _is_sound(values: Array) -> bool:
-    return bool(np.abs(values.real).max() <= _MAGNITUDES[1] >= np.abs(values.imag).max())
+def _are_sound(values: Array) -> NDArray[np.bool_]:
+    sound: NDArray[np.bool_] = np.abs(np.ascontiguousarray(values).view(np.float64)).max(axis=1) <= _MAGNITUDES[1]
+    return sound
 
 
 def reading_of(records: Sequence[Record], names: tuple[str, ...], kind: Kind | None) -> Reading | None:
@@ -141,7 +158,7 @@ def _are_polar(amplitudes: Array, phases: Array) -> bool:
 
 
 def _roughness(reading: Reading, records: Sequence[Record]) -> float:
-    sizes = np.abs([reading.csi(record) for record in records]).astype(np.float64)
+    sizes = np.abs([csi for csi in reading.csi(records) if not isinstance(csi, str)]).astype(np.float64)
     steps = np.abs(np.diff(sizes)).sum()
     return float(steps if reading.form == "pairs" else 2 * steps)  # Pairs are far more usual.
 

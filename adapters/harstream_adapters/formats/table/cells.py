@@ -18,8 +18,9 @@ SEPARATORS = ("\t", ";", "|", ",", " ")  # The comma comes late, because it may 
 DAY_S = 86_400.0
 
 _MISSING = frozenset(("", "na", "n/a", "#n/a", "null", "none", "-", "--", "?", "ovf"))  # Arduino prints "ovf".
-# A serial monitor's time, ESP-IDF's log prefix, and colour codes.
-_DECORATION = re.compile(r"^\d\d:\d\d:\d\d[.:]\d{3} -> |^(?:\x1b\[[\d;]*m)?[IWD] \(\d+\) [\w.-]+: |\x1b\[[\d;]*m")
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
+# A serial monitor's time, or ESP-IDF's log prefix.
+_PREFIX = re.compile(rf"\d\d:\d\d:\d\d[.:]\d{{3}} -> |(?:{_COLOUR.pattern})?[IWD] \(\d+\) [\w.-]+: ")
 _LISTED = re.compile(r"\s*[(\[{]([-+\d\s.,eE]++)[)\]}],?\s*")  # As Python prints a tuple or a list.
 _NUMERIC = re.compile(r"[-+]?[\d.,]*\d(?:[eE][-+]?\d+)?")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([., '])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
@@ -31,7 +32,7 @@ _ISO = re.compile(r"\d{4}([-/])\d\d\1\d\d[ T]\d")
 
 
 def undecorate(line: str) -> str:
-    line = _DECORATION.sub("", line)
+    line = _COLOUR.sub("", line[prefix.end() :] if (prefix := _PREFIX.match(line)) else line)
     return listed[1] if (listed := _LISTED.fullmatch(line)) else line
 
 

@@ -8,18 +8,17 @@ import re
 from collections.abc import Iterator
 from itertools import chain
 
-import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from harstream_adapters.formats.imu.names import sensor_named
 from harstream_adapters.formats.table import cells
 from harstream_adapters.formats.table.cells import Cell
+from harstream_adapters.formats.table.numbers import NumberParser
 from harstream_adapters.formats.table.plan import ColumnPlan
 from harstream_adapters.samples import SensorError
 
 _SUMMARY = re.compile(rb'(?i)\n"?(?:totals?|sum|average|mean)"?[,;\t]')  # What a spreadsheet puts below the rows.
-_parse_json_numbers = msgspec.json.Decoder(list[float]).decode
 
 MAX_PAIRS_LINE = 8192
 _MAX_DEPTH = 4
@@ -56,9 +55,8 @@ class Table:
         # Between commas, a decimal comma is in quotes, which only `parse_line` reads.
         between, mark = separator.encode(), b"," if decimal_mark == "," and separator != "," else b"."
         self._between = between
-        self._in_numbers = b"0123456789+-eE ".replace(between, b"") + mark
+        self._numbers = NumberParser(self._width, between, mark)
         self._not_structure = bytes(set(range(256)) - set(between + (b'\n".' if mark == b"," else b'\n"')))
-        self._to_json = bytes.maketrans(mark + between + b"\n", b".,,")
         self._plain = between * (self._width - 1) + b"\n"
         self._to_cells = bytes.maketrans(mark + b"\n", b"." + between)
         # Some tools end each row with a separator or a semicolon.
@@ -70,18 +68,17 @@ class Table:
         """The plan's columns of whole lines at once, or None if any line needs a closer look."""
         if len(self._row_end) > 1:
             block = block.replace(self._row_end, b"\n")
-        skeleton = block.translate(None, self._in_numbers)
-        count = len(skeleton) // self._width
-        if skeleton == self._plain * count and self._only_numbers:
-            try:  # A JSON parser reads numbers three times as fast as numpy does, but not all spellings.
-                numbers = _parse_json_numbers(b"[%b]" % block.translate(self._to_json)[:-1])
-                return np.fromiter(numbers, np.float64, count * self._width).reshape(count, -1).take(self._used, 1)
-            except ValueError:
-                pass
+        if self._only_numbers and (numbers := self._numbers.parse(block)) is not None:
+            return numbers.take(self._used, 1)
         skeleton = block.translate(None, self._not_structure)
         count = len(skeleton) // self._width
         regular = skeleton == self._plain * count and not _SUMMARY.search(b"\n" + block)
         return self._parse_columns(block, count) if regular else None
+
+    def of_numbers(self, numbers: NDArray[np.inexact]) -> NDArray[np.float64] | None:
+        """The plan's columns of rows that need no parsing, or None if they must be read as text."""
+        fits = self._only_numbers and numbers.shape[1] == self._width and numbers.dtype == np.float64
+        return numbers.take(self._used, 1).astype(np.float64, copy=False) if fits else None
 
     def _parse_columns(self, block: bytes, count: int) -> NDArray[np.float64] | None:
         parts = block.translate(self._to_cells).split(self._between)

@@ -3,15 +3,17 @@
 import re
 
 import numpy as np
+from numpy.typing import NDArray
 
 from harstream_adapters.formats.imu.units import check_units
 from harstream_adapters.formats.table.layout import Found, Layout, LayoutDetector, is_new_header
 from harstream_adapters.formats.table.lines import MAX_LINE_BYTES, LineCutter, readable
+from harstream_adapters.formats.table.numbers import block_end
+from harstream_adapters.formats.table.rows import Table
 from harstream_adapters.formats.table.tags import Tags
 from harstream_adapters.samples import DecodeStats, Rows, SensorError
 from harstream_adapters.settings import SourceSettings
 
-_BLOCK_BYTES = 32 * 1024  # Parsed at once. Larger blocks fall out of the cache, and could hide a line past the limit.
 _SMALL_BYTES = 512  # A block with an odd line is halved down to this, then read line by line.
 _DETECTION_LINES = 2048
 _JSON_ARRAY = re.compile(rb"\[\s*(?:\{|$)")
@@ -54,13 +56,18 @@ class Decoder:
     def carry(self, tags: tuple[str, ...]) -> None:
         self._detector.tags = Tags(tags, self.stats)
 
+    def take_numbers(self, numbers: NDArray[np.inexact]) -> bool:
+        """Rows of an array, in place of their text, which the next `feed` gives. False if it needs the text."""
+        layout = None if self._doubted else self._layout
+        if not isinstance(layout, Table) or (table := layout.of_numbers(numbers)) is None:
+            return False
+        self._add(layout, table)
+        return True
+
     def feed(self, data: bytes, *, boundary: bool = False) -> list[Rows]:
         data, start = self._cutter.whole_lines(data, boundary), 0
         while start < len(data):
-            if self._layout and not self._doubted:
-                end = data.rfind(b"\n", start, start + _BLOCK_BYTES) + 1 or data.find(b"\n", start) + 1
-            else:
-                end = data.find(b"\n", start) + 1
+            end = block_end(data, start) if self._layout and not self._doubted else data.find(b"\n", start) + 1
             self._read_block(data[start:end])
             start = end
         return self._collect()
@@ -74,10 +81,7 @@ class Decoder:
     def _read_block(self, block: bytes) -> None:
         layout = None if self._doubted else self._layout
         if layout and len(block) <= MAX_LINE_BYTES and (table := layout.parse_block(block)) is not None:
-            if self._loose:
-                self._flush()
-            self._line_number += len(table)
-            self._runs += layout.plan.rows(table)
+            self._add(layout, table)
         elif len(block) > _SMALL_BYTES and (middle := block.rfind(b"\n", 0, len(block) // 2) + 1):
             self._read_block(block[:middle])
             self._read_block(block[middle:])
@@ -88,6 +92,12 @@ class Decoder:
                     self.stats.first_fault = "this is one JSON array; export CSV, or write one JSON object a line"
                 if text := readable(line):
                     self._read_line(self._line_number, text)
+
+    def _add(self, layout: Layout, table: NDArray[np.float64]) -> None:
+        if self._loose:
+            self._flush()
+        self._line_number += len(table)
+        self._runs += layout.plan.rows(table)
 
     def _read_line(self, number: int, text: str) -> None:
         if self._layout and self._parse(self._layout, number, text):
