@@ -1,10 +1,13 @@
 """Decoding speed beside other readers, the cost of live packets, and memory on a 1 GB dump.
 
 DATA/captures and DATA/imu_logs hold public samples; the CSI is mostly from github.com/Gi-z/CSIKit and
-github.com/citysu/csiread. The frames in DATA/wild are simulated. A large file is a sample repeated. Each reader has a
-process of its own, keeps all the values of a file, and is timed by CPU time after its imports, best of three. A peer
-that is not installed or cannot read a file is left out. CSIKit needs numpy 1, so `make bench` gives the peers an
-interpreter of their own.
+github.com/citysu/csiread. The frames in DATA/wild are simulated. A missing sample is left out, as is a peer that is not
+installed or cannot read a file. A large file is a sample repeated.
+
+Each reader keeps all the values of a file, and is timed by CPU time after its imports. For a large file the readers
+take turns, each time in a new process, whose first call is given beside the best of all. csiread is told the format and
+the antennas, and gives complex128 and more of each header. `read` finds them out, and gives complex64, which holds
+these values exactly. CSIKit needs numpy 1, so `make bench` gives the peers an interpreter of their own.
 """
 
 import asyncio
@@ -33,6 +36,7 @@ PEERS = Path(__file__).parents[1] / ".tools/peers/bin/python"
 LARGE = 30 * 2**20
 HUGE = 2**30
 LIVE_PACKETS = 400
+PROCESSES = 2
 
 
 class Sample(NamedTuple):
@@ -48,10 +52,12 @@ SAMPLES = (
     Sample("captures/intel5300/changing_nrx_time_jump.dat", 0, ("Intel", (3, 1)), "IWL"),
     Sample("captures/intel5300/ap_3x2.dat", 0, ("Intel", (3, 2)), "IWL"),
     Sample("captures/intel5300/monitor_0xc1.dat", 0, ("Intel", (3, 1)), "IWL"),
+    Sample("captures/intel5300/changing_ntx.dat", 0, ("Intel", (3, 3)), "IWL"),
     Sample("captures/atheros/le_3x2.dat", 0, ("Atheros", (3, 2)), "ATH"),
     Sample("captures/nexmon/43455c0_20mhz_old.pcap", 24, ("Nexmon", ("43455c0", 20)), "NEX"),
     Sample("captures/nexmon/43455c0_80mhz_rssi.pcap", 24, ("Nexmon", ("43455c0", 80)), "NEX"),
     Sample("captures/nexmon/4366c0_80mhz.pcap", 24, ("Nexmon", ("4366c0", 80)), "NEX"),
+    Sample("captures/nexmon/4358_80mhz_2x2.pcap", 24, ("Nexmon", ("4358", 80)), "NEX"),
     Sample("captures/esp32/tool_no_header.csv", 0, ("ESP32", ())),
     Sample("captures/esp32/tool_len384_prints128.csv", 229, None, "CSV"),
     Sample("captures/feitcsi/VHT80.csi", 0, None, "FeitCSI"),
@@ -98,21 +104,22 @@ def _loadtxt(_: Sample, path: str) -> int:
 READERS = {"ours": _ours, "signal": _signal, "csiread": _csiread, "csikit": _csikit, "loadtxt": _loadtxt}
 
 
-def _best_s(work: Callable[[], int], repeats: int = 3) -> tuple[float, int]:
+def _times_s(work: Callable[[], int], repeats: int) -> tuple[list[float], int]:
     times = []
     for _ in range(repeats):
         start, packets = time.process_time(), work()
         times.append(time.process_time() - start)
-    return min(times), packets
+    return times, packets
 
 
 def _child(reader: str, repeats: str, jobs: str) -> None:
     for index, path in json.loads(jobs):
         with suppress(*() if reader in ("ours", "signal") else (Exception,)):
-            seconds, packets = _best_s(partial(READERS[reader], SAMPLES[index], path), int(repeats))
+            times, packets = _times_s(partial(READERS[reader], SAMPLES[index], path), int(repeats))
             # ru_maxrss would include the parent's.
             peak_mb = int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) / 1024
-            print("\n=" + json.dumps([path, {"s": seconds, "packets": packets, "peak_mb": peak_mb}]), flush=True)
+            result = {"s": min(times), "first_s": times[0], "packets": packets, "peak_mb": peak_mb}
+            print("\n=" + json.dumps([path, result]), flush=True)
 
 
 def _time(reader: str, jobs: list[tuple[int, Path]], python: str = sys.executable, repeats: int = 3) -> dict[Path, Row]:
@@ -149,36 +156,48 @@ def _live_us(path: Path, record_bytes: int) -> float:
         return len([reader.feed(chunk, arrival=time.time()) for chunk in part])
 
     feed(chunks[:20])
-    return 1e6 * _best_s(partial(feed, timed := chunks[20 : 20 + LIVE_PACKETS]), 1)[0] / len(timed)
+    return 1e6 * _times_s(partial(feed, timed := chunks[20 : 20 + LIVE_PACKETS]), 1)[0][0] / len(timed)
 
 
-def _ratio(peer: Row | None, ours: Row) -> float | None:
-    return peer["s"] / ours["s"] if peer and peer["packets"] >= 0.9 * ours["packets"] else None
+def _ratio(peer: Row | None, ours: Row, key: str = "s") -> float | None:
+    return peer[key] / ours[key] if peer and peer["packets"] >= 0.9 * ours["packets"] else None
 
 
-def speed_rows(data: Path, peer_python: str = sys.executable) -> list[Row]:
+def _in_turn(pythons: dict[str, str], job: tuple[int, Path]) -> dict[str, Row]:
+    """Each reader's best over its processes."""
+    best: dict[str, Row] = {}
+    for reader, python in [*pythons.items()] * PROCESSES:
+        for result in _time(reader, [job], python).values():
+            best[reader] = {key: min(value, best.get(reader, result)[key]) for key, value in result.items()}
+    return best
+
+
+def speed_rows(data: Path, peer_python: str = sys.executable) -> Iterator[Row]:
     """Times are microseconds a packet. A ratio is the peer's time over ours, for the same file."""
-    with tempfile.TemporaryDirectory() as folder:
-        small = [(index, data / sample.path) for index, sample in enumerate(SAMPLES)]
-        large = [(index, _repeat(data, sample, LARGE, folder)) for index, sample in enumerate(SAMPLES)]
-        ours = _time("ours", small + large)
-        peers = _time("csiread", [job for job in small + large if SAMPLES[job[0]].csiread], peer_python)
-        peers |= _time("loadtxt", [job for job in small + large if SAMPLES[job[0]].loadtxt])
-        # CSIKit takes as long for each packet of a large file, and so would take minutes.
-        csikit = _time("csikit", [job for job in small if SAMPLES[job[0]].csikit], peer_python, repeats=2)
-        return [
-            {
-                "sample": SAMPLES[index].path.partition("/")[2],
-                "large_us": 1e6 * ours[big]["s"] / ours[big]["packets"],
-                "large_mb_s": big.stat().st_size / 1e6 / ours[big]["s"],
-                "live_us": _live_us(big, SAMPLES[index].record_bytes),
-                "peer": "csiread" if SAMPLES[index].csiread else "loadtxt" if SAMPLES[index].loadtxt else None,
+    small = [(index, data / sample.path) for index, sample in enumerate(SAMPLES) if (data / sample.path).exists()]
+    ours = _time("ours", small, repeats=10)
+    peers = _time("csiread", [job for job in small if SAMPLES[job[0]].csiread], peer_python, repeats=10)
+    peers |= _time("loadtxt", [job for job in small if SAMPLES[job[0]].loadtxt], repeats=10)
+    # CSIKit takes as long for each packet of a large file, and so would take minutes.
+    csikit = _time("csikit", [job for job in small if SAMPLES[job[0]].csikit], peer_python, repeats=2)
+    for index, little in small:
+        sample = SAMPLES[index]
+        peer = {"csiread": peer_python} if sample.csiread else {"loadtxt": sys.executable} if sample.loadtxt else {}
+        with tempfile.TemporaryDirectory() as folder:
+            big = _repeat(data, sample, LARGE, folder)
+            large = _in_turn({"ours": sys.executable} | peer, (index, big))
+            own, other = large["ours"], large.get(name := next(iter(peer), ""))
+            yield {
+                "sample": sample.path.partition("/")[2],
+                "large_us": 1e6 * own["s"] / own["packets"],
+                "large_mb_s": big.stat().st_size / 1e6 / own["s"],
+                "live_us": _live_us(big, sample.record_bytes),
+                "peer": name,
                 "peer_small_x": _ratio(peers.get(little), ours[little]),
-                "peer_large_x": _ratio(peers.get(big), ours[big]),
+                "peer_large_x": _ratio(other, own),
+                "peer_first_x": _ratio(other, own, "first_s"),
                 "csikit_x": _ratio(csikit.get(little), ours[little]),
             }
-            for (index, little), (_, big) in zip(small, large, strict=True)
-        ]
 
 
 async def _udp_us(line: Callable[[int], bytes], backlog: int, **settings: Any) -> float:
@@ -236,11 +255,11 @@ def memory_rows(data: Path) -> list[Row]:
 def rows(room: "Room") -> Iterator[tuple[str, ...]]:
     for one in speed_rows(room.data, str(PEERS) if PEERS.exists() else sys.executable):
         ours = f"{one['large_us']:.2f} µs a packet, {one['large_mb_s']:.0f} MB/s; live {one['live_us']:.0f} µs"
-        large, small, csikit = (
-            f"{one[x]:.1f}x" if one[x] else "" for x in ("peer_large_x", "peer_small_x", "csikit_x")
-        )
+        ratios = (one[f"{key}_x"] for key in ("peer_large", "peer_first", "peer_small", "csikit"))
+        large, first, small, csikit = (f"{ratio:.2f}x" if ratio else "" for ratio in ratios)
         small_file = [f"{name} {ratio}" for name, ratio in ((one["peer"], small), ("CSIKit", csikit)) if ratio]
-        against = f"{one['peer']}. " * bool(large) + f"Small file: {', '.join(small_file)}" * bool(small_file)
+        against = f"{one['peer']}; first call {first}. " * bool(large)
+        against += f"Small file: {', '.join(small_file)}" * bool(small_file)
         yield f"Decoding `{one['sample']}`", ours, against, large, "2x" * (one["peer"] == "csiread")
     for one in udp_rows(room.data):
         ours = f"{one['backlog_1_us']:.0f} µs alone, {one['backlog_25_us']:.1f} µs among 25"

@@ -4,7 +4,6 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -52,9 +51,9 @@ class _EdgeImpulse(msgspec.Struct):
 
 
 class _Vector(msgspec.Struct):
-    x: float
-    y: float
-    z: float
+    x: float | None  # JavaScript writes NaN as null.
+    y: float | None
+    z: float | None
 
 
 def read(name: str, data: bytes, settings: SourceSettings) -> list[Content]:
@@ -139,9 +138,10 @@ def _search(value: Any, path: str, lists: dict[str, list[Record]], depth: int, b
 
 def _edge_impulse(name: str, payload: _EdgeImpulse) -> Content:
     names = [axis.name if axis.units in ("", "N/A") else f"{axis.name} ({axis.units})" for axis in payload.sensors]
-    values = np.empty(0)
-    with suppress(TypeError, ValueError):
+    try:
         values = np.array(payload.values, float)
+    except (TypeError, ValueError) as error:
+        raise SensorError(f"its `values` are not equally long rows of numbers: {str(error)[:200]}") from None
     if not values.size or values.size != len(values) * len(names):
         raise SensorError(f"its `values` are not rows of one value for each of its {len(names)} `sensors`")
     time = payload.interval_ms / 1000 * np.arange(len(values))[:, None]
@@ -165,7 +165,7 @@ def _movesense(batches: list[Record], settings: SourceSettings) -> list[Content]
         steps = np.append(np.where(np.abs(steps - usual) < usual / 4, steps, usual), usual)  # A lost batch is a gap.
         places = np.arange(counts.sum()) - (counts.cumsum() - counts).repeat(counts)
         time = starts.repeat(counts) + places * steps.repeat(counts)
-        values = np.array([(one.x, one.y, one.z) for batch in vectors for one in batch])
+        values = np.array([(one.x, one.y, one.z) for batch in vectors for one in batch], float)
         text = as_table(["time (s)", *map(heading.format, "xyz")], [time[:, None], values])
         contents.append(Content(key, text, KIND))
     if not contents:
