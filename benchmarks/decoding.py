@@ -7,7 +7,8 @@ installed or cannot read a file. A large file is a sample repeated.
 Each reader keeps all the values of a file, and is timed by CPU time after its imports. For a large file the readers
 take turns, each time in a new process, whose first call is given beside the best of all. csiread is told the format and
 the antennas, and gives complex128 and more of each header. `read` finds them out, and gives complex64, which holds
-these values exactly. CSIKit needs numpy 1, so `make bench` gives the peers an interpreter of their own.
+these values exactly. csiread runs under our numpy, since numpy 1 gives it no huge pages and so halves its speed. CSIKit
+needs numpy 1, so `make bench` gives it an interpreter of its own.
 """
 
 import asyncio
@@ -27,7 +28,7 @@ from itertools import count, islice, pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-if TYPE_CHECKING:  # This file also runs in the peers' interpreter.
+if TYPE_CHECKING:  # This file also runs in CSIKit's interpreter.
     from benchmarks.room import Room
 
 Row = dict[str, Any]
@@ -102,6 +103,7 @@ def _loadtxt(_: Sample, path: str) -> int:
 
 
 READERS = {"ours": _ours, "signal": _signal, "csiread": _csiread, "csikit": _csikit, "loadtxt": _loadtxt}
+LIBRARIES = {"csiread": "csiread", "csikit": "CSIKit.reader", "loadtxt": "numpy"}
 
 
 def _times_s(work: Callable[[], int], repeats: int) -> tuple[list[float], int]:
@@ -113,6 +115,7 @@ def _times_s(work: Callable[[], int], repeats: int) -> tuple[list[float], int]:
 
 
 def _child(reader: str, repeats: str, jobs: str) -> None:
+    import_module(LIBRARIES.get(reader, "harstream_adapters"))
     for index, path in json.loads(jobs):
         with suppress(*() if reader in ("ours", "signal") else (Exception,)):
             times, packets = _times_s(partial(READERS[reader], SAMPLES[index], path), int(repeats))
@@ -163,36 +166,36 @@ def _ratio(peer: Row | None, ours: Row, key: str = "s") -> float | None:
     return peer[key] / ours[key] if peer and peer["packets"] >= 0.9 * ours["packets"] else None
 
 
-def _in_turn(pythons: dict[str, str], job: tuple[int, Path]) -> dict[str, Row]:
+def _in_turn(readers: list[str], job: tuple[int, Path]) -> dict[str, Row]:
     """Each reader's best over its processes."""
     best: dict[str, Row] = {}
-    for reader, python in [*pythons.items()] * PROCESSES:
-        for result in _time(reader, [job], python).values():
+    for reader in readers * PROCESSES:
+        for result in _time(reader, [job]).values():
             best[reader] = {key: min(value, best.get(reader, result)[key]) for key, value in result.items()}
     return best
 
 
-def speed_rows(data: Path, peer_python: str = sys.executable) -> Iterator[Row]:
+def speed_rows(data: Path, csikit_python: str = sys.executable) -> Iterator[Row]:
     """Times are microseconds a packet. A ratio is the peer's time over ours, for the same file."""
     small = [(index, data / sample.path) for index, sample in enumerate(SAMPLES) if (data / sample.path).exists()]
     ours = _time("ours", small, repeats=10)
-    peers = _time("csiread", [job for job in small if SAMPLES[job[0]].csiread], peer_python, repeats=10)
+    peers = _time("csiread", [job for job in small if SAMPLES[job[0]].csiread], repeats=10)
     peers |= _time("loadtxt", [job for job in small if SAMPLES[job[0]].loadtxt], repeats=10)
     # CSIKit takes as long for each packet of a large file, and so would take minutes.
-    csikit = _time("csikit", [job for job in small if SAMPLES[job[0]].csikit], peer_python, repeats=2)
+    csikit = _time("csikit", [job for job in small if SAMPLES[job[0]].csikit], csikit_python, repeats=2)
     for index, little in small:
         sample = SAMPLES[index]
-        peer = {"csiread": peer_python} if sample.csiread else {"loadtxt": sys.executable} if sample.loadtxt else {}
+        peer = "csiread" if sample.csiread else "loadtxt" if sample.loadtxt else ""
         with tempfile.TemporaryDirectory() as folder:
             big = _repeat(data, sample, LARGE, folder)
-            large = _in_turn({"ours": sys.executable} | peer, (index, big))
-            own, other = large["ours"], large.get(name := next(iter(peer), ""))
+            large = _in_turn(["ours", peer] if peer else ["ours"], (index, big))
+            own, other = large["ours"], large.get(peer)
             yield {
                 "sample": sample.path.partition("/")[2],
                 "large_us": 1e6 * own["s"] / own["packets"],
                 "large_mb_s": big.stat().st_size / 1e6 / own["s"],
                 "live_us": _live_us(big, sample.record_bytes),
-                "peer": name,
+                "peer": peer,
                 "peer_small_x": _ratio(peers.get(little), ours[little]),
                 "peer_large_x": _ratio(other, own),
                 "peer_first_x": _ratio(other, own, "first_s"),
@@ -256,7 +259,7 @@ def rows(room: "Room") -> Iterator[tuple[str, ...]]:
     for one in speed_rows(room.data, str(PEERS) if PEERS.exists() else sys.executable):
         ours = f"{one['large_us']:.2f} µs a packet, {one['large_mb_s']:.0f} MB/s; live {one['live_us']:.0f} µs"
         ratios = (one[f"{key}_x"] for key in ("peer_large", "peer_first", "peer_small", "csikit"))
-        large, first, small, csikit = (f"{ratio:.2f}x" if ratio else "" for ratio in ratios)
+        large, first, small, csikit = (f"{ratio:.{2 * (ratio < 10)}f}x" if ratio else "" for ratio in ratios)
         small_file = [f"{name} {ratio}" for name, ratio in ((one["peer"], small), ("CSIKit", csikit)) if ratio]
         against = f"{one['peer']}; first call {first}. " * bool(large)
         against += f"Small file: {', '.join(small_file)}" * bool(small_file)
