@@ -3,9 +3,10 @@
 import binascii
 import codecs
 import re
+import struct
 from collections import defaultdict
 from functools import cache, lru_cache
-from itertools import accumulate
+from itertools import accumulate, groupby
 from operator import itemgetter
 from typing import Any
 
@@ -119,13 +120,14 @@ class Decoder(CsiDecoder):
         self._gap_counted = counted
 
         values, starts, counts = parse_lists(texts)
-        lines = defaultdict(list)
-        for line, shape in enumerate(map(_shape, kinds, counts)):
-            lines[shape].append(line)
+        lines: defaultdict[tuple[Mode, int, bool] | None, list[int]] = defaultdict(list)
+        first = 0
+        for alike, run in groupby(zip(kinds, counts, strict=True)):
+            lines[_shape(*alike)] += range(first, first := first + len(list(run)))
         if damaged := damaged + len(lines.pop(None, ())):
             self.stats.dropped["damaged"] += damaged
             self.stats.first_fault = _FAULT
-        table = np.array(numbers, np.int64).reshape(-1, 4)
+        table = np.ndarray((len(texts), 4), np.int64, struct.pack(f"{len(numbers)}q", *numbers))
         groups = []
         for shape, members in lines.items():
             assert shape is not None
@@ -231,7 +233,7 @@ def parse_lists(texts: list[bytes]) -> tuple[NDArray[np.int16], NDArray[np.intp]
     # The four characters that end a number, at four bits each, index a table of values.
     twos = symbols[:-1] * _NIBBLE + symbols[1:]
     fours = twos.astype(np.uint16)
-    values = _table().take((fours[:-2] * _BYTE + fours[2:]).take(ends))
+    values = _table().take((fours[:-2] * _BYTE + fours[2:]).take(ends, mode="wrap"), mode="wrap")  # It checks least.
     if len(values) and np.minimum.reduce(values) < -99:
         longest = (values < -99).nonzero()[0]  # These fill all four, so the gap before them is still to be checked.
         values[longest[symbols[ends[longest] - 1] != _GAP]] = _UNKNOWN
