@@ -54,10 +54,6 @@ class Reader:
             raise SensorError("`format_settings` needs `format`, to say whose settings they are")
 
     @property
-    def decoder(self) -> Decoder | None:
-        return self._decoder
-
-    @property
     def context(self) -> bytes:
         """What another reader must `skip` to carry on from here, such as a header and the unfinished line."""
         if not self._decoder:

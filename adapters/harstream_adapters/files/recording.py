@@ -75,7 +75,7 @@ def _refuse_other_files(start: bytes) -> None:
 
 
 def _unless_taken(numbers: Numbers, reader: Reader) -> bytes:
-    take = getattr(reader.decoder, "take_numbers", None)
+    take = getattr(reader._decoder, "take_numbers", None)
     return b"" if take and take(numbers.values) else numbers.text()
 
 

@@ -36,7 +36,7 @@ SPLIT_WORDS_FAULT = (
     "a C5 or C61 prints frames of 106 values, which are 12-bit numbers cut into bytes and then scaled; "
     "set CSI_FORCE_LLTF to 1 in the firmware's app_main.c, and flash it again"
 )
-_LF, _CR = b"\n\r"
+_LF, _CR, _BRACKET = b"\n\r]"
 _HARMLESS = bytes(range(128)) + codecs.BOM_UTF8  # Any other byte between packets is damage.
 _CSI_TOOL, _RADAR, _EARLY_RADAR, _C5_C6 = 26, 30, 28, 15  # A firmware is known by its number of fields.
 SPLIT_WORDS = 106
@@ -103,7 +103,8 @@ class Decoder(CsiDecoder):
             head, _, rest = piece.partition(b"[")
             text, closed, gap = rest.partition(b"]")
             try:
-                plain = closed and head[:1] == b"," and _LF not in head and _CR not in head and len(piece) <= MAX_LINE
+                whole = closed and _LF not in head and _CR not in head and _BRACKET not in head
+                plain = whole and head[:1] == b"," and len(piece) <= MAX_LINE
                 if not (plain and (header := _read_header(head.split(b",")))):
                     fields, text, gap = _unusual(piece)
                     header = _read_header(fields)

@@ -277,3 +277,11 @@ def test_a_radio_frame_with_an_absurd_value_gives_no_row(value):
     csi[3] = value
     assert decoder.feed(simulated.picoscenes(csi, device=0x1234)) + decoder.finish() == []
     assert decoder.stats.dropped == {"all_zero": 1}
+
+
+def test_an_esp32_line_that_closes_before_it_opens_is_damage_wherever_it_is_cut():
+    line = simulated.esp32(channel(64), tool="tool").replace(b"[", b"][")
+    for at in (0, line.index(b"[")):
+        decoder = esp32.Decoder(SourceSettings())
+        assert decoder.packets(line[:at]) + decoder.packets(line[at:], boundary=True) == []
+        assert decoder.stats.damaged == 1
