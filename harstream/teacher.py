@@ -4,7 +4,6 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Literal, NamedTuple
 
-import numpy as np
 from msgspec import structs
 
 from harstream import names
@@ -60,8 +59,7 @@ def teach(
         method = methods.for_first_lesson(method) if command == "learn" else method
         outcome = teaching.train(lesson, recipe, method=method, pretrained=pretrained, progress=training)
     elif correction:
-        rotations = {place: np.array(rows, np.float32) for place, rows in correction.rotations.items()}
-        outcome = correcting.correct(model, lesson, correction.subject, rotations)
+        outcome = correcting.correct(model, lesson, correction.subject)
     elif command == "learn":
         outcome = teaching.learn(model, lesson, method=method, force=force, progress=training)
     else:

@@ -53,11 +53,9 @@ class Corrector:
         start, end = recent.start_of(excerpt.pieces[0]), excerpt.pieces[-1].end
         is_new = label not in (UNKNOWN, *model.all_labels)
         event = request.event or (is_new and excerpt.subject == "event")
-        about = requests.Attachment(label=label, event=event, name="the corrected signal")
         rotations = {place: turn.tolist() for place, turn in excerpt.pieces[-1].rotations.items()}
-        correction = requests.Correction(
-            recordings=(about,), subject=excerpt.subject, rotations=rotations, force=request.force
-        )
+        about = requests.Attachment(label=label, event=event, name="the corrected signal", rotations=rotations)
+        correction = requests.Correction(recordings=(about,), subject=excerpt.subject, force=request.force)
         job = Job(correction, stream.slot, [_recording(excerpt, recent)], set())
         wanted, last = Corrected(job, recent, excerpt.subject, start, end), self._last.get(stream.name)
         if last and _repeats(wanted, last):

@@ -92,15 +92,12 @@ class Job:
         """Has the captures turned back, so that a lesson on a turned sensor fits all that was taught before.
 
         A known label may have shown the turn only during the lesson. A new one can only have been mistaken for a turn.
-        Demonstrations of events stay as they are, because a stream spots events in the signal as it comes.
         """
         assert isinstance(self.request, requests.Teach)
         known = self.labels & set(map(label_key, self.slot.current.labels))
         rotations = orientation.rotations if known else self.rotations
         rows = {place: rotation.tolist() for place, rotation in rotations.items()}
-        self.request.recordings = tuple(
-            about if about.spans else replace(about, rotations=rows) for about in self.request.recordings
-        )
+        self.request.recordings = tuple(replace(about, rotations=rows) for about in self.request.recordings)
         if orientation.doubtful and (known or self.began_in_doubt):
             self.notes.append(TURNED)
 

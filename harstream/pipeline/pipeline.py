@@ -6,6 +6,8 @@ A model's events are spotted in the resampled signal, beside the windows.
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
+import numpy as np
+
 from harstream.errors import HarstreamError
 from harstream.pipeline.channels import DeadChannels
 from harstream.pipeline.events import Emit, EventEmitter, Smoother
@@ -16,7 +18,8 @@ from harstream.pipeline.spotter import Scan, StretchScanner, Tally
 from harstream.pipeline.windows import Window, WindowBuffer
 from harstream.protocol.messages import Activity, Event
 from harstream_adapters import Samples
-from harstream_models.orientation import Orientation
+from harstream_models.model import Floats
+from harstream_models.orientation import Orientation, rotated
 
 T = TypeVar("T")
 
@@ -148,10 +151,18 @@ class Pipeline:
                 self._submit(window)
 
     def _spot(self, scanner: StretchScanner, block: Block) -> None:
-        self._observer.on_scan(scan := scanner.scan(block, self._stretch_start))
+        self._observer.on_scan(scan := scanner.scan(block, self._stretch_start, self._turn))
         for found in self.tally.push(scan):
             self.batcher.flush()  # The order of the messages must not depend on the batches.
             self.emitter.once(found, self._observer.message_time(found.time))
+
+    def _turn(self) -> Floats | None:
+        if not (orientation := self.orientation):
+            return None
+        self.batcher.flush()  # A waiting window may show a turn, and the events must not depend on the batches.
+        if not orientation.rotations:
+            return None
+        return rotated(np.eye(len(self._channels), dtype=np.float32), self._channels, orientation.rotations)
 
     def _start_stretch(self, start: Start) -> None:
         self.batcher.flush()

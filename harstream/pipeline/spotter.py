@@ -8,7 +8,7 @@ import numpy as np
 
 from harstream.pipeline.resampler import Block, Start
 from harstream_models.events.detector import Detectors
-from harstream_models.events.spotting import Candidate, Scanner, Selector
+from harstream_models.events.spotting import Candidate, Scanner, Selector, Turn
 from harstream_models.settings import Knobs
 
 HELD_S = 6  # The longest that an event's description and its wait reach to either side.
@@ -39,12 +39,12 @@ class StretchScanner:
         self._detectors, self._rate_hz = detectors, detectors.sensors[0].rate_hz
         self._scanner: Scanner = Scanner(detectors, earlier._scanner if earlier else None)
 
-    def scan(self, block: Block, start: float) -> Scan:
+    def scan(self, block: Block, start: float, turn: Turn | None = None) -> Scan:
         """`start` is the sensor time at which the block's stretch began."""
         first, now = block.total == len(block.values), start + block.total / self._rate_hz
         if first:
             self._scanner = Scanner(self._detectors)
-        return Scan(self._scanner.push(block.values, now), now, first, len(block.values) / self._rate_hz)
+        return Scan(self._scanner.push(block.values, now, turn), now, first, len(block.values) / self._rate_hz)
 
     def is_fading(self, rows: int) -> bool:
         return self._scanner.is_fading(rows)

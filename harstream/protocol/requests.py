@@ -94,7 +94,6 @@ class Correction(Teach, tag="correct", kw_only=True):
     """What the daemon makes of a `Correct` for its worker. Its one recording is the signal as it came."""
 
     subject: Subject
-    rotations: dict[str, tuple[Row, Row, Row]] = {}  # As in an `Attachment`, but for activities only.
 
 
 class GetSuggestions(AboutModel, tag="suggestions"):

@@ -4,7 +4,6 @@ A correction is short and contradicts the model by its nature. So the gate's rul
 apply to it, while those on a stuck sensor and on harm do.
 """
 
-from collections.abc import Mapping
 from dataclasses import replace
 
 from msgspec import structs
@@ -16,8 +15,7 @@ from harstream_models.events import lessons as events
 from harstream_models.events.scenes import Mark, Scene
 from harstream_models.events.spotting import Candidate
 from harstream_models.head.statistics import ClassStatistics
-from harstream_models.model import Floats, Model
-from harstream_models.orientation import rotated
+from harstream_models.model import Model
 from harstream_models.plugins import CLOSED_FORM
 from harstream_models.recipe import Recipe
 from harstream_models.report import Outcome, Report
@@ -30,11 +28,8 @@ STILL_FIRES = "Such events are rarer now, but this one would still fire. If it r
 ALREADY = "the model does not make that mistake on this signal, so there is nothing to correct"
 
 
-def correct(base: Model, lesson: Lesson, subject: str, rotations: Mapping[str, Floats]) -> Outcome:
-    """The lesson has one label. The `subject` is an "episode", the "event" at its end, or a "span" that may hold both.
-
-    The `rotations` turn the signal back for the activities. Events are spotted in the signal as it comes.
-    """
+def correct(base: Model, lesson: Lesson, subject: str) -> Outcome:
+    """The lesson has one label. The `subject` is an "episode", the "event" at its end, or a "span" with both."""
     labels = (*lesson.events, *lesson.labels)
     if not labels:
         return _too_short(base.metadata.recipe)
@@ -44,8 +39,7 @@ def correct(base: Model, lesson: Lesson, subject: str, rotations: Mapping[str, F
         return _with_demonstration(base, lesson, found if subject == "event" else [])
     outcome = _outcome(base)
     if subject != "event" and (base.metadata.labels or label != UNKNOWN):
-        takes = [replace(take, signal=rotated(take.signal, lesson.channels, rotations)) for take in lesson.takes]
-        outcome = _with_activity(base, Lesson(lesson.channels, takes), label)
+        outcome = _with_activity(base, Lesson(lesson.channels, lesson.takes), label)
     if found and outcome.model:
         if label == UNKNOWN and outcome.report.reasons:  # The seconds around a false event hold a true activity.
             outcome = _outcome(base)

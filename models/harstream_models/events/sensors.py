@@ -5,7 +5,7 @@ A stored model's statistics are of these features, so a change to them needs a n
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -61,6 +61,15 @@ class EventSensor(ABC):
     def signal(self, values: Floats) -> Floats:
         signal: Floats = values[:, self._columns] @ self._weights + self.mix[-1]
         return signal
+
+    def turned(self, signal: Floats, turn: Floats) -> Floats:
+        """The signal as it would be, had its values been multiplied by `turn` [channels, channels]."""
+        turned: Floats = signal @ (self._unmix @ turn @ self.mix[:-1])
+        return turned
+
+    @cached_property
+    def _unmix(self) -> Floats:
+        return np.linalg.pinv(self.mix[:-1])
 
     def rows(self, seconds: float) -> int:
         return max(1, round(seconds * self.rate_hz))

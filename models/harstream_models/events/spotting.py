@@ -5,7 +5,7 @@ Only the selector knows the knobs, so one scan serves any number of sensitivitie
 
 import math
 from collections import defaultdict
-from collections.abc import Container, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +21,9 @@ TRIGGER = 1  # A candidate whose log strength is this far below the demonstratio
 FADED_S, FADED = 0.6, 0.15  # A movement is over when its last so many seconds have this share of its power.
 GRID = 4  # Candidates in a scale.
 LEAD = 0.5  # In scales. A candidate that is nearer to the start of the signal may have begun before it.
+
+# Gives the matrix that turns the values back to how the sensors were worn in the lessons, or None if they still are.
+Turn = Callable[[], Floats | None]
 
 
 class Candidate(NamedTuple):
@@ -78,11 +81,14 @@ class Scanner:
             self._tracks[detector.sensor] = track if track and same else _Track(sensor)
             self._groups[detector.sensor, detector.scale, detector.repeats or not sensor.peaked].append(label)
 
-    def push(self, values: Floats, now: float) -> list[Candidate]:
-        """The candidates that these rows complete, in that order. The rows end at `now`."""
+    def push(self, values: Floats, now: float, turn: Turn | None = None) -> list[Candidate]:
+        """The candidates that these rows complete, in that order. The rows end at `now`.
+
+        The signal is kept as it came, and turned back only to be described. So a new turn makes no step in it.
+        """
         for track in self._tracks.values():
             track.add(values)
-        found = [one for group in self._groups for one in self._scan(group, len(values), now)]
+        found = [one for group in self._groups for one in self._scan(group, len(values), now, turn)]
         return sorted(found, key=lambda one: one.complete)
 
     def is_fading(self, rows: int) -> bool:
@@ -94,7 +100,7 @@ class Scanner:
                     return True
         return False
 
-    def _scan(self, group: tuple[int, int, bool], added: int, now: float) -> Iterator[Candidate]:
+    def _scan(self, group: tuple[int, int, bool], added: int, now: float, turn: Turn | None) -> Iterator[Candidate]:
         number, scale, on_grid = group
         track, labels = self._tracks[number], self._groups[group]
         sensor, scale_s = track.sensor, track.sensor.scales_s[scale]
@@ -106,6 +112,8 @@ class Scanner:
         at = np.arange(start + -(origin + start) % hop, end, hop) if on_grid else peaks(strength, width, start, end)
         if not len(at := at[strength[at] > min(self._least[label] for label in labels)]):
             return
+        if turn and (matrix := turn()) is not None:
+            signal = sensor.turned(signal, matrix)
         features = describe(sensor, signal, at, width)
         for label in labels:
             detector = self._detectors[label]
