@@ -38,7 +38,7 @@ bench: .venv/has-bench .tools/peers
 
 .tools/peers:
 	$(PYTHON) -m venv $@
-	$@/bin/pip install --quiet "numpy<2" CSIKit csiread || echo "The decoders will be timed without their peers."
+	$@/bin/pip install --quiet "numpy<2" CSIKit || echo "The decoders will be timed without CSIKit."
 
 .venv/has-%: .venv/with-torch pyproject.toml
 	$(PIP) install --editable ".[$*]"

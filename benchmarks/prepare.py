@@ -44,11 +44,13 @@ WEDA_RATE_HZ, WEDA_FALL = 50, 11
 CAPTURES = {
     "intel5300/changing_nrx_time_jump.dat": ("CSIKit", "c2bd0d5400:CSIKit/visualization/example_dat/los_100.dat"),
     "intel5300/ap_3x2.dat": ("csiread", "c81b248a82:material/5300/dataset/sample_0x1_ap.dat"),
+    "intel5300/changing_ntx.dat": ("CSIKit", "a4f2cb34f1:CSIKit/data/intel/log.all_csi.6.7.6.dat"),
     "intel5300/monitor_0xc1.dat": ("csiread", "c81b248a82:material/5300/dataset/sample_0x5_64_3000.dat"),
     "atheros/le_3x2.dat": ("csiread", "c81b248a82:material/atheros/dataset/ath_csi_1.dat"),
     "nexmon/43455c0_20mhz_old.pcap": ("csi-visualization", "3adadb09aa:pcapfiles/class_0.pcap"),
     "nexmon/43455c0_80mhz_rssi.pcap": ("CSIKit", "a4f2cb34f1:CSIKit/data/nexmon/example_43455c0.pcap"),
     "nexmon/4366c0_80mhz.pcap": ("CSIKit", "f9f949ca5b:CSIKit/data/nexmon/example_4366c0.pcap"),
+    "nexmon/4358_80mhz_2x2.pcap": ("CSIKit", "12a2b0c546:tests/reader/example.pcap"),
     "esp32/tool_no_header.csv": ("csiread", "252fc42b6a:material/esp32/dataset/example_csi.csv"),
     "esp32/tool_len384_prints128.csv": ("CSIKit", "0be6949b97:CSIKit/data/esp32/example_data.csv"),
     "feitcsi/VHT80.csi": ("CSIKit", "984f673b3b:CSIKit/data/feitcsi/VHT80_5500.csi"),
