@@ -280,7 +280,7 @@ def test_a_radio_frame_with_an_absurd_value_gives_no_row(value):
 
 
 def test_an_esp32_line_that_closes_before_it_opens_is_damage_wherever_it_is_cut():
-    line = simulated.esp32(channel(64), tool="tool").replace(b"[", b"][")
+    line = simulated.esp32(channel(64), tool="csi-tool").replace(b"[", b"][")
     for at in (0, line.index(b"[")):
         decoder = esp32.Decoder(SourceSettings())
         assert decoder.packets(line[:at]) + decoder.packets(line[at:], boundary=True) == []
