@@ -262,9 +262,17 @@ class Client:
 
     def wait(self, id: str, on_progress: Callable[[JobStatus], None] = lambda _: None) -> JobStatus:
         """The job once it has ended, however it ended."""
-        while (job := self.job(id)).state not in OUTCOMES:
+        job = self.job(id)
+        while job.state not in OUTCOMES:
             on_progress(job)
             time.sleep(POLL_S)
+            try:
+                job = self.job(id)
+            except HarstreamError as error:
+                if error.code != "not_found":
+                    raise
+                lost = "the daemon has restarted, so the job was lost; do it again, unless `versions` lists its result"
+                raise HarstreamError("failed", lost) from None
         return job
 
     def tap(self, stream: str | None = None) -> Iterator[bytes]:

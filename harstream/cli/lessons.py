@@ -108,6 +108,8 @@ def correct(
     """Say what the latest episode or event really was."""
     _check_seconds(seconds)
     _check_wait("--ago", ago, DAY_S)
+    if ago and not seconds:
+        raise HarstreamError("bad_request", "--ago says when some --seconds ended, so give those too")
     with daemon.client() as client:
         job = client.wait(client.correct(label, seconds=seconds, ago=ago, event=event, force=force, stream=stream))
     return conclude(job, json=json)

@@ -12,6 +12,7 @@ from cyclopts import Group, Parameter
 from harstream import locations
 from harstream.client import Client
 from harstream.errors import HarstreamError
+from harstream_common.validation import in_words
 
 if TYPE_CHECKING:
     from harstream_adapters import SourceSettings
@@ -108,7 +109,7 @@ class Layout:
                 {key: value for key, value in (given | more).items() if value is not None}, SourceSettings
             )
         except msgspec.ValidationError as error:
-            raise HarstreamError("bad_request", str(error).replace("at `$.", "for `--")) from None
+            raise HarstreamError("bad_request", re.sub(r"^`|`\$\.", "`--", in_words(error))) from None
 
 
 @Parameter(name="*", group=Group("Sensor", sort_key=2))

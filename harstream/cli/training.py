@@ -1,5 +1,6 @@
 """Commands that make a new model from recordings."""
 
+import math
 import time
 from dataclasses import replace
 from functools import partial
@@ -20,6 +21,7 @@ from harstream.cli.options import (
 from harstream.errors import HarstreamError, storing
 
 if TYPE_CHECKING:
+    from harstream_adapters import SourceSettings
     from harstream_models.model import Model
 
 
@@ -75,7 +77,7 @@ def train(
     # A wrong method or plug-in setting is refused before the long read.
     methods.load(name or methods.default_to_train(chosen, unlabelled=bool(unlabelled))[0], "train")
     chosen.check_plugins()
-    settings = for_channels(start.metadata.channels if start else (), layout.settings(rate=source_rate or rate))
+    settings = for_channels(start.metadata.channels if start else (), _settings(layout, source_rate, rate))
     spare = source.unlabelled(unlabelled, settings) if unlabelled else []
     recordings = with_events(source.labelled(settings, clocked=chosen.sensor.clocked, besides=unlabelled), events)
     job = on_folder("train", model, lambda editor: editor.train(recordings, name, spare, start), settings, chosen)
@@ -123,7 +125,7 @@ def pretrain(
     chosen = load_recipe(recipe, window_s=window, hop_s=hop, rate_hz=rate, seed=seed)
     if out.exists() or not out.parent.is_dir():
         raise HarstreamError("bad_input", f"{out} {'exists' if out.exists() else 'is in no folder'}; name a new file")
-    settings = layout.settings(rate=source_rate or rate)
+    settings = _settings(layout, source_rate, rate)
     recordings = tags.at(unlabelled).unlabelled(unlabelled, settings)
     cosmo: Any = methods.load("cosmo", "train")  # Loaded by name, because this package must not import torch.
     device = cosmo.accelerator() if gpu else "cpu"
@@ -142,6 +144,12 @@ def pretrain(
     for note in notes:
         say(f"note: {note}")
     say(f"wrote {out} ({len(content) >> 10} KB); finish it with `harstream train DATA --pretrained FILE --model DIR`")
+
+
+def _settings(layout: Layout, source_rate: float | None, rate: float | None) -> "SourceSettings":
+    if source_rate is not None and not 0 < source_rate < math.inf:
+        raise HarstreamError("bad_request", "--source-rate must be above 0")
+    return layout.settings(rate=source_rate or rate)
 
 
 def _training_method(method: str | None, *, domains: bool, unlabelled: bool, pretrained: bool) -> str | None:

@@ -15,6 +15,7 @@ from harstream.protocol.requests import Hold, Sensitivity
 from harstream.store.folder import KEPT_VERSIONS
 from harstream_adapters import SourceSettings
 from harstream_common.plugins import Registry
+from harstream_common.validation import in_words
 from harstream_models.extras import how_to_install
 from harstream_models.features.motion import SENSITIVITY
 
@@ -165,7 +166,7 @@ def convert(table: dict[str, Any], kind: type[T]) -> T:
             return msgspec.convert(table, kind)
         cause = "it has an unknown key"
     except msgspec.ValidationError as error:
-        cause = str(error)
+        cause = in_words(error)
     place, cause = next(_faults(table, inspect.type_info(kind), ""), ("", cause))
     raise ValueError(f"{names.printable(place.removeprefix('.'))}: {cause}" if place else cause)
 
@@ -198,7 +199,7 @@ def _field_faults(table: dict[str, Any], expected: inspect.StructType, place: st
             try:  # The type is right, but the value may be out of range.
                 msgspec.convert(table[key], declared.type)
             except msgspec.ValidationError as error:
-                yield f"{place}.{key}", str(error)
+                yield f"{place}.{key}", in_words(error)
         elif field.required:
             yield place, f"add the key `{key}`"
 

@@ -6,6 +6,9 @@ from harstream.store.bundle import Manifest
 from harstream_models import UNKNOWN
 
 MOST_NAMED = 3
+LIFE = "added ordinary life"
+# Where the label has been forgotten, or the parent pruned.
+VAGUE = {"learn": "had a lesson", "adapt": "adapted a label", "rename": "renamed a label", "knobs": "tuned a label"}
 
 
 def later_names(earlier: Manifest, later: Manifest) -> dict[str, str]:
@@ -31,8 +34,11 @@ def summary(manifest: Manifest, parent: Manifest | None) -> str:
         return f"corrected a mistake to {answer if manifest.taught else _listed([UNKNOWN])}"
     if manifest.change == "suggestion":
         return f"named a suggestion {answer}" if manifest.taught else "dismissed a suggestion"
+    if manifest.change == "learn" and manifest.metadata.counter_examples and not manifest.taught:
+        return LIFE
+    vague = VAGUE.get(manifest.change, manifest.change)
     if parent is None:
-        return f"taught {_listed(taught)}" if taught else manifest.change
+        return f"taught {_listed(taught)}" if taught else vague
     kept = later_names(parent, manifest)
     parts = [f"renamed '{old}' to '{new}'" for old, new in kept.items() if old != new]
     if added := [name for name in labels if name not in kept.values()]:
@@ -42,9 +48,9 @@ def summary(manifest: Manifest, parent: Manifest | None) -> str:
         parts.append(f"tuned {_listed(tuned)}")
     if again := [name for name in taught if name not in added]:
         parts.append(f"improved {_listed(again)}")
-    if manifest.metadata.counter_examples != parent.metadata.counter_examples:
-        parts.append("added ordinary life")
-    return "; ".join(parts) or manifest.change
+    if manifest.metadata.counter_examples and not parent.metadata.counter_examples:
+        parts.append(LIFE)
+    return "; ".join(parts) or vague
 
 
 def _listed(labels: Sequence[str]) -> str:

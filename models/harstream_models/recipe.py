@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, TypeVar
 import msgspec
 from msgspec import UNSET, Meta, UnsetType
 
+from harstream_common.validation import in_words
 from harstream_models import ModelError
 from harstream_models.plugins import ATTENTION, load_owner, owner_of
 from harstream_models.sensors import SENSORS, Sensor
@@ -78,7 +79,7 @@ class Recipe(Section, frozen=True, kw_only=True):
                 raise msgspec.ValidationError(f"unknown field `{min(unknown)}`")
             return msgspec.convert(table, settings)
         except msgspec.ValidationError as error:
-            raise ModelError(f"recipe {self.name}: [{name}]: {error}") from None
+            raise ModelError(f"recipe {self.name}: [{name}]: {in_words(error)}") from None
 
     def check_plugins(self) -> None:
         """Imports each plug-in that has a table, to check its keys. So this is for training, never for serving."""
@@ -119,7 +120,7 @@ def load_recipe(name_or_path: str, **overrides: object) -> Recipe:
     try:
         return msgspec.convert(settings, Recipe)
     except msgspec.ValidationError as error:
-        raise ModelError(f"recipe {name_or_path}: {error}") from None
+        raise ModelError(f"recipe {name_or_path}: {in_words(error)}") from None
 
 
 def _read(name_or_path: str) -> dict[str, Any]:

@@ -42,7 +42,7 @@ class EventEstimate(msgspec.Struct, frozen=True, kw_only=True):
     def summary(self) -> str:
         taught = f"an event of about {self.duration_s:.1f} s; demonstrations so far: {self.demonstrations}"
         if self.false_an_hour is None:
-            return taught
+            return f"{taught}; false ones cannot be estimated until another lesson shows other movement"
         return f"{taught}; on what the model knows it would fire about {self.false_an_hour:g} times an hour"
 
 

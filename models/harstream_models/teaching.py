@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 
 from harstream_common.schema import schema_of
+from harstream_common.validation import in_words
 from harstream_models import NO_LABEL_YET, UNKNOWN, ModelError, methods
 from harstream_models.classifier import GraphRunner
 from harstream_models.drift import room_after
@@ -31,6 +32,7 @@ from harstream_models.windows import padded
 WIDEST_RANGE = 1e15  # Of one channel. Squares of much more overflow.
 ROOM_WINDOWS = 32  # Of each label, for its profiles.
 ADAPT = "adapt"  # Stands for the method in an adaptation's report.
+ONLY_FOR_EVENTS = "This ordinary life counts only against events. Show it again once the model knows an activity."
 
 
 def _quiet(_: float) -> None:
@@ -126,7 +128,7 @@ def tune(model: Model, label: str, **turned: float | None) -> Model:
     try:
         own = msgspec.convert(msgspec.to_builtins(model.metadata.knobs.get(label, UNTURNED)) | given, Knobs)
     except msgspec.ValidationError as error:
-        raise ModelError(f"a knob of '{label}' is out of range: {error}") from None
+        raise ModelError(f"a knob of '{label}' is out of range: {in_words(error)}") from None
     knobs = {name: one for name, one in (model.metadata.knobs | {label: own}).items() if one != UNTURNED}
     return replace(model, metadata=msgspec.structs.replace(model.metadata, knobs=knobs))
 
@@ -220,7 +222,9 @@ def _completed(outcome: Outcome, lesson: Lesson, life: Examples) -> Outcome:
 def _with_life(outcome: Outcome, life: Examples) -> Outcome:
     if not (life and outcome.model):
         return outcome
-    model, notes = with_ordinary_life(outcome.model, life) if outcome.model.metadata.labels else (outcome.model, [])
+    model, notes = outcome.model, [ONLY_FOR_EVENTS]
+    if model.metadata.labels:
+        model, notes = with_ordinary_life(model, life)
     report = outcome.report
     notes = report.notes + notes if report.accepted else report.notes
     return Outcome(model, msgspec.structs.replace(report, notes=notes, windows=report.windows + len(life)))

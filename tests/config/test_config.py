@@ -73,7 +73,7 @@ def test_a_fused_streams_sources_keep_their_order_and_settings(load):
         (STREAM + "baud = 9600", "streams.hall: `baud`", "serial:"),
         (STREAM + 'loop = "yes"', "loop", "true or false"),
         (STREAM + 'columns = "x,y"', "columns", "a list"),
-        (STREAM + "rate = -1", "rate", "> 0"),
+        (STREAM + "rate = -1", "rate", "must be above 0"),
         (STREAM + 'format = "csv"', "format", "text"),
         (STREAM + "model = hall", "model", "quotes"),
         (STREAM + "model = “hall”", "model", "straight quotes"),

@@ -13,6 +13,7 @@ import pytest
 import zmq
 
 from harness import Daemon, Sensor, eventually, recording
+from harstream import Client, HarstreamError
 from harstream.demo.wearer import COLUMNS, Wearer
 
 SENSOR_FAULTS = ("silent", "stuck", "flooding", "garbage", "slower", "channels", "reboot", "gap")
@@ -205,6 +206,21 @@ def test_a_harmed_worker_fails_its_job_and_nothing_else(tmp_path, model, sensor,
         eventually(lambda: not daemon.workers())
         if cause == "killed":
             assert daemon.teach(sensor, "waving", method="closed-form").version == 2
+
+
+def test_a_client_that_waits_is_told_when_a_restart_has_lost_its_job(tmp_path, model, sensor):
+    daemon = Daemon(tmp_path, {"wrist": sensor.stream(model)})
+    with ExitStack() as running, Client(daemon.endpoints["control"]) as client:
+        running.enter_context(daemon)
+
+        def restart(_):
+            daemon.stop(signal.SIGKILL)
+            running.close()
+            running.enter_context(daemon)
+
+        daemon.windows(sensor, "walking", 4)
+        with pytest.raises(HarstreamError, match="the job was lost"):
+            client.wait(client.learn("waving", seconds=20), restart)
 
 
 def test_peers_that_never_read_or_vanish_hold_nothing_up(daemon, sensor):

@@ -179,6 +179,7 @@ def test_ordinary_life_is_learned_live_and_forgotten_in_every_version(daemon, se
     assert daemon.teach(sensor, "stirring", method="closed-form").state == "done"
     state = daemon.client.status().models["wrist"]
     assert (set(state.labels), state.counter_examples) == ({*KNOWN, "stirring"}, True)
+    assert [one.summary for one in daemon.client.versions()][1:] == ["added ordinary life", "added 'stirring'"]
     assert daemon.client.preview_forget("unknown").rewritten == (2, 3)
     assert daemon.client.wait(daemon.client.forget("unknown")).state == "done"
     assert not daemon.client.status().models["wrist"].counter_examples
