@@ -84,10 +84,10 @@ def _with_events(room: Room, hall: dict, board: int, log: bytes) -> Iterator[Row
     lesson = {(label, trial): table(100 * trial + kind) for label, kind in kinds.items() for trial in (1, 2, 3)}
     events = [f"--event={label}" for label in list(kinds)[2:]]
     rig.harstream(
-        "train", data.lay_out(room.work / "weda", lesson), "--recipe=imu", *events, "--model", room.work / "wrist"
+        "train", data.lay_out(room.work / "weda", lesson), "--recipe=imu", *events, "--model", room.work / "falls"
     )
     (port,) = rig.free_ports(1)
-    streams = {"wrist": {"source": f"udp:127.0.0.1:{port}", "columns": header, "model": room.work / "wrist"}}
+    streams = {"wrist": {"source": f"udp:127.0.0.1:{port}", "columns": header, "model": room.work / "falls"}}
     with socket.socket(type=socket.SOCK_DGRAM) as sensor:
         lines = table(102, 202, 302).splitlines(keepends=True)[1:]
         yield _cost(
