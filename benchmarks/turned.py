@@ -1,6 +1,6 @@
 """Postures and movements on HAPT's continuous recordings, from a phone that is turned at random.
 
-Each person's first recording teaches a model, and the second is the stream. The recordings hold their postures first
+Each person's first recording teaches a model, and the rest is the stream. The recordings hold their postures first
 and their walking last, so they are spliced. The turns are simulated, and so is the handling.
 
     python -m benchmarks.turned DATA [test]
@@ -73,11 +73,11 @@ def main(folder: Path, people: list[int]) -> None:
     found = defaultdict(list)
     for person in people:
         segments = data.segments(folder, "hapt", person)
-        first, second = sorted({one.recording for one in segments})[:2]
+        first = min(one.recording for one in segments)
         shown = [one for one in segments if one.recording == first and 0 <= one.label < 6]
         recognizer = Recognizer("imu", data.channels_of(folder, "hapt"), RATE_HZ, method="closed-form")
         recognizer.fit([one.signal for one in shown], [LABELS[one.label] for one in shown])
-        later = [one for one in segments if one.recording == second]
+        later = [one for one in segments if one.recording != first]
         for name, followed, parts in streams(later, Rotation.random(random_state=person)):
             signal, truth = map(np.concatenate, zip(*parts, strict=True))
             said = labels_of(recognizer, signal, followed=followed)
