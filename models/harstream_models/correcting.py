@@ -121,7 +121,7 @@ def _with_activity(base: Model, lesson: Lesson, label: str) -> Outcome:
         head = ClassStatistics.from_parts(model.arrays).head(recipe)
         harmed = corrections.HarmCheck(old, recipe).harmed(head, taken=head.means[-1])
         return _outcome(model, [] if harmed is None else [_harm(metadata.labels[harmed])], [_new(label)])
-    features = FeatureSet.of(examples, GraphRunner(base.graph))
+    features = FeatureSet.of(examples, extract := GraphRunner(base.graph))
     if label == UNKNOWN:
         amendment = corrections.as_nothing(old, features)
     else:
@@ -130,6 +130,8 @@ def _with_activity(base: Model, lesson: Lesson, label: str) -> Outcome:
         return _outcome(base)
     new, right, harmed = amendment
     model = Model(metadata, base.graph, base.arrays | new.parts(recipe))
+    if label != UNKNOWN and gate.at_rest(examples, old, extract, metadata.labels.index(label)):
+        return _outcome(model, [f"nothing moved in that time, unlike when '{label}' was taught; check the time"])
     if harmed is not None:
         return _outcome(model, [_harm(metadata.labels[harmed])])
     return _outcome(model, notes=[f"{right:.0%} of that signal is now answered as '{label}'."])

@@ -169,6 +169,7 @@ def base(trained):
         ("unknown", shown("walking"), "would cost 'walking' too much"),
         ("running", shown("walking"), "would cost 'walking' too much"),
         ("strolling", shown("walking"), "would cost 'walking' too much"),
+        ("walking", shown("resting"), "nothing moved"),
         ("resting", shown("walking", size=0), "values do not change"),
         ("walking", shown("walking", 1), "no unbroken"),
     ],

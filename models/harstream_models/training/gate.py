@@ -149,6 +149,17 @@ class _Motion:
         log_scale = weighted @ (self._old.taught.means[label] - here) / (weighted @ slope + 1e-9)
         return float(self.level * np.exp(2 * np.clip(log_scale, -20, 20)))
 
+    def rests_beside(self, taught: float) -> bool:
+        # Two stillnesses may differ a good deal, and so may two faint movements. One of each need not.
+        margin = 2 if self.level < 0.5 < taught else 16
+        return self.level < 1 and taught > margin * self.level
+
+
+def at_rest(examples: Examples, old: ClassStatistics, extract: Callable[[Floats], Floats], label: int) -> bool:
+    """Whether nothing moves in these examples, although the label is a movement."""
+    motion = _Motion(examples, old, extract)
+    return examples.recipe.sensor.physical and motion.rests_beside(motion.taught_level(label))
+
 
 def _wrong_motion(examples: Examples, motions: dict[int, _Motion], known: int) -> Iterator[Objection]:
     """Known movements that were shown at rest, and known postures that were shown moving."""
@@ -156,9 +167,7 @@ def _wrong_motion(examples: Examples, motions: dict[int, _Motion], known: int) -
         if label >= known or not examples.recipe.sensor.physical:
             continue
         name, taught = examples.labels[label], motion.taught_level(label)
-        # Two stillnesses may differ a good deal, and so may two faint movements. One of each need not.
-        margin = 2 if motion.level < 0.5 < taught else 16
-        if motion.level < 1 and taught > margin * motion.level:
+        if motion.rests_beside(taught):
             yield Objection(
                 [label],
                 f"nothing moved during '{name}', unlike when it was taught; "
