@@ -324,7 +324,8 @@ class Client:
             reply = socket.recv_multipart()
             self._socket = socket
         except zmq.Again:
-            hint = "is it running" + (", and is the key right?" if self.address.startswith("tcp") else "?")
+            key = "Is the key right?" if self._key else "If it has keys, give yours with --key or HARSTREAM_KEY."
+            hint = f"is it running? {key}" if self.address.startswith("tcp") else "is it running?"
             raise HarstreamError("unreachable", f"no answer from the daemon at {self.address}; {hint}") from None
         finally:
             if self._socket is None:

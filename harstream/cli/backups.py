@@ -39,7 +39,7 @@ def backup(file: Path, /, *, box: Box = BOX, json: Json = False) -> None:
         client = _client(box, stack)
         config, places = _whereabouts(box, client)
         if not (client or (config and config.exists())):
-            raise HarstreamError("not_found", f"no daemon is running, and there is no {config}; name one with --config")
+            raise HarstreamError("not_found", f"no daemon was found, and there is no {config}; name one with --config")
         text = config.read_bytes() if config else None
         stack.enter_context(storing(f"cannot back up to {file}"))
         with disk.replacing(file, PRIVATE) as out:
@@ -95,7 +95,7 @@ def restore(
             assert config and places and source.config is not None
             places = _checked_places(source.config, config, places)
         elif not (client or (config and config.exists())):
-            raise HarstreamError("not_found", f"no daemon is running, and there is no {config}; name one with --config")
+            raise HarstreamError("not_found", f"no daemon was found, and there is no {config}; name one with --config")
         if sys.stdin.isatty() and sys.stderr.isatty() and not yes and not _confirmed(source, with_config):
             complain("cancelled: nothing changed")
             return 1
@@ -137,7 +137,7 @@ def _whereabouts(box: Box, client: Client | None) -> tuple[Path | None, "Places 
 
     if not client:
         return box.file(), box.places()
-    if not (client.address.startswith("ipc://") or (box.config and not box.control)):
+    if not box.is_local(client):
         return None, None
     files = client.files()
     models = {name: Path(folder) for name, folder in files.models.items()}

@@ -26,13 +26,19 @@ class Box(Daemon):
     def running(self) -> Client | None:
         """A client, unless the daemon is known to be stopped."""
         if self.control or not self.config:
-            address, named = Client(self.control).address, self.control or os.environ.get("HARSTREAM_CONTROL")
+            address = Client(self.control).address
             # If the daemon that was named is stopped, another box's files must not stand in for it.
-            if not _stopped(address) or (named and not self.config and self.places().control != address):
+            if not _stopped(address) or (self._only_an_address() and self.places().control != address):
                 return self.client()
         if self.file().exists() and not _stopped(address := self.places().control):
             return Daemon(control=address, key=self.key).client()
         return None
+
+    def is_local(self, client: Client) -> bool:
+        """Whether that daemon's files are on this machine. A loopback address alone may be a tunnel to another."""
+        if locations.ipc_path(client.address):
+            return True
+        return not self._only_an_address() and self.places().control == client.address
 
     def file(self) -> Path:
         """It need not exist."""
@@ -47,6 +53,9 @@ class Box(Daemon):
 
         path = self.file()
         return places_in(read_config(path) if path.exists() else "", path)
+
+    def _only_an_address(self) -> bool:
+        return bool(self.control or os.environ.get("HARSTREAM_CONTROL")) and not self.config
 
 
 def _stopped(address: str) -> bool:

@@ -99,7 +99,7 @@ def _file(box: Box, *, needed: bool = True) -> Path:
     if box.config and not box.config.exists():
         raise HarstreamError("bad_input", f"there is no configuration {box.config}")
     if not (path := box.places().state_dir / HISTORY).exists() and needed:
-        raise HarstreamError("not_found", f"no daemon is running, and there is no {path}; name a box with --config")
+        raise HarstreamError("not_found", f"no daemon was found, and there is no {path}; give --config or --control")
     return path
 
 

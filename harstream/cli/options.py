@@ -44,7 +44,8 @@ class Daemon:
     def client(self) -> Client:
         client = Client(self.control, key=self.key)
         if (path := locations.ipc_path(client.address)) and (cause := locations.refusal(path)):
-            fix = "join its group" if isinstance(cause, PermissionError) else "start one with `harstream run`"
+            absent = "start one with `harstream run`, or give its address with --control"
+            fix = "join its group" if isinstance(cause, PermissionError) else absent
             raise HarstreamError("unreachable", f"no daemon can be reached at {path} ({cause.strerror}); {fix}")
         return client
 

@@ -111,10 +111,10 @@ def test_curve_admits_a_right_key_and_neither_a_wrong_one_nor_none(tmp_path, mod
         for address, kind in ((endpoints["control"], zmq.REQ), (endpoints["publish"], zmq.SUB)):
             pairs = keys.read(right), keys.read(revoked), keys.read(foreign), None
             assert [handshake(address, kind, pair) for pair in pairs] == [True, False, False, False]
-        for key in (revoked, None):
+        for key, hint in ((revoked, "Is the key right"), (None, "give yours with --key")):
             with (
                 Client(endpoints["control"], key=key, timeout=0.3) as client,
-                pytest.raises(HarstreamError, match="key"),
+                pytest.raises(HarstreamError, match=hint),
             ):
                 client.forget("walking")
         with ThreadPoolExecutor() as pool:  # Each waits for its time-out.
@@ -123,6 +123,15 @@ def test_curve_admits_a_right_key_and_neither_a_wrong_one_nor_none(tmp_path, mod
         assert not daemon.heard("health/")
         status = daemon.client.status()
         assert (status.jobs, status.models["wrist"].version) == ([], 1)
+
+
+def test_a_backup_over_tcp_has_the_configuration_unless_only_an_address_names_the_box(tmp_path, model, sensor):
+    address = f"tcp://127.0.0.1:{free_port()}"
+    with Daemon(tmp_path, {"wrist": sensor.stream(model)}, endpoints={"control": address}) as daemon:
+        by_address, by_config = ["--control", address], ["--config", daemon.config]
+        ways = [], by_config, by_address + by_config, by_address
+        backups = [json_from("backup", tmp_path / "box.zip", *way, cwd=tmp_path)[0] for way in ways]
+    assert [len(backup["left_out"]) for backup in backups] == [0, 0, 0, 1]
 
 
 def test_bytes_that_a_web_page_could_send_do_not_pass_for_a_request_on_loopback():
