@@ -105,15 +105,17 @@ def watch(*, events: bool = False, where: Streaming = STREAMING, json: Json = Fa
             raise HarstreamError("not_found", f"there is no stream {where.stream!r}; choose from: {', '.join(streams)}")
         stream, model = (f"{where.stream}/", f"{streams[where.stream].model}/") if where.stream else ("", "")
         topics = [f"{topic}/{stream}" for topic in ("event", "health", "occupancy", *(() if events else ("activity",)))]
-        said: dict[tuple[str, str], str] = {}
+        said: dict[tuple[str, str, bool], str] = {}
         for message in client.subscribe(*topics, f"model/{model}", timeout=SILENCE_S):
             if json:
                 say_json({"topic": message.topic} | {key: getattr(message, key) for key in message.__struct_fields__})
                 continue
             name, line = _describe(message)
-            if isinstance(message, Activity | Event) or said.get((message.topic, name)) != line:
+            # A model's repeated state comes between the reports of its job, so each is compared with its own last.
+            subject = message.topic, name, line.startswith("job ")
+            if isinstance(message, Activity | Event) or said.get(subject) != line:
                 say(f"{datetime.now():%H:%M:%S}  {name}  {line}")
-            said[message.topic, name] = line
+            said[subject] = line
     raise HarstreamError("unreachable", f"the daemon has said nothing for {SILENCE_S} s; is it running?")
 
 

@@ -7,6 +7,7 @@ import select
 import subprocess
 import sys
 import time
+from itertools import takewhile
 
 import pytest
 
@@ -153,6 +154,23 @@ def test_status_check_and_watch(daemon, sensor):
         watch.stdout.close()  # As `head` does.
         eventually(lambda: watch.poll() is not None, while_doing=lambda: sensor.show("walking", 0.5))
         assert (watch.returncode, watch.stderr.read()) == (0, b"")
+
+
+def test_watch_tells_of_a_lesson_once_though_the_daemon_repeats_its_state(daemon, sensor):
+    command = [EXECUTABLE, "watch", "--events", "--control", daemon.endpoints["control"]]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as watch:
+        try:
+            assert any("version 1 knows" in line for line in watch.stdout)
+            job, before = daemon.client.learn("waving", seconds=600), len(daemon.heard("model/"))
+            eventually(
+                lambda: any(one["job"] is None for one in daemon.heard("model/")[before:-1]),
+                while_doing=lambda: (sensor.show("waving", 0.5), time.sleep(0.05)),
+            )
+            daemon.client.cancel(job)
+            told = "".join(takewhile(lambda line: "cancelled" not in line, watch.stdout))
+        finally:
+            watch.kill()
+    assert (told.count("is capturing"), told.count("knows")) == (1, 0)
 
 
 def test_on_a_terminal_a_lesson_counts_down_shows_progress_and_ends_on_enter(daemon, sensor):
