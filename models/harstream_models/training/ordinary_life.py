@@ -23,10 +23,11 @@ def with_ordinary_life(model: Model, examples: Examples) -> tuple[Model, list[st
     features, seconds = FeatureSet.of(examples, GraphRunner(model.graph)), examples.seconds(0)
     most = max(1, int(seconds / recipe.window_s / WINDOWS_A_CLUSTER))
     shown = CounterExamples.of(features.plain, features.views, features.source, statistics.spread, most)
-    notes = [f"Learned {seconds:.0f} {recipe.sensor.unit} of ordinary life; `forget {UNKNOWN}` removes all of it."]
     head = replace(statistics, counter=CounterExamples.none(len(statistics.doubt))).head(recipe)
     best, novelty = np.array([(verdict.best, verdict.novelty) for verdict in head.assess_means(shown.means)]).T
     taught = novelty <= TAUGHT_BELOW
+    kept = seconds * shown.counts[~taught].sum() / shown.counts.sum()
+    notes = [f"Learned {kept:.0f} {recipe.sensor.unit} of ordinary life; `forget {UNKNOWN}` removes all of it."]
     for number, label in enumerate(model.metadata.labels):
         if (share := shown.counts[taught & (best == number)].sum() / shown.counts.sum()) >= NOTEWORTHY:
             notes.append(f"{share:.0%} of it looks just like '{label}', and was left out.")

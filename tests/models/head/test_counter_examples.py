@@ -55,6 +55,11 @@ def test_labels_that_ordinary_life_contained_keep_working_and_the_report_names_t
     assert "looks just like 'walking'" in " ".join(shown_life().report.notes)
 
 
+def test_the_report_counts_only_what_was_kept():
+    report = teaching.learn(base(), life(signal("walking", seed=8))).report
+    assert "Learned 0 s" in " ".join(report.notes)
+
+
 @pytest.mark.parametrize("method", ["closed-form", "consense"])
 def test_a_later_lesson_teaches_what_they_contained_and_keeps_the_rest(method):
     model = teaching.learn(shown_life().model, lesson(other=invented(1, seed=3)), method=method).model
