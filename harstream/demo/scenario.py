@@ -131,7 +131,8 @@ def run_demo(seconds: float, say: Say) -> None:
         if (left := until - time.monotonic()) > 0:
             say(f"It keeps running for {left:.0f} s, or until Ctrl-C. The wearer sometimes does {UNTAUGHT}, untaught.")
             say(f"    Teach it on the page: {page}")
-            say(f"    Or, in another terminal: export HARSTREAM_CONTROL={client.address}; harstream watch")
+            say(f"    Or use `harstream watch` and `harstream learn {UNTAUGHT}` in another terminal, after:")
+            say(f"    export HARSTREAM_CONTROL={client.address}")
             _idle(sensor, client, until)
         else:
             say("To keep it running and try its page: harstream demo --seconds 600")
