@@ -17,10 +17,10 @@ tools:
 
 # Three workers keep two cores busy, because many tests wait for a daemon.
 test: set-up
-	.venv/bin/pytest -n 3 --dist worksteal --cov
+	.venv/bin/pytest -n 3 --dist worksteal $(COVERAGE)
 
-# The same, with the daemons, workers and commands that the tests start.
-coverage: export COVERAGE_PATCH = subprocess
+# It includes the daemons, workers and commands that the tests start.
+coverage: COVERAGE = --cov
 coverage: test
 
 lint: .venv/has-dev

@@ -20,7 +20,7 @@ _AT_START = _interpreter_settings(os.environ)
 
 def can_run(env=os.environ, cwd=None, **others):
     """A fork cannot follow other options of `subprocess.run`, what Python reads at its start, or `make coverage`."""
-    if others or "COVERAGE_PATCH" in env:
+    if others or "COVERAGE_PROCESS_CONFIG" in env:
         return False
     return _interpreter_settings(env) == _interpreter_settings(os.environ) == _AT_START
 
