@@ -15,9 +15,9 @@ set-up:
 tools:
 	sh tests/get-tools.sh
 
-# Three workers keep two cores busy, because many tests wait for a daemon.
+# Four workers keep two cores busy, because many tests wait for a daemon.
 test: set-up
-	.venv/bin/pytest -n 3 --dist worksteal $(COVERAGE)
+	.venv/bin/pytest -n 4 --dist worksteal $(COVERAGE)
 
 # It includes the daemons, workers and commands that the tests start.
 coverage: COVERAGE = --cov
