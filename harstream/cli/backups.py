@@ -38,8 +38,7 @@ def backup(file: Path, /, *, box: Box = BOX, json: Json = False) -> None:
     with ExitStack() as stack:
         client = _client(box, stack)
         config, places = _whereabouts(box, client)
-        if not (client or (config and config.exists())):
-            raise HarstreamError("not_found", f"no daemon was found, and there is no {config}; name one with --config")
+        _require_box(client, config)
         text = config.read_bytes() if config else None
         stack.enter_context(storing(f"cannot back up to {file}"))
         with disk.replacing(file, PRIVATE) as out:
@@ -94,8 +93,8 @@ def restore(
         if with_config := bool(config and source.config is not None and not keep_config):
             assert config and places and source.config is not None
             places = _checked_places(source.config, config, places)
-        elif not (client or (config and config.exists())):
-            raise HarstreamError("not_found", f"no daemon was found, and there is no {config}; name one with --config")
+        else:
+            _require_box(client, config)
         if sys.stdin.isatty() and sys.stderr.isatty() and not yes and not _confirmed(source, with_config):
             complain("cancelled: nothing changed")
             return 1
@@ -129,6 +128,11 @@ def _client(box: Box, stack: ExitStack) -> Client | None:
     if client := box.running():
         stack.enter_context(client).status()  # A wrong key shows now, and not after the long wait for a backup.
     return client
+
+
+def _require_box(client: Client | None, config: Path | None) -> None:
+    if not (client or (config and config.exists())):
+        raise HarstreamError("not_found", f"no daemon was found, and there is no {config}; name one with --config")
 
 
 def _whereabouts(box: Box, client: Client | None) -> tuple[Path | None, "Places | None"]:
