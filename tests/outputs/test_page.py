@@ -525,6 +525,8 @@ def test_the_history_tells_a_silent_sensor_from_a_quiet_room_in_the_phones_time(
         ("event", "fall", 15.1, 15.1),
     ]
     daemon.client.clear_history()
+    # A new stream's health is first recorded a moment after the reload, and the page's stopped clock asks only once.
+    eventually(lambda: any(entry.state == "down" for entry in daemon.client.history(stream="wrist").entries))
     with closing(Database(file)) as history, history.transaction():
         for kind, what, *span in hours:
             series = OFF if kind == "daemon" else Series(kind, "wrist", "wrist", what)
