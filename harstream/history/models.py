@@ -66,10 +66,13 @@ def follow(history: Database, path: Path, version: int) -> None:
 
 
 def leave_link(history: Path, path: Path) -> None:
+    """Written in place, so that a kill leaves no draft behind. Half a link reads as none, and is written again."""
     link = msgspec.json.encode(_Link(str(history), str(path)))
     if path.parent != history.parent.resolve() and _history_of(path) != history:
         with suppress(OSError):  # Nothing can be renamed or forgotten in a read-only folder.
-            disk.replace(path / LINK, link)
+            (path / LINK).unlink(missing_ok=True)
+            disk.write(path / LINK, link)
+            disk.sync_folder(path)
 
 
 def follow_offline(path: Path, version: int, *, forgetting: bool) -> None:

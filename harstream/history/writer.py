@@ -147,8 +147,8 @@ class Writer:
     def _follow(self, history: Database, versions: dict[Path, int]) -> None:
         for path, version in versions.items():
             if version > 0 and self._followed.get(path) != version:
+                models.leave_link(self._path, path)  # First, so that no kill leaves a followed model without it.
                 models.follow(history, path, version)
-                models.leave_link(self._path, path)
                 self._followed[path] = version
 
     def _prune(self, history: Database, now: int) -> None:

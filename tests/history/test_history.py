@@ -8,8 +8,9 @@ import shutil
 import signal
 import sqlite3
 import time
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from datetime import datetime
+from itertools import count
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
@@ -21,12 +22,14 @@ from harstream.config.tables import HistorySettings
 from harstream.errors import HarstreamError
 from harstream.history import query, rows, times
 from harstream.history.database import FORMAT, Database, explaining
+from harstream.history.models import leave_link
 from harstream.history.recorder import HistoryRecorder
 from harstream.history.writer import DAY_S, LOCK
 from harstream.protocol.messages import Event, Health, Occupancy
 from harstream.protocol.requests import History
 from harstream.store.folder import ModelFolder
-from store.folders import change, lesson
+from store.folders import change, leftovers, lesson
+from store.simulated_disk import Killed, SimulatedDisk
 
 BERLIN = ZoneInfo("Europe/Berlin")
 FIXTURES = Path(__file__).parents[1] / "fixtures"
@@ -380,6 +383,25 @@ def test_it_follows_a_model_that_is_changed_with_no_daemon(make_box, model, tmp_
     assert (seconds(), box.traces("walking"), box.traces("散步")) == ({"resting": 300}, [], [])
     changes = [(one.state, one.version) for one in from_file(box.path, until=4e9).entries if one.kind == "model"]
     assert sorted(changes) == [("forget", 3), ("rename", 2), ("rollback", 1), ("train", 1)]
+
+
+def test_after_a_kill_at_any_step_of_the_link_a_forget_still_finds_the_history(make_box, model, tmp_path):
+    for step in count(1):
+        (state := tmp_path / f"state {step}").mkdir()
+        folder = shutil.copytree(model, tmp_path / f"models {step}/wrist")
+        with SimulatedDisk(folder).attached() as simulated, suppress(Killed):
+            simulated.fail(step, Killed(), for_good=True)
+            leave_link(state / "history.sqlite", folder)
+        assert leftovers(ModelFolder(folder)) == []
+        box = make_box(state, model=folder)
+        box.episode("walking", 2)
+        box.stop()
+        assert box.traces("walking")
+        command("forget", "walking", "--model", folder)
+        assert box.traces("walking") == []
+        if simulated.steps < step:
+            break
+    assert step > 3
 
 
 def test_two_labels_that_have_had_one_name_keep_their_own_pasts(make_box, model):

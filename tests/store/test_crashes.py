@@ -1,4 +1,4 @@
-"""Real `kill -9`s of a daemon at work. `pytest -m on_demand -s tests/safety/test_crashes.py` does 200."""
+"""Real `kill -9`s of a daemon at work. `pytest -m on_demand -s tests/store/test_crashes.py` does 200."""
 
 import random
 import signal
