@@ -16,6 +16,7 @@ from adapters.formats.csi import simulated
 from harness import Daemon, Sensor, eventually, free_port, harstream, json_from, recording
 from harstream.datasets.labels import read_spans
 from harstream.demo.wearer import COLUMNS
+from harstream.store.folder import ModelFolder
 from harstream_adapters import read_samples
 from outputs.rig import Listener, Mosquitto, done, fetch
 
@@ -69,6 +70,12 @@ def test_commands_explain_predict_and_draw(tmp_path):
     harstream("rename", "散步", "walking", "--model", model)
     assert "accuracy" in harstream("evaluate", tmp_path / "data", "--model", model, "--plot", tmp_path / "c.png").stdout
     assert (tmp_path / "c.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_file_that_is_cut_short_is_named_as_damaged(tmp_path):
+    model = shutil.copytree(STORED / "model", tmp_path / "model")
+    os.truncate(model / "index.json", 20)
+    assert "index.json is missing or damaged" in ModelFolder(model).required().warning
 
 
 def test_files_in_foreign_formats_are_read(tmp_path):
