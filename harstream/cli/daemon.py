@@ -105,17 +105,15 @@ def watch(*, events: bool = False, where: Streaming = STREAMING, json: Json = Fa
             raise HarstreamError("not_found", f"there is no stream {where.stream!r}; choose from: {', '.join(streams)}")
         stream, model = (f"{where.stream}/", f"{streams[where.stream].model}/") if where.stream else ("", "")
         topics = [f"{topic}/{stream}" for topic in ("event", "health", "occupancy", *(() if events else ("activity",)))]
-        said: dict[tuple[str, str, bool], str] = {}
+        said: dict[tuple[str, str], str] = {}
         for message in client.subscribe(*topics, f"model/{model}", timeout=SILENCE_S):
             if json:
                 say_json({"topic": message.topic} | {key: getattr(message, key) for key in message.__struct_fields__})
                 continue
-            name, line = _describe(message)
-            # A model's repeated state comes between the reports of its job, so each is compared with its own last.
-            subject = message.topic, name, line.startswith("job ")
-            if isinstance(message, Activity | Event) or said.get(subject) != line:
+            name, subject, line = _describe(message)
+            if isinstance(message, Activity | Event) or said.get((name, subject)) != line:
                 say(f"{datetime.now():%H:%M:%S}  {name}  {line}")
-            said[subject] = line
+            said[name, subject] = line
     raise HarstreamError("unreachable", f"the daemon has said nothing for {SILENCE_S} s; is it running?")
 
 
@@ -133,24 +131,26 @@ def keys(folder: Path, /, *, client: str = "client") -> None:
     say(f"Move {own} to the client, and give it with --key or HARSTREAM_KEY.")
 
 
-def _describe(message: Message) -> tuple[str, str]:
+def _describe(message: Message) -> tuple[str, str, str]:
+    """A name, a subject and a line. A job is its own subject, because a model's state is repeated amid its reports."""
     match message:
         case Activity():
             top = f"  (top: {message.top}, {message.confidence:.0%})" if message.top else ""
             motion = "" if message.motion is None else f"  motion {message.motion}"
-            return message.stream, f"{message.label}{top}{motion}"
+            return message.stream, message.topic, f"{message.label}{top}{motion}"
         case Event():
-            return message.stream, message.summary
+            return message.stream, message.topic, message.summary
         case Health():
-            return message.stream, f"is {message.state}" + (f": {message.reason}" if message.reason else "")
+            reason = f": {message.reason}" if message.reason else ""
+            return message.stream, message.topic, f"is {message.state}{reason}"
         case Occupancy():
-            return message.stream, f"occupancy: {OCCUPANCY[message.occupied] or 'not known'}"
+            return message.stream, message.topic, f"occupancy: {OCCUPANCY[message.occupied] or 'not known'}"
         case ModelState(job=JobStatus(id=id, label=str(label), cue=Cue() as cue)):
-            return message.model, f"job {id} is capturing {cues.words(label, cue)}"
+            return message.model, "job", f"job {id} is capturing {cues.words(label, cue)}"
         case ModelState(job=job) if job and job.state != "done":
-            return message.model, f"job {job.id} is {job.state}"
+            return message.model, "job", f"job {job.id} is {job.state}"
         case ModelState():
-            return message.model, f"version {message.version} knows {_labels(message) or 'nothing yet'}"
+            return message.model, message.topic, f"version {message.version} knows {_labels(message) or 'nothing yet'}"
 
 
 def _labels(model: ModelState) -> str:
