@@ -7,20 +7,16 @@ from pathlib import Path
 import pytest
 
 from harness import toml
-from harstream.cli.program import app
 from harstream.errors import HarstreamError
 from harstream.store.bundle import pack
 from harstream.store.folder import ModelFolder
 from harstream.store.writer import writing
+from history.rig import command
 from store.folders import contents
 from store.simulated_disk import full
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 SECRET = "a-sensors-own-token"
-
-
-def command(*arguments):
-    return app([*map(str, arguments)], exit_on_error=False)
 
 
 def config_text(**more):

@@ -1,6 +1,5 @@
 """The recorder and its file, in this process."""
 
-import asyncio
 import csv
 import io
 import resource
@@ -8,106 +7,22 @@ import shutil
 import signal
 import sqlite3
 import time
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from datetime import datetime
-from itertools import count
 from pathlib import Path
-from zoneinfo import ZoneInfo
 
 import pytest
 
-from harstream.cli.program import app
 from harstream.client import whole_history
-from harstream.config.tables import HistorySettings
 from harstream.errors import HarstreamError
-from harstream.history import query, rows, times
-from harstream.history.database import FORMAT, Database, explaining
-from harstream.history.models import leave_link
-from harstream.history.recorder import HistoryRecorder
+from harstream.history import rows, times
+from harstream.history.database import FORMAT, Database
 from harstream.history.writer import DAY_S, LOCK
-from harstream.protocol.messages import Event, Health, Occupancy
+from harstream.protocol.messages import Event
 from harstream.protocol.requests import History
-from harstream.store.folder import ModelFolder
-from store.folders import change, leftovers, lesson
-from store.simulated_disk import Killed, SimulatedDisk
+from history.rig import BERLIN, command, from_file
 
-BERLIN = ZoneInfo("Europe/Berlin")
 FIXTURES = Path(__file__).parents[1] / "fixtures"
-
-
-class Clock:
-    def __init__(self, monkeypatch):
-        self.wall = self.steady = datetime(2025, 3, 29, 12, tzinfo=BERLIN).timestamp()
-        monkeypatch.setattr(time, "time", lambda: self.wall)
-        monkeypatch.setattr(time, "monotonic", lambda: self.steady)
-
-    def passes(self, seconds):
-        self.wall, self.steady = self.wall + seconds, self.steady + seconds
-
-
-class Box:
-    """A recorder as the daemon drives it, on a clock that the test moves."""
-
-    def __init__(self, folder, clock, run, model=None, **settings):
-        self.path, self.clock, self.run, self._settings = folder / "history.sqlite", clock, run, settings
-        self._versions = lambda: {model: ModelFolder(model).index().current} if model else {}
-        (folder / "harstream.toml").write_text('state_dir = "."\nendpoints.control = "ipc://none"\n[streams.wrist]')
-        self.start()
-
-    def start(self):
-        async def started():
-            recorder = HistoryRecorder(self.path, HistorySettings(**self._settings), self._versions)
-            recorder.start()
-            return recorder
-
-        self.recorder = self.run(started())
-
-    def stop(self):
-        self.run(self.recorder.close())
-
-    def tell(self, message):
-        self.recorder.record(message, "wrist")
-
-    def health(self, state):
-        self.tell(Health(stream="wrist", state=state, rate_hz=0, reason=None, drift=0, drifted=False))
-
-    def occupied(self, occupied):
-        self.tell(Occupancy(stream="wrist", occupied=occupied, sensitivity=50, occupancy_hold_s=120))
-
-    def episode(self, label, seconds):
-        self.tell(Event("wrist", "start", label, time.time()))
-        self.clock.passes(seconds)
-        self.tell(Event("wrist", "end", label, time.time(), seconds))
-
-    def ask(self, **fields):
-        return self.run(self.recorder.answer(History(**fields), ["wrist"]))
-
-    def told(self, **fields):
-        return [(one.label or one.state, one.end - one.start) for one in self.ask(**fields).entries]
-
-    def traces(self, text):
-        return [path.name for path in self.path.parent.glob("*history*") if text.encode() in path.read_bytes()]
-
-
-@pytest.fixture
-def make_box(tmp_path, monkeypatch):
-    with asyncio.Runner() as runner:
-        clock = Clock(monkeypatch)
-        yield lambda folder=tmp_path, **more: Box(folder, clock, runner.run, **more)
-
-
-@pytest.fixture
-def box(make_box):
-    return make_box()
-
-
-def command(*arguments):
-    return app([*map(str, arguments)], exit_on_error=False)
-
-
-def from_file(path, **fields):
-    with explaining(path), closing(Database(path)) as history:
-        return query.answer(history, History(**fields))
 
 
 def test_a_silent_sensor_a_quiet_room_and_a_stopped_daemon_differ(box):
@@ -358,66 +273,6 @@ def test_the_journal_has_the_files_mode(box):
     with closing(Database(box.path)) as history, history.transaction():
         history.ask_for_rewrite()
         assert [path.stat().st_mode & 0o777 for path in box.path.parent.glob("history*")] == [0o640, 0o640]
-
-
-def test_it_follows_a_model_that_is_changed_with_no_daemon(make_box, model, tmp_path):
-    (state := tmp_path / "state").mkdir()
-    box = make_box(state, model=model)
-    for _ in range(300):
-        box.episode("walking", 2)
-        box.episode("resting", 1)
-    box.stop()
-
-    def seconds():
-        return {one.label: one.seconds for one in from_file(box.path, summary=True).totals if one.label}
-
-    command("rename", "walking", "散步", "--model", model)
-    assert seconds() == {"散步": 600, "resting": 300}
-    command("rollback", "--model", model)
-    assert seconds() == {"walking": 600, "resting": 300}
-    command("forget", "walking", "--model", shutil.copytree(model, tmp_path / "copy/wrist"))
-    assert "walking" in seconds()
-    for copy in ("history.sqlite.damaged", ".history.sqlite.restoring"):
-        shutil.copy(box.path, state / copy)
-    command("forget", "walking", "--model", model)
-    assert (seconds(), box.traces("walking"), box.traces("散步")) == ({"resting": 300}, [], [])
-    changes = [(one.state, one.version) for one in from_file(box.path, until=4e9).entries if one.kind == "model"]
-    assert sorted(changes) == [("forget", 3), ("rename", 2), ("rollback", 1), ("train", 1)]
-
-
-def test_after_a_kill_at_any_step_of_the_link_a_forget_still_finds_the_history(make_box, model, tmp_path):
-    for step in count(1):
-        (state := tmp_path / f"state {step}").mkdir()
-        folder = shutil.copytree(model, tmp_path / f"models {step}/wrist")
-        with SimulatedDisk(folder).attached() as simulated, suppress(Killed):
-            simulated.fail(step, Killed(), for_good=True)
-            leave_link(state / "history.sqlite", folder)
-        assert leftovers(ModelFolder(folder)) == []
-        box = make_box(state, model=folder)
-        box.episode("walking", 2)
-        box.stop()
-        assert box.traces("walking")
-        command("forget", "walking", "--model", folder)
-        assert box.traces("walking") == []
-        if simulated.steps < step:
-            break
-    assert step > 3
-
-
-def test_two_labels_that_have_had_one_name_keep_their_own_pasts(make_box, model):
-    def seconds():
-        return {one.label: one.seconds for one in from_file(box.path, summary=True).totals if one.label}
-
-    change(model, *lesson("waving"))
-    box = make_box(model=model)
-    box.episode("waving", 5)
-    box.episode("walking", 100)
-    box.stop()
-    command("rollback", "--model", model)
-    command("rename", "walking", "waving", "--model", model)
-    assert seconds() == {"waving": 100, "waving (earlier)": 5}
-    command("rollback", 2, "--model", model)
-    assert seconds() == {"walking": 100, "waving": 5}
 
 
 def test_labels_stay_text_in_a_spreadsheet(box, capsys):
